@@ -1,0 +1,131 @@
+/*
+ * batch.h
+ *	  Record batches: building, storing and decoding.
+ *
+ * A batch's records are in Kafka's record-batch v2 encoding, compressed as
+ * one unit.  The stored form is a packed header of about 14 bytes followed by
+ * those bytes.  Kafka's 61-byte header, checksum included, is rebuilt from it
+ * without touching the records.  The stored form holds no absolute offset, so
+ * a batch is finished before its place in the log is known.
+ *
+ * All input is untrusted.  Functions that parse it return NULL on success,
+ * else a static phrase that says what is wrong; the caller names the batch.
+ */
+#ifndef TOPICS_BATCH_H
+#define TOPICS_BATCH_H
+
+#include "lib/stringinfo.h"
+
+#include "partitioner/bytes.h"
+
+/* The most that max_record_bytes can be, and that a batch may inflate to. */
+#define MAX_RECORD_BYTES		(64 * 1024 * 1024)
+#define MAX_BATCH_RAW_BYTES		(MAX_RECORD_BYTES + 1024 * 1024)
+#define KAFKA_BATCH_HEADER_SIZE 61
+
+/* Numbered as in a batch's attributes. */
+typedef enum Codec
+{
+	CODEC_NONE,
+	CODEC_GZIP,
+	CODEC_SNAPPY,
+	CODEC_LZ4,
+	CODEC_ZSTD
+} Codec;
+
+#define BATCH_CODEC_MASK	0x07
+#define BATCH_APPEND_TIME	0x08
+#define BATCH_TRANSACTIONAL 0x10
+#define BATCH_CONTROL		0x20
+
+typedef struct Record
+{
+	int64 offset;
+	int64 timestamp; /* milliseconds since 1970 */
+	Bytes key;
+	Bytes value;
+	Bytes headers; /* their count and encoding; length 0 when there are none */
+} Record;
+
+typedef struct Batch
+{
+	uint32 crc; /* Kafka's CRC-32C, from the attributes to the end */
+	int16  attributes;
+	int32  last_offset_delta;
+	int32  count; /* below last_offset_delta + 1, even 0, after compaction */
+	int64  base_timestamp;
+	int64  max_timestamp;
+	int64  producer_id; /* -1 for none, like the next two */
+	int16  producer_epoch;
+	int32  base_sequence;
+	Bytes  records; /* compressed as the attributes say; not owned */
+} Batch;
+
+/* The stored form.  batch_unpack leaves the checksum to batch_check_crc. */
+extern void		   batch_pack(const Batch *batch, StringInfo out);
+extern const char *batch_unpack(Bytes stored, Batch *batch);
+extern const char *batch_check_crc(const Batch *batch);
+
+/* Kafka's form.  "wire" must be exactly one batch. */
+extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset);
+extern void batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
+						   StringInfo out);
+
+/* Recomputes the checksum, after a change to the header's fields. */
+extern void batch_set_crc(Batch *batch);
+
+/* Collects records, in rising order of offset. */
+typedef struct BatchBuilder
+{
+	StringInfoData raw; /* the records so far, not compressed */
+	int32		   count;
+	int32		   last_offset_delta;
+	int64		   base_timestamp;
+	int64		   min_timestamp;
+	int64		   max_timestamp;
+} BatchBuilder;
+
+extern void batch_builder_init(BatchBuilder *builder);
+extern void batch_builder_reset(BatchBuilder *builder);
+
+/* Ignores record->offset. */
+extern void batch_builder_add(BatchBuilder *builder, const Record *record, int32 offset_delta);
+
+/*
+ * Fills in *batch, with no producer.  The codec is one of none, lz4 and zstd,
+ * and is dropped where it does not pay.  batch->records points into the
+ * builder or into "scratch", which is overwritten.
+ */
+extern void batch_builder_finish(BatchBuilder *builder, Codec codec, StringInfo scratch,
+								 Batch *batch);
+
+/* Walks a batch's records. */
+typedef struct BatchDecoder
+{
+	const char *next;
+	const char *end;
+	int32		remaining;
+	int32		previous_delta;
+	int32		last_offset_delta;
+	int64		base_offset;
+	int64		base_timestamp;
+	bool		append_time; /* every record has base_timestamp */
+	const char *error;		 /* set when batch_decoder_next meets bad bytes */
+} BatchDecoder;
+
+/*
+ * Inflates into "scratch" if need be; records point into that or the batch.
+ */
+extern const char *batch_decoder_open(BatchDecoder *decoder, const Batch *batch, int64 base_offset,
+									  StringInfo scratch);
+
+/*
+ * Returns false at the end, or on bad bytes.  It checks lengths, the count
+ * and that offsets rise within the batch, but does not look inside headers.
+ */
+extern bool batch_decoder_next(BatchDecoder *decoder, Record *record);
+
+/* Passes quickly over the records below "offset". */
+extern void batch_decoder_skip_to(BatchDecoder *decoder, int64 offset);
+
+#endif

@@ -1,0 +1,14 @@
+\echo Use "CREATE EXTENSION pg_topics" to load this file. \quit
+
+CREATE SCHEMA topics;
+CREATE SCHEMA topic;
+CREATE SCHEMA topics_data;
+
+COMMENT ON SCHEMA topics IS 'Functions, types and views of pg_topics';
+COMMENT ON SCHEMA topic IS 'One table per topic; CREATE on this schema allows creating topics';
+COMMENT ON SCHEMA topics_data IS 'Segments, catalog and internal functions of pg_topics';
+
+GRANT USAGE ON SCHEMA topics, topic TO PUBLIC;
+GRANT CREATE ON SCHEMA topic TO pg_database_owner;
+-- The database's owner can run pg_dump.
+GRANT USAGE ON SCHEMA topics_data TO pg_database_owner;
