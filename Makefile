@@ -7,7 +7,8 @@ LAYERS = partitioner batch catalog log group maintenance table admin report kafk
 MODULE_big = pg_topics
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA_built = pg_topics--$(EXTVERSION).sql
-INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(sort $(wildcard src/$(layer)/*.sql)))
+INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(sort $(wildcard src/$(layer)/*.sql))) \
+	src/pg_topics_end.sql
 
 # Export entry points only, as PostgreSQL 16 and later do by themselves.
 PG_CPPFLAGS = -Isrc '-DPGDLLEXPORT=__attribute__((visibility("default")))'

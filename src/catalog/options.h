@@ -1,0 +1,46 @@
+/*
+ * options.h
+ *	  The JSON configuration of topics and groups, driven by a table.
+ */
+#ifndef TOPICS_OPTIONS_H
+#define TOPICS_OPTIONS_H
+
+#include "utils/jsonb.h"
+
+/* A string goes to a char * field, everything else to an int64. */
+typedef enum OptionType
+{
+	OPTION_INT,
+	OPTION_BOOL,
+	OPTION_BYTES,
+	OPTION_DURATION, /* in microseconds */
+	OPTION_CHOICE,	 /* the index of one choice */
+	OPTION_FLAGS,	 /* a bit for each of several choices */
+	OPTION_STRING
+} OptionType;
+
+/* What a number without a default is, until it is set. */
+#define OPTION_UNSET (-1)
+
+/* A table of these ends with a null name. */
+typedef struct Option
+{
+	const char		  *name;
+	OptionType		   type;
+	size_t			   field;
+	const char		  *default_value;
+	const char		  *min; /* written as a user would; NULL for 0 */
+	const char		  *max; /* NULL for no limit */
+	const char *const *choices;
+} Option;
+
+/* Checks "changes" and lays them over "stored".  A JSON null removes one. */
+extern Jsonb *options_merge(const Option *options, Jsonb *stored, Jsonb *changes);
+
+/* Fills in every field of the struct.  "stored" may be NULL. */
+extern void options_parse(const Option *options, Jsonb *stored, void *config);
+
+/* "stored" with the defaults filled in, for display. */
+extern Jsonb *options_with_defaults(const Option *options, Jsonb *stored);
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * cursor.h
+ *	  The one cursor store: the next offset to read, per partition and lane.
+ *
+ * A lane belongs to the transaction that has appended an uncommitted version
+ * of its cursor.  The lane's lock covers only the step from reading the
+ * cursor to appending, so a transaction can hold any number of lanes.
+ */
+#ifndef TOPICS_CURSOR_H
+#define TOPICS_CURSOR_H
+
+#include "catalog/versions.h"
+#include "group/group.h"
+#include "group/ranges.h"
+
+typedef struct Cursor
+{
+	int			partition;
+	int			lane;
+	VersionInfo info; /* version 0: never written, so at offset 0 */
+	int64		next_offset;
+	TimestampTz written_at;
+	int64		delivered_to;
+	int64		suspect_offset;
+	int32		attempts; /* 0 if there is no suspect */
+	int32		member_id;
+	int32		lease;
+	TimestampTz retry_at; /* or 0 */
+	char	   *last_error;
+	DoneRanges	done;
+	char	   *metadata;
+} Cursor;
+
+typedef struct CursorStore
+{
+	const Group	 *group;
+	VersionStore *versions;
+	LOCKMODE	  mode;
+	struct GroupCache *cache;
+} CursorStore;
+
+extern CursorStore *cursors_open(const Topic *topic, const Group *group, bool for_writing);
+extern void			cursors_close(CursorStore *store);
+
+/* The newest version that is committed or ours; takes no lock. */
+extern void cursor_read(CursorStore *store, int partition, int lane, Cursor *cursor);
+
+/*
+ * Locks the lane and reads its cursor.  If another transaction has the lane,
+ * waits for it or returns false.  Raises 40001 if the cursor is newer than a
+ * REPEATABLE READ snapshot.  Follow it with cursor_write or cursor_unlock.
+ */
+extern bool cursor_lock(CursorStore *store, int partition, int lane, bool wait, Cursor *cursor);
+extern void cursor_write(CursorStore *store, Cursor *cursor);
+extern void cursor_unlock(CursorStore *store, const Cursor *cursor);
+
+/* The least of a partition's lanes, or -1 if none was ever written. */
+extern int64 cursors_committed_offset(CursorStore *store, int partition, char **metadata);
+
+/*
+ * Puts all of a partition's lanes at an offset and voids their receipts; -1
+ * leaves it without a committed offset.  Returns false, having changed
+ * nothing, if it would have to wait and !wait.  It takes ExclusiveLock on the
+ * group to move back.
+ */
+extern bool cursors_set_offset(CursorStore *store, const Topic *topic, int partition, int64 offset,
+							   const char *metadata, bool wait);
+
+#endif

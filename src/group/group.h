@@ -1,0 +1,73 @@
+/*
+ * group.h
+ *	  A consumer group's own row: look-up, locks, privileges and changes.
+ *
+ * Consuming takes ShareLock on the group.  Whatever moves cursors back, relays
+ * them or changes the row takes ExclusiveLock.
+ */
+#ifndef TOPICS_GROUP_H
+#define TOPICS_GROUP_H
+
+#include "catalog/topic.h"
+
+typedef enum OutOfRange
+{
+	OUT_OF_RANGE_ERROR,
+	OUT_OF_RANGE_EARLIEST,
+	OUT_OF_RANGE_LATEST
+} OutOfRange;
+
+typedef struct GroupConfig
+{
+	int64 lanes;
+	int64 session_timeout;
+	char *dead_letter_topic;
+	int64 max_attempts;
+	int64 out_of_range;
+} GroupConfig;
+
+extern const Option group_options[];
+
+typedef struct Group
+{
+	int32		id;
+	int32		topic_id;
+	char	   *name;
+	Oid			owner;
+	Jsonb	   *stored_config;
+	GroupConfig config;
+	int			lanes; /* in force; differs from config.lanes until members let go */
+	bool		paused;
+	int32		generation;
+	int64		secret;
+} Group;
+
+/* The latest committed state, with no lock or check; NULL if there is none. */
+extern Group *group_find(const Topic *topic, const char *name);
+extern Group *group_find_by_id(int32 id);
+
+/* A topic's groups, in order of name. */
+extern List *group_list(const Topic *topic);
+
+/* The group's owner and the topic's may use it. */
+extern bool group_allows(const Topic *topic, const Group *group, Oid role);
+extern void group_check_access(const Topic *topic, const Group *group);
+
+extern bool group_lock(const Topic *topic, const char *name, LOCKMODE mode, bool wait);
+extern void group_unlock(const Topic *topic, const char *name, LOCKMODE mode);
+
+/* Finds, checks and locks for the current user, or raises an error. */
+extern Group *group_open(const Topic *topic, const char *name, LOCKMODE mode);
+
+/*
+ * As group_open with ShareLock, but makes a missing group, starting at the
+ * earliest records.  Returns NULL if another transaction is making it.
+ */
+extern Group *group_open_or_create(const Topic *topic, const char *name, bool *created);
+
+/* These need ExclusiveLock.  A new group has no cursors; config may be NULL. */
+extern Group *group_insert(const Topic *topic, const char *name, Jsonb *config);
+extern void	  group_update(const Group *group);
+extern void	  group_delete(const Group *group);
+
+#endif

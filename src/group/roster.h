@@ -1,0 +1,66 @@
+/*
+ * roster.h
+ *	  A group's members, and which of them owns each lane.
+ */
+#ifndef TOPICS_ROSTER_H
+#define TOPICS_ROSTER_H
+
+#include "catalog/versions.h"
+#include "group/group.h"
+
+#define NO_MEMBER	0
+#define MAX_MEMBERS 10000
+
+typedef struct Member
+{
+	int32 id; /* a name that leaves and comes back gets a new one */
+	char *name;
+} Member;
+
+typedef struct Roster
+{
+	VersionInfo info;
+	int32		last_member_id;
+	int			nmembers;
+	Member	   *members; /* in order of id */
+	int			nowners;
+	int32	   *owners;		 /* by partition * lanes + lane */
+	TimestampTz kafka_until; /* not 0 if the members are Kafka clients */
+} Roster;
+
+static inline int32
+roster_owner(const Roster *roster, int slot)
+{
+	return slot < roster->nowners ? roster->owners[slot] : NO_MEMBER;
+}
+
+/* The latest committed roster.  It is cached: change only a copy. */
+extern const Roster *roster_read(const Group *group);
+extern Member		*roster_find(const Roster *roster, const char *name);
+extern Member		*roster_find_by_id(const Roster *roster, int32 id);
+
+/*
+ * Locks the roster until the transaction ends, and returns a copy with room
+ * for every lane and one more member; NULL if it is busy and !wait.
+ */
+extern Roster *roster_edit(const Topic *topic, const Group *group, bool wait);
+extern void	   roster_remove(Roster *roster, int32 member_id);
+extern void	   roster_write(const Group *group, Roster *roster);
+
+extern TimestampTz heartbeat_read(const Group *group, int32 member_id);
+extern void		   heartbeat_write(const Group *group, int32 member_id);
+
+/* Whether the group has members of that kind that have not timed out. */
+extern bool roster_has_sql_members(const Group *group);
+extern bool roster_has_kafka_members(const Roster *roster);
+
+/*
+ * Publishes a Kafka group's members, which keeps SQL consumers out until the
+ * given time.  "owners" has an index into "names", or -1, for each of
+ * "npartitions".  Returns false if the roster is busy or has SQL members.
+ */
+extern bool roster_set_kafka_members(const Topic *topic, const Group *group, int nmembers,
+									 char **names, int npartitions, const int *owners,
+									 TimestampTz until);
+
+#endif

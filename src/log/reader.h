@@ -1,0 +1,79 @@
+/*
+ * reader.h
+ *	  The one reader: a partition's committed records, in offset order.
+ *
+ * It passes over aborted rows and stops at the first undecided one, so no
+ * record can appear behind it.  It holds one segment's lock at a time.
+ */
+#ifndef TOPICS_READER_H
+#define TOPICS_READER_H
+
+#include "log/segment.h"
+
+#define END_OF_LOG PG_INT64_MAX
+
+typedef struct Reader
+{
+	const Topic	 *topic;
+	const Layout *layout;
+	Snapshot	  snapshot;
+
+	/* The range being read.  Offsets below "position" are behind us. */
+	int	  partition;
+	int64 position;
+	int64 end;
+
+	/* The transaction whose undecided row ended the range, if any. */
+	TransactionId blocker;
+
+	/* The current batch; scan.row is its row. */
+	Batch batch;
+	int64 base_offset;
+
+	/* The rest is private to the log module. */
+	int			   segment;		 /* where the range has got to */
+	int			   open_segment; /* what "scan" is on, or -1 */
+	bool		   positioned;
+	bool		   finished;
+	bool		   decoding;
+	bool		   needs_flush;
+	TransactionId  durable_xid;
+	SegmentScan	   scan;
+	BatchDecoder   decoder;
+	StringInfoData inflated;
+	MemoryContext  context;
+	MemoryContext  batch_context;
+} Reader;
+
+/* The caller keeps the snapshot active or registered, and the handle locked. */
+extern Reader *reader_open(const Topic *topic, Snapshot snapshot);
+extern void	   reader_close(Reader *reader);
+
+/* Starts on the offsets from <= offset < end.  Removed offsets are left out. */
+extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);
+
+/* The record's bytes are valid until the next call. */
+extern bool reader_next(Reader *reader, Record *record);
+
+/*
+ * Or by whole batches, the first and last of which may reach outside the
+ * range.  The checksum has been verified, unless only the header was wanted.
+ * reader_decode_batch makes reader->decoder ready for the current batch.
+ */
+extern bool reader_next_batch(Reader *reader, bool header_only);
+extern void reader_decode_batch(Reader *reader);
+
+/*
+ * Or backward by whole batches.  The range must end at or below the high
+ * watermark; reader->end is what moves.
+ */
+extern bool reader_previous_batch(Reader *reader);
+
+/* Raises XX001, naming the current batch. */
+extern void reader_corrupt(const Reader *reader, const char *problem) pg_attribute_noreturn();
+
+/* For position.c: puts reader->scan on the given segment. */
+extern SegmentScan *reader_use_segment(Reader *reader, int segment);
+extern void			reader_await_durable(Reader *reader, TransactionId xid);
+
+#endif

@@ -1,0 +1,64 @@
+/*
+ * rows.h
+ *	  From records to SQL values.
+ */
+#ifndef TOPICS_ROWS_H
+#define TOPICS_ROWS_H
+
+#include "funcapi.h"
+
+#include "batch/batch.h"
+#include "catalog/topic.h"
+
+/* The columns of topics.record and of a topic's table. */
+typedef enum RecordColumn
+{
+	COLUMN_PARTITION,
+	COLUMN_OFFSET,
+	COLUMN_KEY,
+	COLUMN_VALUE,
+	COLUMN_HEADERS,
+	COLUMN_TS,
+	RECORD_COLUMNS
+} RecordColumn;
+
+#define ALL_COLUMNS ((1 << RECORD_COLUMNS) - 1)
+
+typedef struct RowFormat
+{
+	const Topic *topic;
+	Oid			 key_type;	 /* text or bytea */
+	Oid			 value_type; /* those, json or jsonb */
+	int			 columns;	 /* a bit for each that is wanted; the rest are null */
+	const char	*twin;		 /* the function to suggest when bytes are not text */
+} RowFormat;
+
+/* Fills RECORD_COLUMNS values, allocated in the current memory context. */
+extern void record_to_values(const RowFormat *format, int partition, const Record *record,
+							 Datum *values, bool *nulls);
+
+/* Rounds down to a millisecond; the infinities become the extremes of int64. */
+extern int64	   timestamp_to_millis(TimestampTz ts);
+extern TimestampTz timestamp_from_millis(int64 millis);
+
+/* The first millisecond at or after the time. */
+extern int64 timestamp_to_millis_up(TimestampTz ts);
+
+/* The result of a function that returns records, perhaps with more columns. */
+#define MAX_EXTRA_COLUMNS 2
+
+typedef struct RecordSink
+{
+	RowFormat	   format;
+	ReturnSetInfo *result;
+	MemoryContext  row_context;
+	int			   count;
+} RecordSink;
+
+/* Takes the types from the function's result, so one C function serves twins. */
+extern void sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin);
+extern void sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
+					 const Datum *extra);
+extern void sink_end(RecordSink *sink);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * tail.h
+ *	  Each partition's lock, and a cache of where the partition ends.
+ */
+#ifndef TOPICS_TAIL_H
+#define TOPICS_TAIL_H
+
+#include "log/segment.h"
+#include "log/shared.h"
+
+/* Takes the partition's lock; the tail is right for "open" on return. */
+extern Tail *tail_lock(const Topic *topic, const Segment *segment, OpenSegment open, int partition);
+extern void	 tail_unlock(Tail *tail);
+
+/* Without the lock; the slot may be describing another partition. */
+extern Tail *tail_slot(int32 topic_id, int partition);
+
+extern void tail_forget(int32 topic_id, int partitions);
+
+/*
+ * False only if the partition has no row at or past the offset, committed or
+ * undecided.  It normally costs a few nanoseconds.  Take the snapshot first,
+ * then get the latest "topic", then ask.
+ */
+extern bool tail_reaches(const Topic *topic, int partition, int64 offset);
+
+#endif
