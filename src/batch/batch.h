@@ -66,7 +66,7 @@ extern void		   batch_pack(const Batch *batch, StringInfo out);
 extern const char *batch_unpack(Bytes stored, Batch *batch);
 extern const char *batch_check_crc(const Batch *batch);
 
-/* Kafka's form.  "wire" must be exactly one batch. */
+/* Kafka's form.  "wire" must be exactly one batch; its checksum is verified. */
 extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset);
 extern void batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
 						   StringInfo out);

@@ -25,6 +25,9 @@ bytes_is_null(Bytes bytes)
 extern Bytes bytes_from_bytea(Datum value);
 extern Bytes bytes_from_text(Datum value);
 
+/* The same for a string in the database's encoding. */
+extern Bytes bytes_from_string(const char *string, int len);
+
 extern bytea *bytes_to_bytea(Bytes bytes);
 
 /* Returns NULL if the bytes are not text that this database can hold. */

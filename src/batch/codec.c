@@ -1,0 +1,339 @@
+/*
+ * codec.c
+ *	  Writing lz4 and zstd; reading those, gzip and snappy.
+ *
+ * Each library's context is made on first use and kept for the life of the
+ * process.  It is reset before use, so an error can leave it in any state.
+ */
+#include "postgres.h"
+
+#include <lz4.h>
+#include <lz4frame.h>
+#include <snappy-c.h>
+#include <zlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+
+#include "batch/codec.h"
+
+/* Below this size the few bytes saved are not worth the time. */
+#define MIN_COMPRESSED_INPUT 512
+
+/* The size of an lz4 block, and of the sample by which large input is judged. */
+#define BLOCK_SIZE (64 * 1024)
+
+#define ZSTD_LEVEL 1
+
+/* How many times its size to allow input before it has shown that it needs more. */
+#define LIKELY_RATIO 16
+
+/* Snappy's densest element yields 64 bytes from 3. */
+#define SNAPPY_MAX_RATIO 22
+
+#define LZ4_MAGIC_SIZE		   4
+#define LZ4_INDEPENDENT_BLOCKS 0x20
+#define LZ4_WORD_SIZE		   4
+#define LZ4_BLOCK_IS_RAW	   0x80000000U
+
+/* Magic number; independent blocks and no checksums; 64 kB blocks; a check byte. */
+static const char lz4_frame_header[] = {0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, (char) 0x82};
+
+/* Java's snappy framing starts with this, then two version numbers. */
+static const char xerial_magic[] = {(char) 0x82, 'S', 'N', 'A', 'P', 'P', 'Y', 0};
+
+#define XERIAL_HEADER_SIZE 16
+
+static const char *const too_large = "records inflate to more than the size limit";
+
+static void
+require_context(bool created)
+{
+	if (!created)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+				errdetail("Failed while creating a compression context."));
+}
+
+/* The largest output that is worth inflating again at every read. */
+static int
+worthwhile_size(int raw_size)
+{
+	return raw_size - raw_size / 8;
+}
+
+static void
+put_lz4_word(char *pos, uint32 word)
+{
+	for (int i = 0; i < LZ4_WORD_SIZE; i++)
+		pos[i] = (char) (word >> (8 * i));
+}
+
+/* Writes the frame itself: liblz4's frame API clears its hash table for every call. */
+static bool
+compress_lz4(Bytes raw, StringInfo out)
+{
+	static LZ4_stream_t *stream = NULL;
+
+	if (stream == NULL)
+		require_context((stream = LZ4_createStream()) != NULL);
+
+	appendBinaryStringInfo(out, lz4_frame_header, sizeof(lz4_frame_header));
+	for (int done = 0; done < raw.len; done += BLOCK_SIZE)
+	{
+		int	  size = Min(raw.len - done, BLOCK_SIZE);
+		int	  packed;
+		char *block;
+
+		CHECK_FOR_INTERRUPTS();
+		enlargeStringInfo(out, size + 2 * LZ4_WORD_SIZE);
+		block = out->data + out->len + LZ4_WORD_SIZE;
+
+		LZ4_resetStream_fast(stream);
+		packed = LZ4_compress_fast_continue(stream, raw.data + done, block, size,
+											worthwhile_size(size), 1);
+		if (packed > 0)
+			put_lz4_word(block - LZ4_WORD_SIZE, packed);
+		else
+		{
+			/* After a failure only a full reset is safe. */
+			LZ4_initStream(stream, sizeof(*stream));
+			if (done == 0)
+				return false;
+			packed = size;
+			memcpy(block, raw.data + done, size);
+			put_lz4_word(block - LZ4_WORD_SIZE, size | LZ4_BLOCK_IS_RAW);
+		}
+		out->len += LZ4_WORD_SIZE + packed;
+	}
+	put_lz4_word(out->data + out->len, 0);
+	out->len += LZ4_WORD_SIZE;
+	return out->len < raw.len;
+}
+
+static bool
+compress_zstd(Bytes raw, StringInfo out)
+{
+	static ZSTD_CCtx *context = NULL;
+	size_t			  packed;
+
+	if (context == NULL)
+		require_context((context = ZSTD_createCCtx()) != NULL);
+
+	enlargeStringInfo(out, worthwhile_size(raw.len));
+	if (raw.len > 4 * BLOCK_SIZE &&
+		ZSTD_isError(ZSTD_compressCCtx(context, out->data, worthwhile_size(BLOCK_SIZE), raw.data,
+									   BLOCK_SIZE, ZSTD_LEVEL)))
+		return false;
+
+	packed = ZSTD_compressCCtx(context, out->data, worthwhile_size(raw.len), raw.data, raw.len,
+							   ZSTD_LEVEL);
+	if (ZSTD_isError(packed))
+		return false;
+	out->len = (int) packed;
+	return true;
+}
+
+bool
+codec_compress(Codec codec, Bytes raw, StringInfo out)
+{
+	if (raw.len < MIN_COMPRESSED_INPUT)
+		return false;
+	resetStringInfo(out);
+	if (codec == CODEC_LZ4)
+		return compress_lz4(raw, out);
+	return codec == CODEC_ZSTD && compress_zstd(raw, out);
+}
+
+/*
+ * The free space for inflated bytes.  It reaches one byte past the limit, so
+ * that a library which has filled the limit exactly can still say so.
+ */
+static size_t
+room(const StringInfoData *out)
+{
+	return Min(out->maxlen - 1, MAX_BATCH_RAW_BYTES + 1) - out->len;
+}
+
+/* Like enlargeStringInfo, but stops at the limit instead of doubling past it. */
+static void
+make_room(StringInfo out, size_t wanted)
+{
+	size_t size = Max(out->len + wanted + 1, 2 * (size_t) out->maxlen);
+
+	size = Min(size, MAX_BATCH_RAW_BYTES + 2);
+	if (room(out) < wanted && size > (size_t) out->maxlen)
+	{
+		out->data = repalloc(out->data, size);
+		out->maxlen = (int) size;
+	}
+}
+
+static const char *
+inflate_gzip(Bytes in, StringInfo out)
+{
+	static z_stream stream;
+	static bool		created = false;
+	int				status = Z_OK;
+
+	/* Adding 16 asks for gzip's wrapper and no other. */
+	if (!created)
+		require_context(created = inflateInit2(&stream, MAX_WBITS + 16) == Z_OK);
+	inflateReset(&stream);
+	stream.next_in = (Bytef *) in.data;
+	stream.avail_in = in.len;
+
+	while (status == Z_OK && out->len <= MAX_BATCH_RAW_BYTES)
+	{
+		CHECK_FOR_INTERRUPTS();
+		make_room(out, 1);
+		stream.next_out = (Bytef *) out->data + out->len;
+		stream.avail_out = room(out);
+		status = inflate(&stream, Z_NO_FLUSH);
+		out->len = (int) ((char *) stream.next_out - out->data);
+	}
+	if (out->len > MAX_BATCH_RAW_BYTES)
+		return too_large;
+	return status == Z_STREAM_END && stream.avail_in == 0 ? NULL : "invalid gzip data";
+}
+
+static const char *const bad_snappy = "invalid snappy data";
+
+static const char *
+inflate_snappy_block(const char *block, size_t block_size, StringInfo out)
+{
+	size_t size;
+
+	if (snappy_uncompressed_length(block, block_size, &size) != SNAPPY_OK ||
+		size / SNAPPY_MAX_RATIO > block_size)
+		return bad_snappy;
+	if (size > (size_t) (MAX_BATCH_RAW_BYTES - out->len))
+		return too_large;
+
+	make_room(out, size);
+	if (snappy_uncompress(block, block_size, out->data + out->len, &size) != SNAPPY_OK)
+		return bad_snappy;
+	out->len += (int) size;
+	return NULL;
+}
+
+/* librdkafka sends one bare block, Java a header and blocks with their lengths. */
+static const char *
+inflate_snappy(Bytes in, StringInfo out)
+{
+	const char *problem = NULL;
+	size_t		done = XERIAL_HEADER_SIZE;
+
+	if (in.len < XERIAL_HEADER_SIZE || memcmp(in.data, xerial_magic, sizeof(xerial_magic)) != 0)
+		return inflate_snappy_block(in.data, in.len, out);
+
+	while (problem == NULL && done < (size_t) in.len)
+	{
+		uint32 block_size;
+
+		CHECK_FOR_INTERRUPTS();
+		if (in.len - done < sizeof(block_size))
+			return bad_snappy;
+		memcpy(&block_size, in.data + done, sizeof(block_size));
+		block_size = pg_ntoh32(block_size);
+		done += sizeof(block_size);
+		if (in.len - done < block_size)
+			return bad_snappy;
+		problem = inflate_snappy_block(in.data + done, block_size, out);
+		done += block_size;
+	}
+	return problem;
+}
+
+static const char *
+inflate_lz4(Bytes in, StringInfo out)
+{
+	static LZ4F_dctx *context = NULL;
+	const char *const invalid = "invalid lz4 data";
+	size_t			  done = 0;
+	size_t			  expected = 1;
+
+	if (in.len <= LZ4_MAGIC_SIZE || memcmp(in.data, lz4_frame_header, LZ4_MAGIC_SIZE) != 0)
+		return invalid;
+	/* Kafka refuses these too: its Java consumer could not get past one. */
+	if ((in.data[LZ4_MAGIC_SIZE] & LZ4_INDEPENDENT_BLOCKS) == 0)
+		return "lz4 blocks are not independent";
+
+	if (context == NULL)
+		require_context(!LZ4F_isError(LZ4F_createDecompressionContext(&context, LZ4F_VERSION)));
+
+	/* With room for a whole block, the library needs no copy of its own. */
+	if (in.len >= BLOCK_SIZE / (4 * LIKELY_RATIO))
+		make_room(out, BLOCK_SIZE);
+
+	LZ4F_resetDecompressionContext(context);
+	while (expected > 0)
+	{
+		size_t consumed = in.len - done;
+		size_t produced;
+
+		CHECK_FOR_INTERRUPTS();
+		make_room(out, 1);
+		produced = room(out);
+		expected = LZ4F_decompress(context, out->data + out->len, &produced, in.data + done,
+								   &consumed, NULL);
+		if (LZ4F_isError(expected) || consumed + produced == 0)
+			return invalid;
+		done += consumed;
+		out->len += (int) produced;
+		if (out->len > MAX_BATCH_RAW_BYTES)
+			return too_large;
+	}
+	return done == (size_t) in.len ? NULL : invalid;
+}
+
+/*
+ * Starts again with twice the room until the output fits.  The streaming API
+ * would allocate whatever window the frame asks for, and copy out of it.
+ */
+static const char *
+inflate_zstd(Bytes in, StringInfo out)
+{
+	static ZSTD_DCtx *context = NULL;
+	uint64			  claimed = ZSTD_getFrameContentSize(in.data, in.len); /* huge if unknown */
+	size_t			  size;
+
+	if (context == NULL)
+		require_context((context = ZSTD_createDCtx()) != NULL);
+
+	make_room(out, Min(claimed, (uint64) in.len * LIKELY_RATIO));
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		size = ZSTD_decompressDCtx(context, out->data, room(out), in.data, in.len);
+		if (ZSTD_getErrorCode(size) != ZSTD_error_dstSize_tooSmall)
+			break;
+		if (room(out) > MAX_BATCH_RAW_BYTES)
+			return too_large;
+		make_room(out, room(out) + 1);
+	}
+	if (ZSTD_isError(size) || in.len == 0)
+		return "invalid zstd data";
+	out->len = (int) size;
+	return size > MAX_BATCH_RAW_BYTES ? too_large : NULL;
+}
+
+const char *
+codec_inflate(Codec codec, Bytes compressed, StringInfo out)
+{
+	resetStringInfo(out);
+	switch (codec)
+	{
+		case CODEC_GZIP:
+			return inflate_gzip(compressed, out);
+		case CODEC_SNAPPY:
+			return inflate_snappy(compressed, out);
+		case CODEC_LZ4:
+			return inflate_lz4(compressed, out);
+		case CODEC_ZSTD:
+			return inflate_zstd(compressed, out);
+		default:
+			return "unknown compression codec";
+	}
+}
