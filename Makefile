@@ -1,22 +1,34 @@
+# To build in another directory, run "make -f path/to/Makefile" there.  Only
+# sources are looked up here, so that objects built in place never leak in.
+override srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+override VPATH =
+vpath %.c $(srcdir)
+vpath %.control $(srcdir)
+find = $(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(1)))))
+
 EXTENSION = pg_topics
-EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_topics.control)
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pg_topics.control)
 
 # In dependency order: a module uses only those before it.
 LAYERS = partitioner batch catalog log group maintenance table admin report kafka
 
 MODULE_big = pg_topics
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
 DATA_built = pg_topics--$(EXTVERSION).sql
-INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(sort $(wildcard src/$(layer)/*.sql))) \
+INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(call find,src/$(layer)/*.sql)) \
 	src/pg_topics_end.sql
+EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Export entry points only, as PostgreSQL 16 and later do by themselves.
-PG_CPPFLAGS = -Isrc '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CPPFLAGS = -I$(srcdir)/src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CFLAGS = -fvisibility=hidden
 SHLIB_LINK = -llz4 -lzstd -lz -lsnappy
 
-REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS = $(basename $(notdir $(call find,sql/*.sql)))
 REGRESS_OPTS = --load-extension=pg_topics --encoding=UTF8 --no-locale
+ISOLATION = $(basename $(notdir $(call find,test/specs/*.spec)))
+ISOLATION_OPTS = --load-extension=pg_topics --encoding=UTF8 --no-locale --inputdir=$(srcdir)/test
+NO_INSTALLCHECK = 1
 
 # Nothing here gains from JIT inlining, and bitcode would need clang.
 override with_llvm = no
@@ -25,7 +37,24 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+# The server's compiler may have been newer than ours; gcc learnt this flag in 14.
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 
-$(DATA_built): $(INSTALL_SQL)
+$(OBJS): %.o: %.c $(srcdir)/Makefile
+	@$(MKDIR_P) $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(OBJS:.o=.d)
+
+$(DATA_built): $(addprefix $(srcdir)/,$(INSTALL_SQL))
 	cat $^ > $@
+
+# As PGXS's own rule, but each test gets a fresh database.
+installcheck:
+	@for test in $(REGRESS); do $(pg_regress_installcheck) $(REGRESS_OPTS) $$test || exit; done
+	@for test in $(ISOLATION); do $(pg_isolation_regress_installcheck) $(ISOLATION_OPTS) $$test || exit; done
+
+# For tools that parse the sources: one preprocessor flag a line.
+.PHONY: print-cppflags
+print-cppflags:
+	@printf '%s\n' $(CPPFLAGS)

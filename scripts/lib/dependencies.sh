@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# Installs what is missing: Debian packages on the system, the rest in a cache.
+
+PYTHON=/usr/bin/python3
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/pg_topics
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		have sudo || die "there is no sudo, so run this as root: $*"
+		sudo "$@"
+	fi
+}
+
+apt_get() {
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" >/dev/null
+}
+
+update_package_lists() {
+	[[ -v package_lists_updated ]] || apt_get update || say "Going on with the old package lists."
+	package_lists_updated=1
+}
+
+# install_packages PACKAGE...: does nothing on a system without apt.
+install_packages() {
+	have apt-get || return 0
+	local package installed missing=()
+	installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+	for package in $(printf '%s\n' "$@" | sort -u); do
+		grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	say "Installing Debian packages: ${missing[*]}"
+	update_package_lists
+	apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Completes the newest PostgreSQL that is installed, else installs Debian's default.
+install_postgresql() {
+	local major status=0 no_cluster=/etc/postgresql-common/createcluster.d/pg_topics.conf
+	major=$(printf '%s\n' /usr/lib/postgresql/*/bin/postgres | cut -d/ -f5 | sort -n | tail -n 1)
+	if ((${major:-0} < 15)); then
+		update_package_lists
+		major=$(LC_ALL=C apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]\+\)$/\1/p')
+		((${major:-0} >= 15)) || die "apt offers no PostgreSQL 15 or later; install one and set PG_CONFIG"
+	fi
+	# Debian's package would otherwise create a cluster and start it.
+	as_root install -D -m 644 /dev/stdin "$no_cluster" <<<'create_main_cluster = false'
+	install_packages "postgresql-$major" "postgresql-server-dev-$major" || status=$?
+	as_root rm "$no_cluster"
+	((status == 0)) || die "could not install PostgreSQL $major"
+	PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+}
+
+# cached FILL FILE...: prints a directory that "FILL DIRECTORY FILE..." has filled,
+# once for each content of the files.
+cached() {
+	local fill=$1 directory
+	shift
+	directory=$CACHE/${fill#fill_}-$(cat "$@" | sha256sum | cut -c 1-12)
+	mkdir -p "$CACHE"
+	(
+		flock 9
+		if [[ ! -e $directory/.complete ]]; then
+			say "Installing what ${*#"$ROOT"/} lists into $directory"
+			rm -rf "$directory"
+			mkdir "$directory"
+			"$fill" "$directory" "$@" >&2 || die "could not fill $directory"
+			touch "$directory/.complete"
+		fi
+	) 9>"$directory.lock" || return
+	echo "$directory"
+}
+
+fill_venv() {
+	"$PYTHON" -m venv --system-site-packages "$1" && "$1/bin/pip" install -q --ignore-installed -r "$2"
+}
+
+fill_npm() {
+	{ have npm || install_packages npm; } &&
+		cp "${@:2}" "$1" && npm install --prefix "$1" --silent --no-audit --no-fund
+}
+
+fill_maven() {
+	{ have mvn && have javac || install_packages maven default-jdk-headless; } &&
+		cp "$2" "$1" && mvn -q -B -f "$1/pom.xml" dependency:copy-dependencies -DoutputDirectory="$1"
+}

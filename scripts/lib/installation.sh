@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Builds the extension and installs it in a private copy of PostgreSQL.
+
+is_complete_postgresql() {
+	have "$1" && [[ -x $("$1" --bindir 2>/dev/null)/postgres && -f $("$1" --includedir-server)/postgres.h ]]
+}
+
+# Sets PG_CONFIG, installing PostgreSQL if there is none, and BUILD, the build directory.
+find_postgresql() {
+	if [[ -z ${PG_CONFIG:-} ]]; then
+		PG_CONFIG=pg_config
+		if ! is_complete_postgresql pg_config && have apt-get; then
+			install_postgresql
+		fi
+	fi
+	is_complete_postgresql "$PG_CONFIG" ||
+		die "\"$PG_CONFIG\" is not the pg_config of a PostgreSQL server with its headers; set PG_CONFIG"
+	export PG_CONFIG
+	PG_CONFIG=$(realpath -s "$(command -v "$PG_CONFIG")")
+
+	# A binary distribution may name a compiler that only its builders have.
+	local compiler major
+	read -r compiler _ < <("$PG_CONFIG" --cc)
+	have "$compiler" || CC=${CC:-gcc}
+
+	major=$("$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+	BUILD=$ROOT/build/pg$major-$({ "$PG_CONFIG" && echo "${CC:-} ${COPT:-}"; } | sha256sum | cut -c 1-6)
+	mkdir -p "$BUILD"
+}
+
+# The Makefile's path is relative because make cannot cope with spaces in it.
+run_make() {
+	timeout --foreground "${MAKE_TIMEOUT:-0}" make -s --no-print-directory -C "$BUILD" \
+		-f ../../Makefile PG_CONFIG="$PG_CONFIG" ${CC:+"CC=$CC"} "$@"
+}
+
+# link_entries DIRECTORY: mirrors it under PREFIX, without any installed pg_topics.
+link_entries() {
+	mkdir -p "$PREFIX$1"
+	find "$1/" -mindepth 1 -maxdepth 1 ! -name 'pg_topics*' ! -name extension \
+		-exec ln -sfn -t "$PREFIX$1" {} +
+}
+
+# PostgreSQL finds its files relative to its executables, after resolving symbolic
+# links.  So copies of those, in the same layout, make an installation of our own.
+copy_postgresql() {
+	local bindir
+	bindir=$("$PG_CONFIG" --bindir)
+	mkdir -p "$PREFIX$bindir"
+	cp "$bindir"/{pg_*,pgbench,postgres,psql,{init,create,drop,vacuum,reindex}db} "$PREFIX$bindir"
+	link_entries "$("$PG_CONFIG" --pkglibdir)"
+	link_entries "$("$PG_CONFIG" --sharedir)"
+	link_entries "$("$PG_CONFIG" --sharedir)/extension"
+	[[ $("$PREFIX$bindir/pg_config" --sharedir) == "$PREFIX"/* ]] || rewrite_paths "$PREFIX$bindir"
+}
+
+# conda's executables do not look beside themselves.  They hold absolute paths, padded
+# so that its installer can rewrite them, and we do the same to our copies.
+rewrite_paths() {
+	local option
+	for option in --sharedir --pkglibdir; do
+		OLD=$("$PG_CONFIG" $option) PREFIX=$PREFIX perl -0777 -pi -e '
+			my $room = length $ENV{PREFIX};
+			s/\Q$ENV{OLD}\E\0{$room}(?=\0)/$ENV{PREFIX}$ENV{OLD}/g' "$1"/{postgres,pg_config}
+		[[ $("$1/pg_config" $option) == "$PREFIX"/* ]] ||
+			die "could not make a private copy of the PostgreSQL that $PG_CONFIG describes"
+	done
+}
+
+# Installs under the scratch directory and puts that installation first on PATH.
+install_privately() {
+	find_postgresql
+	make_scratch
+	PREFIX=$SCRATCH/install
+	(
+		umask 022
+		copy_postgresql
+		flock 9
+		# make would not notice that a source file has gone.
+		rm -f "$BUILD"/pg_topics.so "$BUILD"/pg_topics--*.sql
+		run_make -j "$(nproc)" install DESTDIR="$PREFIX" >&2
+	) 9>"$BUILD/lock"
+	export PG_TOPICS_BINDIR
+	PG_TOPICS_BINDIR=$PREFIX$("$PG_CONFIG" --bindir)
+	PATH=$PG_TOPICS_BINDIR:$PATH
+
+	# Nothing may lead a client to one of the user's own servers.
+	local variable
+	for variable in $(compgen -e -X '!PG[A-Z]*'); do
+		unset "$variable"
+	done
+	export PGHOST=$SCRATCH
+}

@@ -1,0 +1,43 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the scripts install when they are missing.
+# PostgreSQL itself is chosen in dependencies.sh.
+
+BUILD_PACKAGES=(
+	gcc
+	libc6-dev
+	libkrb5-dev
+	liblz4-dev
+	libsnappy-dev
+	libssl-dev
+	libzstd-dev
+	make
+	zlib1g-dev
+)
+
+LINT_PACKAGES=(
+	clang-format
+	clang-tidy
+	libperl-critic-perl
+	mypy
+	python3-psycopg
+	python3-venv
+	shellcheck
+)
+
+# For scripts/test.
+TEST_PACKAGES=(
+	libipc-run-perl
+	perl
+	python3-psycopg
+	python3-pytest
+)
+
+# For scripts/test --all.
+SLOW_TEST_PACKAGES=(
+	python3-venv
+)
+
+# For bench/run.
+BENCH_PACKAGES=(
+	python3-psycopg
+)

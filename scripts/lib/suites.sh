@@ -1,0 +1,133 @@
+# shellcheck shell=bash
+# How scripts/test runs each kind of test.  Each run_* function adds to these.
+passed=0
+skipped=0
+failures=()
+
+# Seconds after which one test file counts as hung.
+TEST_TIMEOUT=${TEST_TIMEOUT:-1200}
+
+# attempt NAME COMMAND...: counts the command as one test.  Its output is left in OUTPUT.
+attempt() {
+	local name=$1 started=$SECONDS
+	shift
+	OUTPUT=$SCRATCH/output
+	if "$@" >"$OUTPUT" 2>&1 </dev/null; then
+		echo "ok      $name ($((SECONDS - started)) s)"
+		passed=$((passed + 1))
+	else
+		echo "FAILED  $name ($((SECONDS - started)) s)"
+		failures+=("$name")
+		return 1
+	fi
+}
+
+# For a program that explains its own failures.
+run_program() {
+	attempt "$@" || cat "$OUTPUT"
+}
+
+# installcheck RESULTS VARIABLE=VALUE...
+installcheck() {
+	MAKE_TIMEOUT=$TEST_TIMEOUT run_make installcheck REGRESS= ISOLATION= \
+		EXTRA_REGRESS_OPTS="--outputdir=${1#"$BUILD"/}" "${@:2}"
+}
+
+# run_pg_regress REGRESS|ISOLATION EXPECTED_DIRECTORY FILE...
+# The server has the default settings, as it has for a user's "make installcheck".
+run_pg_regress() {
+	local variable=$1 expected=$2 results=$BUILD/${1,,} file name actual
+	for file in "${@:3}"; do
+		[[ -v SERVER_LOG ]] || start_cluster fsync=off
+		name=$(basename "${file%.*}")
+		actual=${results#"$ROOT"/}/results/$name.out
+		rm -f "$actual"
+		attempt "$file" installcheck "$results" "$variable=$name" && continue
+		if [[ ! -s $actual ]]; then
+			cat "$OUTPUT"
+		elif [[ -f $expected/$name.out ]]; then
+			diff -u "$expected/$name.out" "$actual" | head -n 200 || true
+		else
+			echo "There is no $expected/$name.out yet."
+		fi
+		[[ ! -s $actual ]] || echo "The actual output is in $actual"
+		# A crash must not fail the tests that follow.
+		for _ in {1..100}; do
+			pg_isready -q && break
+			sleep 0.2
+		done
+	done
+}
+
+# The tests run as the server's user, who may be unable to read the checkout.
+run_tap() {
+	local copy=$SCRATCH/checkout work=$SCRATCH/tap logs=$BUILD/tap support modules file log
+	(($#)) || return 0
+	support=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
+	# A PostgreSQL built without TAP support has no modules, but another version's will do.
+	for modules in "$support/perl" /usr/lib/postgresql/*/lib/pgxs/src/test/perl; do
+		[[ ! -d $modules ]] || break
+	done
+	mkdir "$copy"
+	tar -c --exclude=./build --exclude=./.git --exclude=node_modules . | tar -x -C "$copy"
+	chmod -R a+rX "$copy"
+	mkdir -p "$logs"
+
+	for file; do
+		make_server_directory "$work"
+		if ! attempt "$file" as_server timeout --foreground "$TEST_TIMEOUT" env -C "$copy" \
+			-u PGDATA -u PGUSER HOME="$work" TMPDIR="$work" PG_REGRESS="$support/regress/pg_regress" \
+			TESTDIR="$work" TESTDATADIR="$work/tmp_check" TESTLOGDIR="$work/tmp_check/log" \
+			PG_TEST_PORT_DIR="$work/ports" prove -I "$modules" -I test/perl "$file"; then
+			cat "$OUTPUT"
+			for log in "$work"/tmp_check/log/regress_log_*; do
+				tail -n 15 "$log"
+			done
+			echo "The logs are in ${logs#"$ROOT"/}"
+		fi
+		for log in "$work"/tmp_check/log/*; do
+			cp "$log" "$logs"
+		done
+		stop_servers "$work"
+		rm -rf "$work"
+	done
+}
+
+# Sets python, NODE_PATH and CLASSPATH to what the files in test/clients list.
+install_clients() {
+	local directory
+	if [[ -f test/clients/requirements.txt ]]; then
+		python=$(cached fill_venv test/clients/requirements.txt)/bin/python
+	fi
+	if [[ -f test/clients/package.json ]]; then
+		directory=$(cached fill_npm test/clients/package*.json)
+		export NODE_PATH=$directory/node_modules
+	fi
+	if [[ -f test/clients/pom.xml ]]; then
+		directory=$(cached fill_maven test/clients/pom.xml)
+		export CLASSPATH="$directory/*"
+	fi
+}
+
+# run_pytest INCLUDE_SLOW TEST...
+run_pytest() {
+	local python=$PYTHON report=$SCRATCH/pytest.txt marks='not slow' status=0 outcome name
+	(($# > 1)) || return 0
+	if $1; then
+		install_clients
+		marks=
+	fi
+	: >"$report"
+	PG_TOPICS_REPORT=$report "$python" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
+	while read -r outcome name; do
+		case $outcome in
+		passed) passed=$((passed + 1)) ;;
+		skipped) skipped=$((skipped + 1)) ;;
+		*) failures+=("$name") ;;
+		esac
+	done <"$report"
+	# 5 means that only slow tests were chosen.
+	if ((status != 0 && status != 5)) && ! grep -q ^failed "$report"; then
+		failures+=(pytest)
+	fi
+}
