@@ -51,7 +51,7 @@ install_postgresql() {
 	install_packages "postgresql-$major" "postgresql-server-dev-$major" || status=$?
 	as_root rm "$no_cluster"
 	((status == 0)) || die "could not install PostgreSQL $major"
-	PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+	export PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
 }
 
 # cached FILL FILE...: prints a directory that "FILL DIRECTORY FILE..." has filled,

@@ -93,11 +93,11 @@ run_tap() {
 	done
 }
 
-# Sets python, NODE_PATH and CLASSPATH to what the files in test/clients list.
+# Sets interpreter, NODE_PATH and CLASSPATH to what the files in test/clients list.
 install_clients() {
 	local directory
 	if [[ -f test/clients/requirements.txt ]]; then
-		python=$(cached fill_venv test/clients/requirements.txt)/bin/python
+		interpreter=$(cached fill_venv test/clients/requirements.txt)/bin/python
 	fi
 	if [[ -f test/clients/package.json ]]; then
 		directory=$(cached fill_npm test/clients/package*.json)
@@ -111,14 +111,14 @@ install_clients() {
 
 # run_pytest INCLUDE_SLOW TEST...
 run_pytest() {
-	local python=$PYTHON report=$SCRATCH/pytest.txt marks='not slow' status=0 outcome name
+	local interpreter=$PYTHON report=$SCRATCH/pytest.txt marks='not slow' status=0 outcome name
 	(($# > 1)) || return 0
 	if $1; then
 		install_clients
 		marks=
 	fi
 	: >"$report"
-	PG_TOPICS_REPORT=$report "$python" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
+	PG_TOPICS_REPORT=$report "$interpreter" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
 	while read -r outcome name; do
 		case $outcome in
 		passed) passed=$((passed + 1)) ;;

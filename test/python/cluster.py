@@ -192,7 +192,8 @@ class Cluster:
 
     def wait_for_replay(self, primary: Cluster) -> None:
         lsn = primary.value("SELECT pg_current_wal_flush_lsn()")
-        wait_until(lambda: self.value("SELECT pg_last_wal_replay_lsn() >= %s", lsn), "replay")
+        caught_up = "SELECT 1 WHERE pg_last_wal_replay_lsn() >= %s"
+        wait_until(lambda: self.sql(caught_up, lsn), "the standby to catch up")
 
     def promote(self) -> None:
         self.run_as_server("pg_ctl", "promote")
