@@ -21,6 +21,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Export entry points only, as PostgreSQL 16 and later do by themselves.
 PG_CPPFLAGS = -I$(srcdir)/src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CPPFLAGS += -include postgres.h -include compat.h
 PG_CFLAGS = -fvisibility=hidden
 SHLIB_LINK = -llz4 -lzstd -lz -lsnappy
 

@@ -10,11 +10,11 @@ from doc_examples import check_examples, find_examples
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=[str(page.relative_to(ROOT)) for page in PAGES])
 def test_page(page, new_cluster):
     examples = find_examples(page.read_text(encoding="utf-8"))
     if not examples:
-        return
+        pytest.skip("the page has no examples to run")
     # Roles and prepared transactions outlive a database, so each page gets a cluster.
     cluster = new_cluster()
     creates = re.compile(r"CREATE EXTENSION (IF NOT EXISTS )?pg_topics", re.IGNORECASE)
