@@ -1,0 +1,95 @@
+"""Runs contenders in turn, and judges their medians against targets."""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cluster import Cluster, Settings
+
+from .database import Database
+
+# One run's figures, by a name that includes the unit, such as "records/s".
+Sample = Mapping[str, float]
+# Sets up a fresh database, measures, and checks that what it reads is what it wrote.
+Contender = Callable[[Database], Sample]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a contender's median or, with `against`, on its ratio to another's."""
+
+    contender: str
+    metric: str
+    against: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def is_met_by(self, value: float) -> bool:
+        too_low = self.at_least is not None and value < self.at_least
+        too_high = self.at_most is not None and value > self.at_most
+        return not (too_low or too_high)
+
+
+@dataclass(frozen=True)
+class Result:
+    title: str
+    samples: Mapping[str, Sequence[Sample]]
+    targets: Sequence[Target]
+
+    def values(self, contender: str, metric: str) -> list[float]:
+        return [sample[metric] for sample in self.samples[contender] if metric in sample]
+
+    def median(self, contender: str, metric: str) -> float:
+        return statistics.median(self.values(contender, metric))
+
+    def measured(self, target: Target) -> float:
+        value = self.median(target.contender, target.metric)
+        return value / self.median(target.against, target.metric) if target.against else value
+
+
+@dataclass(frozen=True)
+class Bench:
+    cluster: Cluster
+    quick: bool
+    rounds: int
+
+    def scaled(self, size: int) -> int:
+        """The size to use in place of the full one, which --quick divides by ten."""
+        return max(size // 10, 1) if self.quick else size
+
+    def compare(
+        self,
+        title: str,
+        contenders: Mapping[str, Contender],
+        targets: Sequence[Target] = (),
+        rounds: int | None = None,
+    ) -> Result:
+        """Each round starts with a different contender, so that none always runs first."""
+        names = list(contenders)
+        samples: dict[str, list[Sample]] = {name: [] for name in names}
+        for round_number in range(rounds or self.rounds):
+            first = round_number % len(names)
+            for name in names[first:] + names[:first]:
+                with Database.fresh(self.cluster) as database:
+                    samples[name].append(contenders[name](database))
+        return Result(title, samples, targets)
+
+    @contextlib.contextmanager
+    def restarted_with(self, settings: Settings) -> Iterator[None]:
+        """For settings that need a restart, such as shared_preload_libraries."""
+        original = (self.cluster.data / "postgresql.conf").read_text()
+        self.cluster.restart(settings)
+        yield
+        self.cluster.write_file("postgresql.conf", original)
+        self.cluster.restart()
+
+
+Workload = Callable[[Bench], Iterator[Result]]
+WORKLOADS: list[Workload] = []
+
+
+def workload(run: Workload) -> Workload:
+    """Registers a function that yields the results of Bench.compare()."""
+    WORKLOADS.append(run)
+    return run
