@@ -29,10 +29,7 @@ make_scratch() {
 	fi
 	SCRATCH=$(mktemp -d "$parent/pg_topics.XXXXXX")
 	trap remove_scratch EXIT
-	trap 'exit 129' HUP
 	trap 'exit 130' INT
-	trap 'exit 141' PIPE
-	trap 'exit 143' TERM
 	chmod 755 "$SCRATCH"
 	export PG_TOPICS_SCRATCH=$SCRATCH
 }

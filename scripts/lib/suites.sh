@@ -118,7 +118,8 @@ run_pytest() {
 		marks=
 	fi
 	: >"$report"
-	PG_TOPICS_REPORT=$report "$interpreter" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
+	PG_TOPICS_REPORT=$report timeout --foreground $((3 * TEST_TIMEOUT)) \
+		"$interpreter" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
 	while read -r outcome name; do
 		case $outcome in
 		passed) passed=$((passed + 1)) ;;
