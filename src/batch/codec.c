@@ -250,6 +250,7 @@ static const char *
 inflate_lz4(Bytes in, StringInfo out)
 {
 	static LZ4F_dctx *context = NULL;
+	static bool		  inside_frame = false;
 	const char *const invalid = "invalid lz4 data";
 	size_t			  done = 0;
 	size_t			  expected = 1;
@@ -260,6 +261,12 @@ inflate_lz4(Bytes in, StringInfo out)
 	if ((in.data[LZ4_MAGIC_SIZE] & LZ4_INDEPENDENT_BLOCKS) == 0)
 		return "lz4 blocks are not independent";
 
+	/* A reset will not do: liblz4 1.9 then holds the next frame to the last one's size. */
+	if (inside_frame)
+	{
+		LZ4F_freeDecompressionContext(context);
+		context = NULL;
+	}
 	if (context == NULL)
 		require_context(!LZ4F_isError(LZ4F_createDecompressionContext(&context, LZ4F_VERSION)));
 
@@ -267,7 +274,7 @@ inflate_lz4(Bytes in, StringInfo out)
 	if (in.len >= BLOCK_SIZE / (4 * LIKELY_RATIO))
 		make_room(out, BLOCK_SIZE);
 
-	LZ4F_resetDecompressionContext(context);
+	inside_frame = true;
 	while (expected > 0)
 	{
 		size_t consumed = in.len - done;
@@ -285,6 +292,7 @@ inflate_lz4(Bytes in, StringInfo out)
 		if (out->len > MAX_BATCH_RAW_BYTES)
 			return too_large;
 	}
+	inside_frame = false;
 	return done == (size_t) in.len ? NULL : invalid;
 }
 
