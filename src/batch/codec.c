@@ -12,7 +12,6 @@
 #include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
-#include <zstd_errors.h>
 
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
@@ -26,6 +25,9 @@
 #define BLOCK_SIZE (64 * 1024)
 
 #define ZSTD_LEVEL 1
+
+/* A zstd frame chooses its window, which fills as it inflates.  We keep no large one. */
+#define MAX_KEPT_CONTEXT_SIZE ((size_t) 16 * 1024 * 1024)
 
 /* How many times its size to allow input before it has shown that it needs more. */
 #define LIKELY_RATIO 16
@@ -296,35 +298,40 @@ inflate_lz4(Bytes in, StringInfo out)
 	return done == (size_t) in.len ? NULL : invalid;
 }
 
-/*
- * Starts again with twice the room until the output fits.  The streaming API
- * would allocate whatever window the frame asks for, and copy out of it.
- */
 static const char *
 inflate_zstd(Bytes in, StringInfo out)
 {
 	static ZSTD_DCtx *context = NULL;
+	ZSTD_inBuffer	  input = {in.data, in.len, 0};
 	uint64			  claimed = ZSTD_getFrameContentSize(in.data, in.len); /* huge if unknown */
-	size_t			  size;
+	size_t			  expected;
 
 	if (context == NULL)
 		require_context((context = ZSTD_createDCtx()) != NULL);
+	ZSTD_DCtx_reset(context, ZSTD_reset_session_only);
 
+	/* With room for all of a frame of known size, the library needs no window. */
 	make_room(out, Min(claimed, (uint64) in.len * LIKELY_RATIO));
-	for (;;)
+	do
 	{
+		ZSTD_outBuffer output;
+
 		CHECK_FOR_INTERRUPTS();
-		size = ZSTD_decompressDCtx(context, out->data, room(out), in.data, in.len);
-		if (ZSTD_getErrorCode(size) != ZSTD_error_dstSize_tooSmall)
-			break;
-		if (room(out) > MAX_BATCH_RAW_BYTES)
-			return too_large;
-		make_room(out, room(out) + 1);
+		make_room(out, 1);
+		output = (ZSTD_outBuffer){out->data + out->len, room(out), 0};
+		expected = ZSTD_decompressStream(context, &output, &input);
+		out->len += (int) output.pos;
+	} while (!ZSTD_isError(expected) && out->len <= MAX_BATCH_RAW_BYTES &&
+			 (input.pos < input.size || (expected > 0 && room(out) == 0)));
+
+	if (ZSTD_sizeof_DCtx(context) > MAX_KEPT_CONTEXT_SIZE)
+	{
+		ZSTD_freeDCtx(context);
+		context = NULL;
 	}
-	if (ZSTD_isError(size) || in.len == 0)
-		return "invalid zstd data";
-	out->len = (int) size;
-	return size > MAX_BATCH_RAW_BYTES ? too_large : NULL;
+	if (out->len > MAX_BATCH_RAW_BYTES)
+		return too_large;
+	return expected == 0 ? NULL : "invalid zstd data";
 }
 
 const char *

@@ -15,7 +15,7 @@ extern bool codec_compress(Codec codec, Bytes raw, StringInfo out);
 
 /*
  * Overwrites "out" with at most MAX_BATCH_RAW_BYTES.  Returns NULL on success,
- * else what is wrong.  A size that the input merely claims is never allocated.
+ * else what is wrong.  "out" grows with what inflates, not with what is claimed.
  */
 extern const char *codec_inflate(Codec codec, Bytes compressed, StringInfo out);
 
