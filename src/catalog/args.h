@@ -11,7 +11,6 @@
 #include "fmgr.h"
 
 #define MAX_NAME_BYTES		 255 /* of a group, member or producer */
-#define MAX_RECORDS_PER_CALL 10000000
 #define MAX_WAIT			 (5 * USECS_PER_MINUTE)
 
 /* These raise 22023, naming the argument, if it is null. */

@@ -52,8 +52,7 @@ typedef struct Segment
 	TimestampTz created_at;
 	TimestampTz sealed_at;	   /* 0 for the active one */
 	int64		max_timestamp; /* PG_INT64_MAX for the active one */
-	Oid			relid;		   /* these two are found by segment_open */
-	Oid			index;
+	Oid			relid;		   /* found by segment_open */
 } Segment;
 
 typedef struct Resize
@@ -124,8 +123,11 @@ extern Topic *topic_lock(const Topic *topic, LOCKMODE mode, bool wait);
 extern Topic *topic_open(const char *name, TopicAccess access);
 extern Topic *topic_open_arg(FunctionCallInfo fcinfo, int n, TopicAccess access);
 
+/* Call when a transaction ends or a subtransaction aborts. */
+extern void topic_locks_released(void);
+
 /* Raises the error for an unknown topic. */
-extern void topic_not_found(const char *name) pg_attribute_noreturn();
+extern void topic_not_found(const char *name) __attribute__((noreturn));
 
 /* Raises 22023 unless 0 <= partition < limit. */
 extern void topic_check_partition(const Topic *topic, int partition, int limit);

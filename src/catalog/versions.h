@@ -16,12 +16,14 @@
 #include "access/genam.h"
 #include "executor/tuptable.h"
 
-#include "catalog/catalog.h"
+#include "catalog/indexed.h"
+#include "catalog/tables.h"
 
 typedef struct VersionStore
 {
-	Relation		heap;
-	Relation		index;
+	IndexedTable	table;
+	LOCKMODE		mode;
+	bool			appended;
 	IndexScanDesc	scan;
 	SnapshotData	dirty;
 	TupleTableSlot *row; /* what versions_find found, with all columns deformed */
@@ -37,7 +39,7 @@ typedef struct VersionInfo
 
 /* AccessShareLock or RowExclusiveLock; the lock is dropped unless we append. */
 extern VersionStore *versions_open(CatalogTable *table, LOCKMODE mode);
-extern void			 versions_close(VersionStore *store, LOCKMODE mode);
+extern void			 versions_close(VersionStore *store);
 
 /*
  * Finds the newest version that is committed or ours, whatever the snapshot.

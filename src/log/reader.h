@@ -70,7 +70,7 @@ extern void reader_decode_batch(Reader *reader);
 extern bool reader_previous_batch(Reader *reader);
 
 /* Raises XX001, naming the current batch. */
-extern void reader_corrupt(const Reader *reader, const char *problem) pg_attribute_noreturn();
+extern void reader_corrupt(const Reader *reader, const char *problem) __attribute__((noreturn));
 
 /* For position.c: puts reader->scan on the given segment. */
 extern SegmentScan *reader_use_segment(Reader *reader, int segment);

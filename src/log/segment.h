@@ -9,6 +9,7 @@
 #include "executor/tuptable.h"
 
 #include "batch/batch.h"
+#include "catalog/indexed.h"
 #include "catalog/topic.h"
 
 /*
@@ -47,11 +48,8 @@ typedef enum RowState
 	ROW_UNDECIDED
 } RowState;
 
-typedef struct OpenSegment
-{
-	Relation heap;
-	Relation index; /* on (partition, last_offset) */
-} OpenSegment;
+/* Its index is on (partition, last_offset). */
+typedef IndexedTable OpenSegment;
 
 extern char *segment_table_name(int64 id);
 

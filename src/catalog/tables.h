@@ -1,9 +1,9 @@
 /*
- * catalog.h
+ * tables.h
  *	  Access to the tables in schema topics_data.
  */
-#ifndef TOPICS_CATALOG_H
-#define TOPICS_CATALOG_H
+#ifndef TOPICS_TABLES_H
+#define TOPICS_TABLES_H
 
 #include "executor/spi.h"
 #include "utils/snapshot.h"
@@ -17,7 +17,6 @@ typedef struct CatalogTable
 	const char *name;
 	int			ncolumns; /* that C code relies on */
 	Oid			relid;
-	Oid			primary_key;
 	uint64		found_at;
 } CatalogTable;
 
