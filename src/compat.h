@@ -28,4 +28,39 @@
 	extern int no_such_variable
 #endif
 
+/* 16 adds the number of partitions. */
+#if PG_VERSION_NUM >= 160000
+#define define_index_compat(table, stmt) \
+	DefineIndex(table, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false, false, true)
+#else
+#define define_index_compat(table, stmt) \
+	DefineIndex(table, stmt, InvalidOid, InvalidOid, InvalidOid, false, false, false, false, true)
+#endif
+
+/* 16 checks privileges on all kinds of object with one function. */
+#if PG_VERSION_NUM >= 160000
+#define namespace_aclcheck_compat(schema, role, mode) \
+	object_aclcheck(NamespaceRelationId, schema, role, mode)
+#else
+#define namespace_aclcheck_compat(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#endif
+
+/* 17 lets the caller supply the lexer's memory. */
+#if PG_VERSION_NUM >= 170000
+#define make_json_lexer_compat(json, length) \
+	makeJsonLexContextCstringLen(NULL, json, length, PG_UTF8, false)
+#else
+#define make_json_lexer_compat(json, length) \
+	makeJsonLexContextCstringLen((char *) (json), length, PG_UTF8, false)
+#endif
+
+/* 18 adds instrumentation. */
+#if PG_VERSION_NUM >= 180000
+#define index_beginscan_compat(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#else
+#define index_beginscan_compat(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, nkeys, 0)
+#endif
+
 #endif

@@ -6,6 +6,10 @@
 
 #include "fmgr.h"
 
+#include "catalog/tables.h"
+#include "catalog/topic.h"
+#include "log/commit.h"
+
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
@@ -13,4 +17,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	catalog_init();
+	topic_cache_init();
+	commit_init();
 }

@@ -189,7 +189,7 @@ int64_array(const int64 *values, int count)
 }
 
 int
-array_length(Datum array)
+array_count(Datum array)
 {
 	ArrayType *values = DatumGetArrayTypeP(array);
 
@@ -200,7 +200,7 @@ int64 *
 int64_array_values(Datum array, int count)
 {
 	ArrayType *values = DatumGetArrayTypeP(array);
-	int		   present = array_length(PointerGetDatum(values));
+	int		   present = array_count(PointerGetDatum(values));
 	int64	  *result = palloc0(sizeof(int64) * count);
 
 	if (ARR_HASNULL(values) || ARR_ELEMTYPE(values) != INT8OID)

@@ -75,7 +75,7 @@ extern Datum int64_array(const int64 *values, int count);
 
 /* A copy of a bigint[] with exactly "count" elements, padded with zeros. */
 extern int64 *int64_array_values(Datum array, int count);
-extern int	  array_length(Datum array);
+extern int	  array_count(Datum array);
 
 /*
  * Transaction-level locks on things that are not relations.  They show in
@@ -86,6 +86,7 @@ typedef enum ObjectLockKind
 	LOCK_TOPIC_NAME = 0x7400,
 	LOCK_PRODUCER,
 	LOCK_GROUP,
+	LOCK_NEW_GROUP,
 	LOCK_LANE,
 	LOCK_ROSTER,
 	LOCK_MEMBER,

@@ -5,7 +5,9 @@
 #ifndef TOPICS_TOPIC_H
 #define TOPICS_TOPIC_H
 
+#include "catalog/pg_type_d.h"
 #include "fmgr.h"
+#include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 #include "utils/snapshot.h"
 

@@ -33,13 +33,13 @@ typedef struct Cursor
 
 typedef struct CursorStore
 {
-	const Group	 *group;
+	const ConsumerGroup	 *group;
 	VersionStore *versions;
 	LOCKMODE	  mode;
 	struct GroupCache *cache;
 } CursorStore;
 
-extern CursorStore *cursors_open(const Topic *topic, const Group *group, bool for_writing);
+extern CursorStore *cursors_open(const Topic *topic, const ConsumerGroup *group, bool for_writing);
 extern void			cursors_close(CursorStore *store);
 
 /* The newest version that is committed or ours; takes no lock. */

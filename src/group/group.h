@@ -10,6 +10,8 @@
 
 #include "catalog/topic.h"
 
+#define MAX_LANES 256
+
 typedef enum OutOfRange
 {
 	OUT_OF_RANGE_ERROR,
@@ -28,7 +30,7 @@ typedef struct GroupConfig
 
 extern const Option group_options[];
 
-typedef struct Group
+typedef struct ConsumerGroup
 {
 	int32		id;
 	int32		topic_id;
@@ -40,34 +42,43 @@ typedef struct Group
 	bool		paused;
 	int32		generation;
 	int64		secret;
-} Group;
+} ConsumerGroup;
 
 /* The latest committed state, with no lock or check; NULL if there is none. */
-extern Group *group_find(const Topic *topic, const char *name);
-extern Group *group_find_by_id(int32 id);
+extern ConsumerGroup *group_find(const Topic *topic, const char *name);
+extern ConsumerGroup *group_find_by_id(int32 id);
+
+/* The same, a little cheaper, for one who holds the group's lock. */
+extern ConsumerGroup *group_find_locked(const Topic *topic, const char *name);
 
 /* A topic's groups, in order of name. */
 extern List *group_list(const Topic *topic);
 
 /* The group's owner and the topic's may use it. */
-extern bool group_allows(const Topic *topic, const Group *group, Oid role);
-extern void group_check_access(const Topic *topic, const Group *group);
+extern bool group_allows(const Topic *topic, const ConsumerGroup *group, Oid role);
+extern void group_check_access(const Topic *topic, const ConsumerGroup *group);
 
 extern bool group_lock(const Topic *topic, const char *name, LOCKMODE mode, bool wait);
 extern void group_unlock(const Topic *topic, const char *name, LOCKMODE mode);
 
 /* Finds, checks and locks for the current user, or raises an error. */
-extern Group *group_open(const Topic *topic, const char *name, LOCKMODE mode);
+extern ConsumerGroup *group_open(const Topic *topic, const char *name, LOCKMODE mode);
+
+/* Or returns NULL, with no lock, if there is no such group. */
+extern ConsumerGroup *group_try_open(const Topic *topic, const char *name, LOCKMODE mode);
 
 /*
  * As group_open with ShareLock, but makes a missing group, starting at the
  * earliest records.  Returns NULL if another transaction is making it.
  */
-extern Group *group_open_or_create(const Topic *topic, const char *name, bool *created);
+extern ConsumerGroup *group_open_or_create(const Topic *topic, const char *name, bool *created);
 
 /* These need ExclusiveLock.  A new group has no cursors; config may be NULL. */
-extern Group *group_insert(const Topic *topic, const char *name, Jsonb *config);
-extern void	  group_update(const Group *group);
-extern void	  group_delete(const Group *group);
+extern ConsumerGroup *group_insert(const Topic *topic, const char *name, Jsonb *config);
+extern void	  group_update(const ConsumerGroup *group);
+extern void	  group_delete(const ConsumerGroup *group);
+
+/* Needs AccessExclusiveLock on the topic's handle instead. */
+extern void groups_delete_of_topic(int32 topic_id);
 
 #endif

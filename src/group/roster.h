@@ -35,7 +35,7 @@ roster_owner(const Roster *roster, int slot)
 }
 
 /* The latest committed roster.  It is cached: change only a copy. */
-extern const Roster *roster_read(const Group *group);
+extern const Roster *roster_read(const ConsumerGroup *group);
 extern Member		*roster_find(const Roster *roster, const char *name);
 extern Member		*roster_find_by_id(const Roster *roster, int32 id);
 
@@ -43,15 +43,15 @@ extern Member		*roster_find_by_id(const Roster *roster, int32 id);
  * Locks the roster until the transaction ends, and returns a copy with room
  * for every lane and one more member; NULL if it is busy and !wait.
  */
-extern Roster *roster_edit(const Topic *topic, const Group *group, bool wait);
+extern Roster *roster_edit(const Topic *topic, const ConsumerGroup *group, bool wait);
 extern void	   roster_remove(Roster *roster, int32 member_id);
-extern void	   roster_write(const Group *group, Roster *roster);
+extern void	   roster_write(const ConsumerGroup *group, Roster *roster);
 
-extern TimestampTz heartbeat_read(const Group *group, int32 member_id);
-extern void		   heartbeat_write(const Group *group, int32 member_id);
+extern TimestampTz heartbeat_read(const ConsumerGroup *group, int32 member_id);
+extern void		   heartbeat_write(const ConsumerGroup *group, int32 member_id);
 
 /* Whether the group has members of that kind that have not timed out. */
-extern bool roster_has_sql_members(const Group *group);
+extern bool roster_has_sql_members(const ConsumerGroup *group);
 extern bool roster_has_kafka_members(const Roster *roster);
 
 /*
@@ -59,7 +59,7 @@ extern bool roster_has_kafka_members(const Roster *roster);
  * given time.  "owners" has an index into "names", or -1, for each of
  * "npartitions".  Returns false if the roster is busy or has SQL members.
  */
-extern bool roster_set_kafka_members(const Topic *topic, const Group *group, int nmembers,
+extern bool roster_set_kafka_members(const Topic *topic, const ConsumerGroup *group, int nmembers,
 									 char **names, int npartitions, const int *owners,
 									 TimestampTz until);
 

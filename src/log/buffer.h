@@ -22,6 +22,9 @@ extern void buffer_add(const Topic *topic, const BufferedRecord *buffered);
 /* The partition for the next keyless record, which takes "size" bytes. */
 extern int buffer_sticky_partition(const Topic *topic, int size);
 
+/* The role that produced all of them; InvalidOid if several did. */
+extern Oid buffer_role(int32 topic_id);
+
 /* The ids of the topics that have unwritten records. */
 extern List *buffer_topic_ids(void);
 

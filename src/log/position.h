@@ -15,6 +15,9 @@
  */
 extern int64 high_watermark(Reader *reader, int partition);
 
+/* The same, looking only at the rows that end below an offset. */
+extern int64 high_watermark_below(Reader *reader, int partition, int64 below);
+
 /* The same for a writer, whose own rows do not hold it back. */
 extern int64 writer_checkpoint(Reader *reader, int partition);
 
@@ -23,6 +26,9 @@ extern int64 end_offset(Reader *reader, int partition);
 
 /* Finds the first readable record at or after the time.  Its bytes are gone. */
 extern bool find_by_time(Reader *reader, int partition, int64 timestamp, Record *record);
+
+/* Its offset, or else the high watermark. */
+extern int64 offset_for_time(Reader *reader, int partition, TimestampTz ts);
 
 /* What holds for all of a partition's rows in a segment; false if it has none. */
 extern bool segment_summary(Reader *reader, int segment, int partition, RunningSummary *summary);

@@ -36,7 +36,8 @@ typedef struct Reader
 	bool		   positioned;
 	bool		   finished;
 	bool		   decoding;
-	bool		   needs_flush;
+	bool		   checked_below;
+	bool		   all_flushed;
 	TransactionId  durable_xid;
 	SegmentScan	   scan;
 	BatchDecoder   decoder;
@@ -51,6 +52,12 @@ extern void	   reader_close(Reader *reader);
 
 /* Starts on the offsets from <= offset < end.  Removed offsets are left out. */
 extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);
+
+/*
+ * The same from an offset that a reader has reached before, as a cursor's is.
+ * This saves checking that no undecided row lies below it.
+ */
+extern void reader_resume(Reader *reader, int partition, int64 from, int64 end);
 
 /* The record's bytes are valid until the next call. */
 extern bool reader_next(Reader *reader, Record *record);

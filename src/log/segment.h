@@ -29,6 +29,19 @@ typedef struct RunningSummary
 extern void summary_add(RunningSummary *summary, int64 min_timestamp, int64 max_timestamp,
 						bool strays);
 
+/* A segment's columns, from 0. */
+enum
+{
+	SEGMENT_COLUMN_PARTITION,
+	SEGMENT_COLUMN_LAST_OFFSET,
+	SEGMENT_COLUMN_MAX_TIMESTAMP,
+	SEGMENT_COLUMN_CHECKPOINT,
+	SEGMENT_COLUMN_LATENESS,
+	SEGMENT_COLUMN_STRAYS,
+	SEGMENT_COLUMN_BATCH,
+	SEGMENT_COLUMNS
+};
+
 #define NO_CHECKPOINT (-1)
 
 typedef struct SegmentRow
@@ -94,6 +107,8 @@ extern void segment_scan_begin(SegmentScan *scan, OpenSegment open, Snapshot sna
 /* Forward over last_offset >= offset, or backward over last_offset <= offset. */
 extern void segment_scan_seek(SegmentScan *scan, int partition, int64 offset,
 							  ScanDirection direction);
+extern void segment_scan_range(SegmentScan *scan, int partition, int64 lowest, int64 highest,
+							   ScanDirection direction);
 extern bool segment_scan_next(SegmentScan *scan);
 
 /*
@@ -105,6 +120,12 @@ extern void	 segment_scan_end(SegmentScan *scan);
 
 /* The index of the last segment that starts at or before the offset, or 0. */
 extern int layout_find_segment(const Layout *layout, int partition, int64 offset);
+
+static inline Segment *
+layout_active_segment(const Layout *layout)
+{
+	return &layout->segments[layout->nsegments - 1];
+}
 
 /* One past what the segment may hold; PG_INT64_MAX for the active one. */
 static inline int64

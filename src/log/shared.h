@@ -29,7 +29,10 @@ typedef struct Tail
 	uint16			 since_checkpoint; /* rows */
 	int64			 next_offset;
 	RunningSummary	 summary;
-} Tail;
+
+	/* In the slot of a topic's partition 0: whose turn it is for keyless records. */
+	pg_atomic_uint32 sticky_turn;
+} pg_attribute_aligned(64) Tail;
 
 typedef struct Channel
 {

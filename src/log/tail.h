@@ -8,12 +8,17 @@
 #include "log/segment.h"
 #include "log/shared.h"
 
+/* Rows between checkpoints, which bounds the search for the high watermark. */
+#define CHECKPOINT_INTERVAL 32
+
 /* Takes the partition's lock; the tail is right for "open" on return. */
 extern Tail *tail_lock(const Topic *topic, const Segment *segment, OpenSegment open, int partition);
+extern void	 tail_advance(Tail *tail, const SegmentRow *row);
 extern void	 tail_unlock(Tail *tail);
 
 /* Without the lock; the slot may be describing another partition. */
 extern Tail *tail_slot(int32 topic_id, int partition);
+extern bool	 tail_describes(const Tail *tail, const Segment *segment, int partition);
 
 extern void tail_forget(int32 topic_id, int partitions);
 

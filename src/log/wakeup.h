@@ -12,6 +12,8 @@
 
 #include "datatype/timestamp.h"
 
+#include "catalog/topic.h"
+
 extern uint64 wakeup_count(int32 topic_id);
 
 /* Has the topic's readers woken when this transaction ends, however it does. */
@@ -21,12 +23,23 @@ extern void wakeup_end_transaction(void);
 /* Microseconds until the next look, for a wait that began at the given time. */
 extern int64 wakeup_recheck_delay(TimestampTz waiting_since);
 
+typedef enum LookResult
+{
+	LOOK_NOTHING,
+	LOOK_BLOCKED, /* nothing, but that may change without a wake-up */
+	LOOK_DONE
+} LookResult;
+
+/* It may bring *look_again_at forward.  What it allocates is freed. */
+typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at,
+								   void *context);
+
 /*
- * Returns when the count has moved on, "until" has come, or it is time to
- * look again.  Hold no locks on the topic meanwhile.
+ * Calls "look", on the latest snapshot and with the topic open for reading,
+ * until it is done or the deadline has passed.  Holds no lock in between.
  */
-extern void wakeup_sleep(int32 topic_id, uint64 count, bool blocked, TimestampTz waiting_since,
-						 TimestampTz until);
+extern bool wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look,
+						void *context);
 
 /*
  * For an event loop: has our latch set at the next commit to any topic.  Arm,

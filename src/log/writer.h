@@ -40,7 +40,6 @@ extern void batch_note_ratio(const Topic *topic, int raw_bytes, int stored_bytes
 /* At abort and PREPARE: stop trusting the tails that our rows have moved. */
 extern void writer_forget_tails(void);
 
-/* At the end of the transaction: wake the readers of what we wrote. */
 extern void writer_end_transaction(void);
 
 #endif

@@ -1,0 +1,178 @@
+/*
+ * create.c
+ *	  Creating and configuring topics.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "admin/admin.h"
+#include "catalog/args.h"
+#include "catalog/tables.h"
+#include "compat.h"
+#include "log/roll.h"
+
+static void
+check_topic_name(const char *name)
+{
+	size_t length = strlen(name);
+
+	if (length >= 1 && length <= MAX_TOPIC_NAME_BYTES && strcmp(name, ".") != 0 &&
+		strcmp(name, "..") != 0 &&
+		strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") == length)
+		return;
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 length > MAX_TOPIC_NAME_BYTES ? errmsg("topic name is too long")
+										   : errmsg("invalid topic name \"%s\"", name),
+			 errhint("Use 1 to %d ASCII letters, digits, dots, underscores and hyphens, other than "
+					 "\".\" and \"..\".",
+					 MAX_TOPIC_NAME_BYTES)));
+}
+
+const char *
+topic_type_name(Oid type, bool is_key)
+{
+	if (type == TEXTOID)
+		return "text";
+	if (type == BYTEAOID)
+		return "bytea";
+	if (!is_key && (type == JSONOID || type == JSONBOID))
+		return type == JSONOID ? "json" : "jsonb";
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a topic's %s cannot be of type %s", is_key ? "key" : "value",
+					format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID)),
+			 errhint("Use %s.", is_key ? "text or bytea" : "text, bytea, json or jsonb")));
+}
+
+/* No topic's name has a tilde, so a shortened name collides with none. */
+static char *
+handle_name(const char *name, int32 id)
+{
+	char *suffix = psprintf("~%d", id);
+
+	if (strlen(name) < NAMEDATALEN)
+		return pstrdup(name);
+	return psprintf("%.*s%s", (int) (NAMEDATALEN - 1 - strlen(suffix)), name, suffix);
+}
+
+/* The caller owns it, with the caller's default privileges, but has no USAGE on the server. */
+static void
+create_handle(const char *relation, const char *key_type, const char *value_type)
+{
+	char *sql = psprintf("CREATE FOREIGN TABLE %s (partition pg_catalog.int4,"
+						 " \"offset\" pg_catalog.int8, key pg_catalog.%s, value pg_catalog.%s,"
+						 " headers pg_catalog.jsonb, ts pg_catalog.timestamptz) SERVER pg_topics",
+						 quote_qualified_identifier(HANDLE_SCHEMA, relation), key_type, value_type);
+	CreateForeignTableStmt *statement = castNode(
+		CreateForeignTableStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt);
+	ObjectAddress table =
+		DefineRelation(&statement->base, RELKIND_FOREIGN_TABLE, InvalidOid, NULL, sql);
+	SavedUser saved = become_catalog_owner();
+
+	CreateForeignTable(statement, table.objectId);
+	restore_user(saved);
+	CommandCounterIncrement();
+}
+
+static void
+warn_of_publications(void)
+{
+	if (catalog_query("SELECT FROM pg_publication WHERE puballtables", NULL, 0, NULL, NULL) > 0)
+		ereport(WARNING,
+				(errcode(ERRCODE_WARNING),
+				 errmsg("a FOR ALL TABLES publication will publish this topic's segments"),
+				 errdetail("A subscriber stops at the first segment that it lacks."),
+				 errhint("Publish tables by name or by schema instead.")));
+}
+
+PG_FUNCTION_INFO_V1(topics_create_topic);
+Datum
+topics_create_topic(PG_FUNCTION_ARGS)
+{
+	char	   *name = required_string(fcinfo, 0, "topic");
+	int			partitions = DatumGetInt32(required_arg(fcinfo, 1, "partitions"));
+	const char *key_type =
+		topic_type_name(DatumGetObjectId(required_arg(fcinfo, 2, "key_type")), true);
+	const char *value_type =
+		topic_type_name(DatumGetObjectId(required_arg(fcinfo, 3, "value_type")), false);
+	Jsonb *config = options_merge(topic_options, NULL, PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4));
+	bool   if_not_exists = DatumGetBool(required_arg(fcinfo, 5, "if_not_exists"));
+	int32  id;
+	char  *relation;
+
+	prevent_if_read_only("topics.create_topic()");
+	check_topic_name(name);
+	check_partition_count(partitions);
+	if (namespace_aclcheck_compat(get_namespace_oid(HANDLE_SCHEMA, false), GetUserId(),
+								  ACL_CREATE) != ACLCHECK_OK)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied to create topic \"%s\"", name),
+				 errhint("It takes the CREATE privilege on schema %s.", HANDLE_SCHEMA)));
+
+	/* Of two who create the same topic, the second then finds it. */
+	if (topic_find(name) == NULL)
+	{
+		object_lock(LOCK_TOPIC_NAME, 0, string_hash(name, MAX_TOPIC_NAME_BYTES + 1), ExclusiveLock,
+					true);
+		AcceptInvalidationMessages();
+	}
+	if (topic_find(name) != NULL)
+	{
+		ereport(if_not_exists ? NOTICE : ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("topic \"%s\" already exists%s", name, if_not_exists ? ", skipping" : ""),
+				 if_not_exists ? 0 : errhint("Pass if_not_exists => true to accept that.")));
+		PG_RETURN_VOID();
+	}
+
+	id = (int32) catalog_next_id("topic_ids");
+	relation = handle_name(name, id);
+	create_handle(relation, key_type, value_type);
+	roll_first_segment(id, partitions);
+	catalog_execute("INSERT INTO topics_data.topic"
+					" (id, name, relation, partitions, key_type, value_type, config)"
+					" VALUES ($1, $2, $3, $4, $5, $6, $7)",
+					INT4_ARG(id), TEXT_ARG(name), TEXT_ARG(relation), INT4_ARG(partitions),
+					TEXT_ARG(key_type), TEXT_ARG(value_type), JSONB_ARG(config));
+	CommandCounterIncrement();
+	warn_of_publications();
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(topics_configure);
+Datum
+topics_configure(PG_FUNCTION_ARGS)
+{
+	Topic *topic = admin_lock(admin_open(fcinfo, "topics.configure()"), ShareUpdateExclusiveLock);
+	Jsonb *stored = options_merge(topic_options, topic->stored_config,
+								  DatumGetJsonbP(required_arg(fcinfo, 1, "config")));
+	TopicConfig config;
+
+	options_parse(topic_options, stored, &config);
+	if (config.partitioner != topic->config.partitioner)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot change the partitioner of topic \"%s\"", topic->name),
+				 errdetail("Keys would move to other partitions and lose their order."),
+				 errhint("Create another topic and copy the records into it.")));
+
+	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
+					JSONB_ARG(stored));
+	topic_changed(topic);
+	PG_RETURN_VOID();
+}

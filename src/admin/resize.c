@@ -1,0 +1,50 @@
+/*
+ * resize.c
+ *	  Starting a new segment, with the same partitions or another number.
+ */
+#include "postgres.h"
+
+#include "admin/admin.h"
+#include "catalog/args.h"
+#include "catalog/tables.h"
+#include "compat.h"
+#include "log/roll.h"
+#include "log/wakeup.h"
+
+PG_FUNCTION_INFO_V1(topics_roll);
+Datum
+topics_roll(PG_FUNCTION_ARGS)
+{
+	roll_at_commit(admin_lock(admin_open(fcinfo, "topics.roll()"), ShareUpdateExclusiveLock));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(topics_resize);
+Datum
+topics_resize(PG_FUNCTION_ARGS)
+{
+	Topic *topic = admin_open(fcinfo, "topics.resize()");
+	int	   partitions = DatumGetInt32(required_arg(fcinfo, 1, "partitions"));
+	bool   preserve_order = DatumGetBool(required_arg(fcinfo, 2, "preserve_order"));
+	int64 *end_offsets;
+
+	check_partition_count(partitions);
+	if (partitions == topic->layout.partitions)
+		PG_RETURN_VOID();
+
+	/* Every record that was hashed over the old count is written by now. */
+	topic = admin_exclude_producers(topic, "resize");
+	if (partitions == topic->layout.partitions)
+		PG_RETURN_VOID();
+
+	end_offsets = roll_now(topic, partitions);
+	catalog_execute("WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
+					" INSERT INTO topics_data.resize VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
+					INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes),
+					INT4_ARG(topic->layout.partitions), INT4_ARG(partitions),
+					BOOL_ARG(preserve_order),
+					INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
+	topic_changed(topic);
+	wakeup_at_end(topic->id);
+	PG_RETURN_VOID();
+}

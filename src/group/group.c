@@ -1,0 +1,261 @@
+/*
+ * group.c
+ *	  A consumer group's own row: look-up, locks, privileges and changes.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/args.h"
+#include "catalog/indexed.h"
+#include "catalog/tables.h"
+#include "group/group.h"
+#include "log/wakeup.h"
+
+enum
+{
+	GROUP_ID,
+	GROUP_TOPIC_ID,
+	GROUP_NAME,
+	GROUP_OWNER,
+	GROUP_CONFIG,
+	GROUP_LANES,
+	GROUP_PAUSED,
+	GROUP_GENERATION,
+	GROUP_SECRET,
+	GROUP_CREATED_AT,
+	GROUP_COLUMNS
+};
+
+static CatalogTable group_table = {"consumer_group", GROUP_COLUMNS};
+
+static const char *const out_of_range_choices[] = {"error", "earliest", "latest", NULL};
+
+#define FIELD(name) offsetof(GroupConfig, name)
+
+const Option group_options[] = {
+	{"lanes", OPTION_INT, FIELD(lanes), "1", "1", CppAsString2(MAX_LANES)},
+	{"session_timeout", OPTION_DURATION, FIELD(session_timeout), "45s", "10ms", "1 day"},
+	{"dead_letter_topic", OPTION_STRING, FIELD(dead_letter_topic)},
+	{"max_attempts", OPTION_INT, FIELD(max_attempts), "5", "1", "1000000"},
+	{"out_of_range", OPTION_CHOICE, FIELD(out_of_range), "error", .choices = out_of_range_choices},
+	{NULL}};
+
+static ConsumerGroup *
+group_from_row(HeapTuple row, TupleDesc desc)
+{
+	Datum *values = palloc(sizeof(Datum) * desc->natts);
+	bool  *nulls = palloc(sizeof(bool) * desc->natts);
+	ConsumerGroup *group = palloc(sizeof(ConsumerGroup));
+
+	heap_deform_tuple(row, desc, values, nulls);
+	group->id = DatumGetInt32(values[GROUP_ID]);
+	group->topic_id = DatumGetInt32(values[GROUP_TOPIC_ID]);
+	group->name = TextDatumGetCString(values[GROUP_NAME]);
+	group->owner = DatumGetObjectId(values[GROUP_OWNER]);
+	group->stored_config = DatumGetJsonbPCopy(values[GROUP_CONFIG]);
+	group->lanes = Max(1, Min(DatumGetInt32(values[GROUP_LANES]), MAX_LANES));
+	group->paused = DatumGetBool(values[GROUP_PAUSED]);
+	group->generation = DatumGetInt32(values[GROUP_GENERATION]);
+	group->secret = DatumGetInt64(values[GROUP_SECRET]);
+	options_parse(group_options, group->stored_config, &group->config);
+	return group;
+}
+
+/*
+ * SnapshotSelf shows what is committed now and takes no predicate locks.  It
+ * can miss or repeat a row that is being updated, but not under the group's lock.
+ */
+static List *
+scan_groups(const char *index, ScanKey keys, int nkeys, bool locked)
+{
+	Relation	table = catalog_open(&group_table, AccessShareLock);
+	Snapshot	snapshot = locked ? SnapshotSelf : register_latest_snapshot();
+	SysScanDesc scan = systable_beginscan(table, catalog_relid(index), true, snapshot, nkeys, keys);
+	List	   *groups = NIL;
+	HeapTuple	row;
+
+	while ((row = systable_getnext(scan)) != NULL)
+		groups = lappend(groups, group_from_row(row, RelationGetDescr(table)));
+	systable_endscan(scan);
+	if (!locked)
+		UnregisterSnapshot(snapshot);
+	table_close(table, AccessShareLock);
+	return groups;
+}
+
+static List *
+scan_topic_groups(const Topic *topic, const char *name, bool locked)
+{
+	ScanKeyData keys[2];
+
+	indexed_scan_key(&keys[0], GROUP_TOPIC_ID + 1, INT4OID, BTEqualStrategyNumber,
+					 Int32GetDatum(topic->id));
+	if (name != NULL)
+		indexed_scan_key(&keys[1], GROUP_NAME + 1, TEXTOID, BTEqualStrategyNumber,
+						 CStringGetTextDatum(name));
+	return scan_groups("consumer_group_topic_id_name_key", keys, name != NULL ? 2 : 1, locked);
+}
+
+static ConsumerGroup *
+only_group(List *groups)
+{
+	return groups != NIL ? linitial(groups) : NULL;
+}
+
+ConsumerGroup *
+group_find(const Topic *topic, const char *name)
+{
+	return only_group(scan_topic_groups(topic, name, false));
+}
+
+ConsumerGroup *
+group_find_locked(const Topic *topic, const char *name)
+{
+	return only_group(scan_topic_groups(topic, name, true));
+}
+
+List *
+group_list(const Topic *topic)
+{
+	return scan_topic_groups(topic, NULL, false);
+}
+
+ConsumerGroup *
+group_find_by_id(int32 id)
+{
+	ScanKeyData key;
+
+	indexed_scan_key(&key, GROUP_ID + 1, INT4OID, BTEqualStrategyNumber, Int32GetDatum(id));
+	return only_group(scan_groups("consumer_group_pkey", &key, 1, false));
+}
+
+bool
+group_allows(const Topic *topic, const ConsumerGroup *group, Oid role)
+{
+	return has_privs_of_role(role, group->owner) || topic_allows(topic, role, TOPIC_ADMIN);
+}
+
+void
+group_check_access(const Topic *topic, const ConsumerGroup *group)
+{
+	if (!group_allows(topic, group, GetUserId()))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for group \"%s\" of topic \"%s\"", group->name,
+						topic->name),
+				 errhint("A group belongs to the role that made it. Use another name, or become a "
+						 "member of that role.")));
+}
+
+bool
+group_lock(const Topic *topic, const char *name, LOCKMODE mode, bool wait)
+{
+	return object_lock(LOCK_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1), mode, wait);
+}
+
+void
+group_unlock(const Topic *topic, const char *name, LOCKMODE mode)
+{
+	object_unlock(LOCK_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1), mode);
+}
+
+/* A stranger cannot queue for the lock, and nobody waits for a group still being made. */
+ConsumerGroup *
+group_try_open(const Topic *topic, const char *name, LOCKMODE mode)
+{
+	ConsumerGroup *group;
+
+	if (!group_lock(topic, name, mode, false))
+	{
+		group = group_find(topic, name);
+		if (group == NULL)
+			return NULL;
+		group_check_access(topic, group);
+		group_lock(topic, name, mode, true);
+	}
+	group = group_find_locked(topic, name);
+	if (group == NULL)
+		group_unlock(topic, name, mode);
+	else
+		group_check_access(topic, group);
+	return group;
+}
+
+ConsumerGroup *
+group_open(const Topic *topic, const char *name, LOCKMODE mode)
+{
+	ConsumerGroup *group = group_try_open(topic, name, mode);
+
+	if (group == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("topic \"%s\" has no group \"%s\"", topic->name, name),
+				 errhint("See topics.groups, or call topics.create_group().")));
+	return group;
+}
+
+ConsumerGroup *
+group_insert(const Topic *topic, const char *name, Jsonb *config)
+{
+	ConsumerGroup *group = palloc0(sizeof(ConsumerGroup));
+
+	group->topic_id = topic->id;
+	group->name = pstrdup(name);
+	group->owner = GetUserId();
+	group->stored_config = options_merge(group_options, NULL, config);
+	options_parse(group_options, group->stored_config, &group->config);
+	group->lanes = (int) group->config.lanes;
+	if (!pg_strong_random(&group->secret, sizeof(group->secret)))
+		elog(ERROR, "could not generate a random secret");
+	group->id = (int32) catalog_next_id("group_ids");
+
+	catalog_execute("INSERT INTO topics_data.consumer_group"
+					" VALUES ($1, $2, $3, $4, $5, $6, false, 0, $7, now())",
+					INT4_ARG(group->id), INT4_ARG(topic->id), TEXT_ARG(name),
+					(SqlArg){REGROLEOID, ObjectIdGetDatum(group->owner)},
+					JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
+					INT8_ARG(group->secret));
+	CommandCounterIncrement();
+	wakeup_at_end(topic->id);
+	return group;
+}
+
+void
+group_update(const ConsumerGroup *group)
+{
+	catalog_execute("UPDATE topics_data.consumer_group"
+					" SET config = $2, lanes = $3, paused = $4, generation = $5 WHERE id = $1",
+					INT4_ARG(group->id), JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
+					BOOL_ARG(group->paused), INT4_ARG(group->generation));
+	CommandCounterIncrement();
+	wakeup_at_end(group->topic_id);
+}
+
+#define DELETE_GROUPS_WHERE(condition) \
+	"WITH g AS (DELETE FROM topics_data.consumer_group WHERE " condition " RETURNING id)," \
+	" c AS (DELETE FROM topics_data.cursor WHERE group_id IN (SELECT id FROM g))," \
+	" r AS (DELETE FROM topics_data.roster WHERE group_id IN (SELECT id FROM g))" \
+	" DELETE FROM topics_data.heartbeat WHERE group_id IN (SELECT id FROM g)"
+
+void
+group_delete(const ConsumerGroup *group)
+{
+	catalog_execute(DELETE_GROUPS_WHERE("id = $1"), INT4_ARG(group->id));
+	CommandCounterIncrement();
+	wakeup_at_end(group->topic_id);
+}
+
+void
+groups_delete_of_topic(int32 topic_id)
+{
+	catalog_execute(DELETE_GROUPS_WHERE("topic_id = $1"), INT4_ARG(topic_id));
+}

@@ -1,0 +1,95 @@
+/*
+ * commit.c
+ *	  What the log does as transactions and savepoints end.
+ *
+ * Records get their offsets in pre-commit: deferred triggers have fired, and
+ * an error still aborts cleanly.  No partition's lock is held by the time the
+ * commit record is flushed, so group commit works.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "log/buffer.h"
+#include "log/commit.h"
+#include "log/producer.h"
+#include "log/roll.h"
+#include "log/wakeup.h"
+#include "log/writer.h"
+
+static void
+pre_commit(bool prepare)
+{
+	List	 *topic_ids = buffer_topic_ids();
+	ListCell *cell;
+
+	if (topic_ids != NIL || producers_are_pending())
+	{
+		/* TOAST wants one. */
+		PushActiveSnapshot(GetTransactionSnapshot());
+		producers_pre_commit();
+		foreach(cell, topic_ids)
+			buffer_flush(lfirst_int(cell));
+		PopActiveSnapshot();
+	}
+	buffer_close_files();
+	roll_pre_commit(prepare);
+}
+
+static void
+end_transaction(void)
+{
+	wakeup_end_transaction();
+	writer_end_transaction();
+	buffer_end_transaction();
+	producers_end_transaction();
+	roll_end_transaction();
+	topic_locks_released();
+}
+
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			pre_commit(event == XACT_EVENT_PRE_PREPARE);
+			break;
+		case XACT_EVENT_ABORT:
+		case XACT_EVENT_PREPARE:
+			writer_forget_tails();
+			end_transaction();
+			break;
+		case XACT_EVENT_COMMIT:
+			end_transaction();
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+{
+	bool commit = event == SUBXACT_EVENT_COMMIT_SUB;
+
+	if (!commit && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	buffer_end_subtransaction(commit);
+	producers_end_subtransaction(commit);
+	roll_end_subtransaction(commit);
+	if (commit)
+		return;
+	topic_locks_released();
+	if (TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+		writer_forget_tails();
+}
+
+void
+commit_init(void)
+{
+	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
+}

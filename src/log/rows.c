@@ -1,0 +1,154 @@
+/*
+ * rows.c
+ *	  From records to SQL values.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "batch/headers.h"
+#include "log/rows.h"
+
+#define USECS_PER_MSEC 1000
+#define EPOCH_MILLIS   ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * 1000)
+
+int64
+timestamp_to_millis(TimestampTz ts)
+{
+	if (TIMESTAMP_NOT_FINITE(ts))
+		return TIMESTAMP_IS_NOBEGIN(ts) ? PG_INT64_MIN : PG_INT64_MAX;
+	return ts / USECS_PER_MSEC - (ts % USECS_PER_MSEC < 0) + EPOCH_MILLIS;
+}
+
+int64
+timestamp_to_millis_up(TimestampTz ts)
+{
+	return timestamp_to_millis(ts) + (!TIMESTAMP_NOT_FINITE(ts) && ts % USECS_PER_MSEC != 0);
+}
+
+/* A Kafka client can send times that timestamptz cannot hold. */
+TimestampTz
+timestamp_from_millis(int64 millis)
+{
+	if (millis < MIN_TIMESTAMP / USECS_PER_MSEC + EPOCH_MILLIS)
+		return DT_NOBEGIN;
+	if (millis >= END_TIMESTAMP / USECS_PER_MSEC + EPOCH_MILLIS)
+		return DT_NOEND;
+	return (millis - EPOCH_MILLIS) * USECS_PER_MSEC;
+}
+
+static const char *
+describe_record(const Topic *topic, int partition, const Record *record)
+{
+	if (record->offset < 0)
+		return psprintf("a pending record of topic \"%s\"", topic->name);
+	return psprintf("the record at offset " INT64_FORMAT " in partition %d of topic \"%s\"",
+					record->offset, partition, topic->name);
+}
+
+static inline Datum
+field_datum(const RowFormat *format, int partition, const Record *record, RecordColumn column)
+{
+	Bytes bytes = column == COLUMN_KEY ? record->key : record->value;
+	Oid	  type = column == COLUMN_KEY ? format->key_type : format->value_type;
+	text *string;
+
+	if (type == BYTEAOID)
+		return PointerGetDatum(bytes_to_bytea(bytes));
+	string = bytes_to_text(bytes);
+	if (unlikely(string == NULL))
+		ereport(ERROR,
+				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+				 errmsg("the %s of %s is not text", column == COLUMN_KEY ? "key" : "value",
+						describe_record(format->topic, partition, record)),
+				 errhint("Use topics.%s().", format->twin != NULL ? format->twin : "read_bytes")));
+	if (type == JSONBOID)
+		return DirectFunctionCall1(jsonb_in, CStringGetDatum(text_to_cstring(string)));
+	return PointerGetDatum(string);
+}
+
+static Datum
+headers_datum(const RowFormat *format, int partition, const Record *record)
+{
+	const char *problem = headers_check(record->headers);
+
+	if (problem != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("the headers of %s are corrupt: %s",
+						describe_record(format->topic, partition, record), problem),
+				 errhint("Restore from a backup, or move past it with topics.commit_offset().")));
+	return JsonbPGetDatum(headers_to_jsonb(record->headers));
+}
+
+void
+record_to_values(const RowFormat *format, int partition, const Record *record, Datum *values,
+				 bool *nulls)
+{
+	int columns = format->columns;
+
+	nulls[COLUMN_PARTITION] = false;
+	values[COLUMN_PARTITION] = Int32GetDatum(partition);
+	nulls[COLUMN_OFFSET] = record->offset < 0;
+	values[COLUMN_OFFSET] = Int64GetDatum(record->offset);
+	nulls[COLUMN_TS] = false;
+	values[COLUMN_TS] = TimestampTzGetDatum(timestamp_from_millis(record->timestamp));
+
+	nulls[COLUMN_KEY] = !(columns & (1 << COLUMN_KEY)) || bytes_is_null(record->key);
+	if (!nulls[COLUMN_KEY])
+		values[COLUMN_KEY] = field_datum(format, partition, record, COLUMN_KEY);
+	nulls[COLUMN_VALUE] = !(columns & (1 << COLUMN_VALUE)) || bytes_is_null(record->value);
+	if (!nulls[COLUMN_VALUE])
+		values[COLUMN_VALUE] = field_datum(format, partition, record, COLUMN_VALUE);
+	nulls[COLUMN_HEADERS] = !(columns & (1 << COLUMN_HEADERS)) || record->headers.len <= 0;
+	if (!nulls[COLUMN_HEADERS])
+		values[COLUMN_HEADERS] = headers_datum(format, partition, record);
+}
+
+void
+sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
+{
+	TupleDesc desc;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	sink->result = (ReturnSetInfo *) fcinfo->resultinfo;
+	desc = sink->result->setDesc;
+	if (desc->natts < RECORD_COLUMNS || desc->natts > RECORD_COLUMNS + MAX_EXTRA_COLUMNS)
+		elog(ERROR, "function's result does not have the columns of a record");
+
+	sink->format = (RowFormat){.key_type = TupleDescAttr(desc, COLUMN_KEY)->atttypid,
+							   .value_type = TupleDescAttr(desc, COLUMN_VALUE)->atttypid,
+							   .columns = ALL_COLUMNS,
+							   .twin = twin};
+	sink->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	sink->count = 0;
+}
+
+void
+sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
+		 const Datum *extra)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sink->row_context);
+	TupleDesc	  desc = sink->result->setDesc;
+	Datum		  values[RECORD_COLUMNS + MAX_EXTRA_COLUMNS];
+	bool		  nulls[RECORD_COLUMNS + MAX_EXTRA_COLUMNS] = {false};
+
+	sink->format.topic = topic;
+	record_to_values(&sink->format, partition, record, values, nulls);
+	for (int i = RECORD_COLUMNS; i < desc->natts; i++)
+		values[i] = extra[i - RECORD_COLUMNS];
+	tuplestore_putvalues(sink->result->setResult, desc, values, nulls);
+	sink->count++;
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sink->row_context);
+}
+
+void
+sink_end(RecordSink *sink)
+{
+	MemoryContextDelete(sink->row_context);
+}

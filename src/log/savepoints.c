@@ -1,0 +1,58 @@
+/*
+ * savepoints.c
+ *	  Undoing changes to backend memory when a savepoint rolls back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+
+#include "log/savepoints.h"
+
+struct Undo
+{
+	int	  level;
+	Undo *outer;
+	char  state[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static int
+saved_level(const Undo *undo)
+{
+	return undo != NULL ? undo->level : 1;
+}
+
+void
+undo_save(Undo **undo, const void *state, size_t size)
+{
+	int	  level = GetCurrentTransactionNestLevel();
+	Undo *saved;
+
+	if (saved_level(*undo) >= level)
+		return;
+	saved = MemoryContextAlloc(TopTransactionContext, offsetof(Undo, state) + size);
+	saved->level = level;
+	saved->outer = *undo;
+	memcpy(saved->state, state, size);
+	*undo = saved;
+}
+
+bool
+undo_end_subtransaction(Undo **undo, void *state, size_t size, bool commit)
+{
+	int	  level = GetCurrentTransactionNestLevel();
+	Undo *saved = *undo;
+
+	if (saved_level(saved) < level)
+		return false;
+	if (commit && saved_level(saved->outer) < level - 1)
+	{
+		saved->level = level - 1;
+		return false;
+	}
+	if (!commit)
+		memcpy(state, saved->state, size);
+	*undo = saved->outer;
+	pfree(saved);
+	return !commit;
+}

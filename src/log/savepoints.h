@@ -1,0 +1,17 @@
+/*
+ * savepoints.h
+ *	  Undoing changes to backend memory when a savepoint rolls back.
+ */
+#ifndef TOPICS_SAVEPOINTS_H
+#define TOPICS_SAVEPOINTS_H
+
+/* What a piece of state was before each open subtransaction first changed it. */
+typedef struct Undo Undo;
+
+/* Call before changing the state. */
+extern void undo_save(Undo **undo, const void *state, size_t size);
+
+/* Call as each subtransaction ends.  Returns whether it restored the state. */
+extern bool undo_end_subtransaction(Undo **undo, void *state, size_t size, bool commit);
+
+#endif

@@ -1,0 +1,178 @@
+/*
+ * writer.c
+ *	  The one writer: gives a finished batch its offsets and stores it.
+ *
+ * Lock order: handle, write gate, segment heap, its index, partition.
+ *
+ * The gate keeps a roll from sealing the segment under a writer.  Unlike the
+ * other relation locks it is released after each write, so a roll does not
+ * wait for open or prepared transactions.  It is a relation lock on the OID of
+ * the handle's row type, because relation locks have a fast path.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/tables.h"
+#include "log/position.h"
+#include "log/tail.h"
+#include "log/wakeup.h"
+#include "log/writer.h"
+
+/* A little under a page, as the next batch may compress a little less well. */
+#define STORED_TARGET	 ((int) TOAST_TUPLE_TARGET_MAIN * 15 / 16)
+#define MAX_RAW_TARGET	 (64 * 1024)
+#define RAW_TARGET_SLOTS 64
+
+static int raw_targets[RAW_TARGET_SLOTS];
+
+/* The topics that this transaction has written to. */
+static List *written_topics;
+
+Codec
+topic_codec(const Topic *topic)
+{
+	static const Codec codecs[] = {
+		[COMPRESSION_NONE] = CODEC_NONE, [COMPRESSION_LZ4] = CODEC_LZ4, [COMPRESSION_ZSTD] = CODEC_ZSTD};
+
+	return codecs[topic->config.compression];
+}
+
+int
+batch_raw_target(const Topic *topic)
+{
+	return Max(raw_targets[topic->id % RAW_TARGET_SLOTS], STORED_TARGET);
+}
+
+void
+batch_note_ratio(const Topic *topic, int raw_bytes, int stored_bytes)
+{
+	/* A short batch says little of how a full one would compress. */
+	if (raw_bytes >= batch_raw_target(topic) / 2 || stored_bytes > STORED_TARGET)
+		raw_targets[topic->id % RAW_TARGET_SLOTS] =
+			(int) Min((int64) raw_bytes * STORED_TARGET / Max(stored_bytes, 1), MAX_RAW_TARGET);
+}
+
+bool
+writer_open(Writer *writer, const Topic *topic, bool wait)
+{
+	if (wait)
+		LockRelationOid(topic->write_gate, RowExclusiveLock);
+	else if (!ConditionalLockRelationOid(topic->write_gate, RowExclusiveLock))
+		return false;
+
+	/* Taking the gate has brought us the news of any roll. */
+	writer->topic = topic_find_by_handle(topic->handle);
+	if (writer->topic == NULL)
+		topic_not_found(topic->name);
+	writer->segment = layout_active_segment(&writer->topic->layout);
+
+	if (wait)
+		writer->open = segment_open(writer->topic, writer->segment, RowExclusiveLock);
+	else if (!segment_try_open(writer->segment, RowExclusiveLock, &writer->open))
+	{
+		UnlockRelationOid(topic->write_gate, RowExclusiveLock);
+		return false;
+	}
+	return true;
+}
+
+void
+writer_close(Writer *writer)
+{
+	segment_close(writer->open, NoLock);
+	UnlockRelationOid(writer->topic->write_gate, RowExclusiveLock);
+}
+
+void
+writer_close_gate(const Topic *topic)
+{
+	LockRelationOid(topic->write_gate, ExclusiveLock);
+}
+
+static int64
+checkpoint_if_due(Writer *writer, int partition)
+{
+	Tail	*tail = tail_slot(writer->topic->id, partition);
+	Snapshot snapshot;
+	Reader	*reader;
+	int64	 checkpoint;
+
+	/* Without the lock: a wrong answer only moves the checkpoint a little. */
+	if (tail_describes(tail, writer->segment, partition) &&
+		tail->since_checkpoint < CHECKPOINT_INTERVAL)
+		return NO_CHECKPOINT;
+
+	snapshot = register_latest_snapshot();
+	reader = reader_open(writer->topic, snapshot);
+	checkpoint = writer_checkpoint(reader, partition);
+	reader_close(reader);
+	UnregisterSnapshot(snapshot);
+	return checkpoint;
+}
+
+static void
+note_written(Topic *topic)
+{
+	MemoryContext caller;
+
+	if (written_topics != NIL && llast(written_topics) == topic)
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	written_topics = list_append_unique_ptr(written_topics, topic);
+	MemoryContextSwitchTo(caller);
+	wakeup_at_end(topic->id);
+}
+
+int64
+writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
+{
+	SegmentRow row = {.partition = partition};
+	HeapTuple  tuple;
+	Tail	  *tail;
+	int64	   base_offset;
+
+	topic_check_partition(writer->topic, partition, writer->segment->partitions);
+	note_written(writer->topic);
+
+	/* All that can be is done before the lock. */
+	row.checkpoint = checkpoint_if_due(writer, partition);
+	tuple = segment_form_tuple(writer->open, batch, row.checkpoint != NO_CHECKPOINT);
+	GetCurrentTransactionId();
+
+	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
+	base_offset = tail->next_offset;
+	row.last_offset = base_offset + batch->last_offset_delta;
+	row.summary = tail->summary;
+	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
+	segment_insert(writer->open, tuple, &row);
+	tail_advance(tail, &row);
+	tail_unlock(tail);
+
+	heap_freetuple(tuple);
+	return base_offset;
+}
+
+/* So that the offsets of aborted rows are used again, and leave no gap. */
+void
+writer_forget_tails(void)
+{
+	ListCell *cell;
+
+	foreach(cell, written_topics)
+	{
+		const Topic *topic = lfirst(cell);
+
+		tail_forget(topic->id, topic->layout.partitions);
+	}
+}
+
+void
+writer_end_transaction(void)
+{
+	written_topics = NIL;
+}
