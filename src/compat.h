@@ -31,7 +31,8 @@
 /* 16 adds the number of partitions. */
 #if PG_VERSION_NUM >= 160000
 #define define_index_compat(table, stmt) \
-	DefineIndex(table, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false, false, true)
+	DefineIndex(table, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false, false, \
+				true)
 #else
 #define define_index_compat(table, stmt) \
 	DefineIndex(table, stmt, InvalidOid, InvalidOid, InvalidOid, false, false, false, false, true)

@@ -51,11 +51,10 @@ topic_type_name(Oid type, bool is_key)
 		return "bytea";
 	if (!is_key && (type == JSONOID || type == JSONBOID))
 		return type == JSONOID ? "json" : "jsonb";
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("a topic's %s cannot be of type %s", is_key ? "key" : "value",
-					format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID)),
-			 errhint("Use %s.", is_key ? "text or bytea" : "text, bytea, json or jsonb")));
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a topic's %s cannot be of type %s", is_key ? "key" : "value",
+						   format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID)),
+					errhint("Use %s.", is_key ? "text or bytea" : "text, bytea, json or jsonb")));
 }
 
 /* No topic's name has a tilde, so a shortened name collides with none. */
@@ -73,10 +72,10 @@ handle_name(const char *name, int32 id)
 static void
 create_handle(const char *relation, const char *key_type, const char *value_type)
 {
-	char *sql = psprintf("CREATE FOREIGN TABLE %s (partition pg_catalog.int4,"
-						 " \"offset\" pg_catalog.int8, key pg_catalog.%s, value pg_catalog.%s,"
-						 " headers pg_catalog.jsonb, ts pg_catalog.timestamptz) SERVER pg_topics",
-						 quote_qualified_identifier(HANDLE_SCHEMA, relation), key_type, value_type);
+	char				   *sql = psprintf("CREATE FOREIGN TABLE %s (partition pg_catalog.int4,"
+															 " \"offset\" pg_catalog.int8, key pg_catalog.%s, value pg_catalog.%s,"
+															 " headers pg_catalog.jsonb, ts pg_catalog.timestamptz) SERVER pg_topics",
+										   quote_qualified_identifier(HANDLE_SCHEMA, relation), key_type, value_type);
 	CreateForeignTableStmt *statement = castNode(
 		CreateForeignTableStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt);
 	ObjectAddress table =
@@ -92,11 +91,10 @@ static void
 warn_of_publications(void)
 {
 	if (catalog_query("SELECT FROM pg_publication WHERE puballtables", NULL, 0, NULL, NULL) > 0)
-		ereport(WARNING,
-				(errcode(ERRCODE_WARNING),
-				 errmsg("a FOR ALL TABLES publication will publish this topic's segments"),
-				 errdetail("A subscriber stops at the first segment that it lacks."),
-				 errhint("Publish tables by name or by schema instead.")));
+		ereport(WARNING, (errcode(ERRCODE_WARNING),
+						  errmsg("a FOR ALL TABLES publication will publish this topic's segments"),
+						  errdetail("A subscriber stops at the first segment that it lacks."),
+						  errhint("Publish tables by name or by schema instead.")));
 }
 
 PG_FUNCTION_INFO_V1(topics_create_topic);
@@ -109,20 +107,20 @@ topics_create_topic(PG_FUNCTION_ARGS)
 		topic_type_name(DatumGetObjectId(required_arg(fcinfo, 2, "key_type")), true);
 	const char *value_type =
 		topic_type_name(DatumGetObjectId(required_arg(fcinfo, 3, "value_type")), false);
-	Jsonb *config = options_merge(topic_options, NULL, PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4));
-	bool   if_not_exists = DatumGetBool(required_arg(fcinfo, 5, "if_not_exists"));
-	int32  id;
-	char  *relation;
+	Jsonb *config =
+		options_merge(topic_options, NULL, PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4));
+	bool  if_not_exists = DatumGetBool(required_arg(fcinfo, 5, "if_not_exists"));
+	int32 id;
+	char *relation;
 
 	prevent_if_read_only("topics.create_topic()");
 	check_topic_name(name);
 	check_partition_count(partitions);
 	if (namespace_aclcheck_compat(get_namespace_oid(HANDLE_SCHEMA, false), GetUserId(),
 								  ACL_CREATE) != ACLCHECK_OK)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied to create topic \"%s\"", name),
-				 errhint("It takes the CREATE privilege on schema %s.", HANDLE_SCHEMA)));
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to create topic \"%s\"", name),
+						errhint("It takes the CREATE privilege on schema %s.", HANDLE_SCHEMA)));
 
 	/* Of two who create the same topic, the second then finds it. */
 	if (topic_find(name) == NULL)
@@ -165,11 +163,10 @@ topics_configure(PG_FUNCTION_ARGS)
 
 	options_parse(topic_options, stored, &config);
 	if (config.partitioner != topic->config.partitioner)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("cannot change the partitioner of topic \"%s\"", topic->name),
-				 errdetail("Keys would move to other partitions and lose their order."),
-				 errhint("Create another topic and copy the records into it.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("cannot change the partitioner of topic \"%s\"", topic->name),
+						errdetail("Keys would move to other partitions and lose their order."),
+						errhint("Create another topic and copy the records into it.")));
 
 	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
 					JSONB_ARG(stored));

@@ -35,7 +35,7 @@ topic_delete_by_id(int32 topic_id)
 
 	catalog_query("DELETE FROM topics_data.segment WHERE topic_id = $1 RETURNING id",
 				  SQL_ARGS(INT4_ARG(topic_id)), collect_segment, &segments);
-	foreach(cell, segments)
+	foreach (cell, segments)
 		segment_drop_table(*(int64 *) lfirst(cell));
 
 	groups_delete_of_topic(topic_id);

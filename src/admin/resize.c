@@ -38,12 +38,12 @@ topics_resize(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	end_offsets = roll_now(topic, partitions);
-	catalog_execute("WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
-					" INSERT INTO topics_data.resize VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
-					INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes),
-					INT4_ARG(topic->layout.partitions), INT4_ARG(partitions),
-					BOOL_ARG(preserve_order),
-					INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
+	catalog_execute(
+		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
+		" INSERT INTO topics_data.resize VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
+		INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes), INT4_ARG(topic->layout.partitions),
+		INT4_ARG(partitions), BOOL_ARG(preserve_order),
+		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
 	topic_changed(topic);
 	wakeup_at_end(topic->id);
 	PG_RETURN_VOID();

@@ -15,10 +15,9 @@ Datum
 required_arg(FunctionCallInfo fcinfo, int n, const char *name)
 {
 	if (PG_ARGISNULL(n))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("argument \"%s\" must not be null", name),
-				 errhint("Pass a value, or leave the argument out if it has a default.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("argument \"%s\" must not be null", name),
+						errhint("Pass a value, or leave the argument out if it has a default.")));
 	return PG_GETARG_DATUM(n);
 }
 
@@ -35,10 +34,9 @@ name_arg(FunctionCallInfo fcinfo, int n, const char *name)
 	size_t length = strlen(value);
 
 	if (length == 0 || length > MAX_NAME_BYTES)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("argument \"%s\" is %s", name, length == 0 ? "empty" : "too long"),
-				 errhint("Use a name of 1 to %d bytes.", MAX_NAME_BYTES)));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("argument \"%s\" is %s", name, length == 0 ? "empty" : "too long"),
+						errhint("Use a name of 1 to %d bytes.", MAX_NAME_BYTES)));
 	return value;
 }
 
@@ -48,10 +46,9 @@ max_records_arg(FunctionCallInfo fcinfo, int n)
 	int count = DatumGetInt32(required_arg(fcinfo, n, "max_records"));
 
 	if (count < 1)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("max_records must be at least 1, not %d", count),
-				 errhint("Leave it out to get up to 500 records.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_records must be at least 1, not %d", count),
+						errhint("Leave it out to get up to 500 records.")));
 	return count;
 }
 
@@ -76,11 +73,10 @@ deadline_arg(FunctionCallInfo fcinfo, int n, const char *name)
 	int64 usecs = interval_to_usecs(DatumGetIntervalP(interval));
 
 	if (usecs < 0 || usecs > MAX_WAIT)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("%s must be from 0 to 5 minutes, not %s", name,
-						DatumGetCString(DirectFunctionCall1(interval_out, interval))),
-				 errhint("A bare number means seconds. Give a unit, as in '500 ms'.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must be from 0 to 5 minutes, not %s", name,
+							   DatumGetCString(DirectFunctionCall1(interval_out, interval))),
+						errhint("A bare number means seconds. Give a unit, as in '500 ms'.")));
 	return usecs == 0 ? 0 : GetCurrentTimestamp() + usecs;
 }
 
@@ -91,12 +87,10 @@ prevent_if_read_only(const char *command)
 		ereport(ERROR,
 				(errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
 				 errmsg("cannot execute %s in a read-only transaction", command),
-				 RecoveryInProgress()
-					 ? errhint("This server is a standby. Connect to the primary.")
-					 : errhint("Start the transaction with BEGIN READ WRITE.")));
+				 RecoveryInProgress() ? errhint("This server is a standby. Connect to the primary.")
+									  : errhint("Start the transaction with BEGIN READ WRITE.")));
 	if (IsInParallelMode())
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				 errmsg("cannot execute %s during a parallel operation", command),
-				 errhint("Mark the calling function PARALLEL UNSAFE.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+						errmsg("cannot execute %s during a parallel operation", command),
+						errhint("Mark the calling function PARALLEL UNSAFE.")));
 }

@@ -10,8 +10,8 @@
 #include "datatype/timestamp.h"
 #include "fmgr.h"
 
-#define MAX_NAME_BYTES		 255 /* of a group, member or producer */
-#define MAX_WAIT			 (5 * USECS_PER_MINUTE)
+#define MAX_NAME_BYTES 255 /* of a group, member or producer */
+#define MAX_WAIT	   (5 * USECS_PER_MINUTE)
 
 /* These raise 22023, naming the argument, if it is null. */
 extern Datum required_arg(FunctionCallInfo fcinfo, int n, const char *name);

@@ -34,11 +34,10 @@ check_maintainable(Relation heap, Relation index)
 	if (index->rd_rel->relam != BTREE_AM_OID ||
 		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) ||
 		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot maintain index \"%s\" of table \"%s\"",
-						RelationGetRelationName(index), RelationGetRelationName(heap)),
-				 errhint("Drop the index.")));
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot maintain index \"%s\" of table \"%s\"",
+							   RelationGetRelationName(index), RelationGetRelationName(heap)),
+						errhint("Drop the index.")));
 }
 
 static void
@@ -46,7 +45,7 @@ close_indexes(IndexedTable table, LOCKMODE mode)
 {
 	ListCell *cell;
 
-	foreach(cell, table.others)
+	foreach (cell, table.others)
 		index_close(lfirst(cell), mode);
 	if (table.index != NULL)
 		index_close(table.index, mode);
@@ -61,7 +60,7 @@ indexed_open(IndexedTable *table, LOCKMODE mode, bool wait)
 
 	table->index = NULL;
 	table->others = NIL;
-	foreach(cell, oids)
+	foreach (cell, oids)
 	{
 		Relation index;
 
@@ -107,7 +106,7 @@ indexed_insert(IndexedTable table, HeapTuple tuple, Datum *values)
 	index_insert(table.index, values, nulls, &tuple->t_self, table.heap, UNIQUE_CHECK_NO, false,
 				 NULL);
 
-	foreach(cell, table.others)
+	foreach (cell, table.others)
 	{
 		Relation index = lfirst(cell);
 		Datum	 key[INDEX_MAX_KEYS];

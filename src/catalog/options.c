@@ -19,10 +19,9 @@ static void invalid_value(const Option *option, const char *value, const char *h
 static void
 invalid_value(const Option *option, const char *value, const char *hint)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid value for setting \"%s\": \"%s\"", option->name, value),
-			 errhint("%s", hint)));
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for setting \"%s\": \"%s\"", option->name, value),
+					errhint("%s", hint)));
 }
 
 static int
@@ -51,7 +50,7 @@ parse_flags(const Option *option, const char *value)
 
 	if (!SplitGUCList(pstrdup(value), ',', &words) || words == NIL)
 		return parse_choice(option, value);
-	foreach(cell, words)
+	foreach (cell, words)
 		flags |= INT64CONST(1) << parse_choice(option, lfirst(cell));
 	return flags;
 }

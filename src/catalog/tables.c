@@ -50,10 +50,9 @@ data_schema(void)
 	Oid schema = get_namespace_oid(DATA_SCHEMA, true);
 
 	if (!OidIsValid(schema))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("extension \"pg_topics\" is not installed in this database"),
-				 errhint("Run CREATE EXTENSION pg_topics.")));
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("extension \"pg_topics\" is not installed in this database"),
+						errhint("Run CREATE EXTENSION pg_topics.")));
 	return schema;
 }
 
@@ -78,11 +77,10 @@ catalog_open(CatalogTable *table, LOCKMODE mode)
 	}
 	relation = table_open(table->relid, mode);
 	if (RelationGetNumberOfAttributes(relation) < table->ncolumns)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("table \"%s.%s\" does not match the pg_topics library", DATA_SCHEMA,
-						table->name),
-				 errhint("Run ALTER EXTENSION pg_topics UPDATE.")));
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s.%s\" does not match the pg_topics library", DATA_SCHEMA,
+							   table->name),
+						errhint("Run ALTER EXTENSION pg_topics UPDATE.")));
 	return relation;
 }
 
@@ -204,9 +202,8 @@ int64_array_values(Datum array, int count)
 	int64	  *result = palloc0(sizeof(int64) * count);
 
 	if (ARR_HASNULL(values) || ARR_ELEMTYPE(values) != INT8OID)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("the catalog of pg_topics holds a malformed array of offsets")));
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("the catalog of pg_topics holds a malformed array of offsets")));
 	memcpy(result, ARR_DATA_PTR(values), sizeof(int64) * Min(count, present));
 	if (PointerGetDatum(values) != array)
 		pfree(values);

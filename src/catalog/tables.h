@@ -51,11 +51,11 @@ typedef struct SqlArg
 	bool  isnull;
 } SqlArg;
 
-#define INT4_ARG(v)	  ((SqlArg){INT4OID, Int32GetDatum(v), false})
-#define INT8_ARG(v)	  ((SqlArg){INT8OID, Int64GetDatum(v), false})
-#define BOOL_ARG(v)	  ((SqlArg){BOOLOID, BoolGetDatum(v), false})
-#define TEXT_ARG(v)	  ((SqlArg){TEXTOID, CStringGetTextDatum(v), false})
-#define JSONB_ARG(v)  ((SqlArg){JSONBOID, PointerGetDatum(v), false})
+#define INT4_ARG(v)		((SqlArg){INT4OID, Int32GetDatum(v), false})
+#define INT8_ARG(v)		((SqlArg){INT8OID, Int64GetDatum(v), false})
+#define BOOL_ARG(v)		((SqlArg){BOOLOID, BoolGetDatum(v), false})
+#define TEXT_ARG(v)		((SqlArg){TEXTOID, CStringGetTextDatum(v), false})
+#define JSONB_ARG(v)	((SqlArg){JSONBOID, PointerGetDatum(v), false})
 #define INT8S_ARG(v, n) ((SqlArg){INT8ARRAYOID, int64_array(v, n), false})
 
 /*
@@ -68,7 +68,8 @@ typedef void (*RowCallback)(HeapTuple row, TupleDesc desc, void *context);
 extern uint64 catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
 							void *context);
 
-#define SQL_ARGS(...) ((SqlArg[]){__VA_ARGS__}), (int) (sizeof((SqlArg[]){__VA_ARGS__}) / sizeof(SqlArg))
+#define SQL_ARGS(...) \
+	((SqlArg[]){__VA_ARGS__}), (int) (sizeof((SqlArg[]){__VA_ARGS__}) / sizeof(SqlArg))
 #define catalog_execute(sql, ...) catalog_query(sql, SQL_ARGS(__VA_ARGS__), NULL, NULL)
 
 extern Datum int64_array(const int64 *values, int count);

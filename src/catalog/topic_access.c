@@ -79,18 +79,16 @@ topic_check_access(const Topic *topic, Oid role, TopicAccess access)
 	if (relation == NULL)
 		topic_not_found(topic->name);
 	if (access == TOPIC_ADMIN)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("must be owner of topic \"%s\"", topic->name),
-				 errhint("The topic's owner is the owner of table %s.",
-						 quote_qualified_identifier(HANDLE_SCHEMA, relation))));
-	ereport(ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied for topic \"%s\"", topic->name),
-			 errhint("Its owner can run GRANT %s ON %s TO %s.",
-					 access == TOPIC_WRITE ? "INSERT" : "SELECT",
-					 quote_qualified_identifier(HANDLE_SCHEMA, relation),
-					 quote_identifier(GetUserNameFromId(role, false)))));
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be owner of topic \"%s\"", topic->name),
+						errhint("The topic's owner is the owner of table %s.",
+								quote_qualified_identifier(HANDLE_SCHEMA, relation))));
+	ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("permission denied for topic \"%s\"", topic->name),
+					errhint("Its owner can run GRANT %s ON %s TO %s.",
+							access == TOPIC_WRITE ? "INSERT" : "SELECT",
+							quote_qualified_identifier(HANDLE_SCHEMA, relation),
+							quote_identifier(GetUserNameFromId(role, false)))));
 }
 
 Topic *
@@ -173,9 +171,8 @@ void
 topic_check_partition(const Topic *topic, int partition, int limit)
 {
 	if (partition < 0 || partition >= limit)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("topic \"%s\" has no partition %d", topic->name, partition),
-				 errdetail("Its partitions are numbered from 0 to %d.", limit - 1),
-				 errhint("See topics.partitions.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("topic \"%s\" has no partition %d", topic->name, partition),
+						errdetail("Its partitions are numbered from 0 to %d.", limit - 1),
+						errhint("See topics.partitions.")));
 }

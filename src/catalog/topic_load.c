@@ -141,7 +141,7 @@ load_resizes(Layout *layout, int32 topic_id, Snapshot snapshot)
 	}
 
 	layout->resizes = palloc(sizeof(Resize) * list_length(rows));
-	foreach(cell, rows)
+	foreach (cell, rows)
 	{
 		Resize *resize = &layout->resizes[layout->nresizes++];
 
@@ -201,11 +201,11 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 {
 	static const char *const indexes[] = {NULL, "topic_pkey", "topic_name_key",
 										  "topic_relation_key"};
-	SysScanDesc scan = begin_scan(&topic_table, indexes[key], key, value, snapshot);
-	HeapTuple	row = systable_getnext(scan);
-	Oid			handle = InvalidOid;
-	Topic	   *topic;
-	Layout	   *layout;
+	SysScanDesc				 scan = begin_scan(&topic_table, indexes[key], key, value, snapshot);
+	HeapTuple				 row = systable_getnext(scan);
+	Oid						 handle = InvalidOid;
+	Topic					*topic;
+	Layout					*layout;
 
 	if (row != NULL)
 		handle = get_relname_relid(TextDatumGetCString(column(scan, row, TOPIC_RELATION)),
@@ -238,10 +238,9 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	end_scan(scan);
 
 	if (layout->nsegments == 0 || layout->partitions < 1)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("topic \"%s\" has no segment or no partition", topic->name),
-				 errhint("Restore all tables of schema %s together.", DATA_SCHEMA)));
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("topic \"%s\" has no segment or no partition", topic->name),
+						errhint("Restore all tables of schema %s together.", DATA_SCHEMA)));
 	return topic;
 }
 

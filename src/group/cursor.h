@@ -33,10 +33,10 @@ typedef struct Cursor
 
 typedef struct CursorStore
 {
-	const ConsumerGroup	 *group;
-	VersionStore *versions;
-	LOCKMODE	  mode;
-	struct GroupCache *cache;
+	const ConsumerGroup *group;
+	VersionStore		*versions;
+	LOCKMODE			 mode;
+	struct GroupCache	*cache;
 } CursorStore;
 
 extern CursorStore *cursors_open(const Topic *topic, const ConsumerGroup *group, bool for_writing);

@@ -52,8 +52,8 @@ const Option group_options[] = {
 static ConsumerGroup *
 group_from_row(HeapTuple row, TupleDesc desc)
 {
-	Datum *values = palloc(sizeof(Datum) * desc->natts);
-	bool  *nulls = palloc(sizeof(bool) * desc->natts);
+	Datum		  *values = palloc(sizeof(Datum) * desc->natts);
+	bool		  *nulls = palloc(sizeof(bool) * desc->natts);
 	ConsumerGroup *group = palloc(sizeof(ConsumerGroup));
 
 	heap_deform_tuple(row, desc, values, nulls);
@@ -148,12 +148,12 @@ void
 group_check_access(const Topic *topic, const ConsumerGroup *group)
 {
 	if (!group_allows(topic, group, GetUserId()))
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied for group \"%s\" of topic \"%s\"", group->name,
-						topic->name),
-				 errhint("A group belongs to the role that made it. Use another name, or become a "
-						 "member of that role.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for group \"%s\" of topic \"%s\"", group->name, topic->name),
+			 errhint("A group belongs to the role that made it. Use another name, or become a "
+					 "member of that role.")));
 }
 
 bool
@@ -196,10 +196,9 @@ group_open(const Topic *topic, const char *name, LOCKMODE mode)
 	ConsumerGroup *group = group_try_open(topic, name, mode);
 
 	if (group == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("topic \"%s\" has no group \"%s\"", topic->name, name),
-				 errhint("See topics.groups, or call topics.create_group().")));
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("topic \"%s\" has no group \"%s\"", topic->name, name),
+						errhint("See topics.groups, or call topics.create_group().")));
 	return group;
 }
 

@@ -75,8 +75,8 @@ extern ConsumerGroup *group_open_or_create(const Topic *topic, const char *name,
 
 /* These need ExclusiveLock.  A new group has no cursors; config may be NULL. */
 extern ConsumerGroup *group_insert(const Topic *topic, const char *name, Jsonb *config);
-extern void	  group_update(const ConsumerGroup *group);
-extern void	  group_delete(const ConsumerGroup *group);
+extern void			  group_update(const ConsumerGroup *group);
+extern void			  group_delete(const ConsumerGroup *group);
 
 /* Needs AccessExclusiveLock on the topic's handle instead. */
 extern void groups_delete_of_topic(int32 topic_id);

@@ -68,7 +68,7 @@ find_buffer(int32 topic_id)
 
 	if (likely(last_used != NULL && last_used->topic_id == topic_id))
 		return last_used;
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		last_used = lfirst(cell);
 		if (last_used->topic_id == topic_id)
@@ -265,9 +265,8 @@ visit_file(TopicBuffer *buffer, BufferVisitor visitor, void *context)
 
 		errno = EIO;
 		if (FileRead(buffer->file, chunk, length, at, WAIT_EVENT_BUFFILE_READ) != length)
-			ereport(ERROR,
-					(errcode_for_file_access(),
-					 errmsg("could not read produced records from a temporary file: %m")));
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not read produced records from a temporary file: %m")));
 		used = visit_piece(chunk, length, visitor, context);
 		at += used;
 
@@ -320,7 +319,7 @@ buffer_topic_ids(void)
 	List	 *ids = NIL;
 	ListCell *cell;
 
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		TopicBuffer *buffer = lfirst(cell);
 
@@ -349,7 +348,7 @@ buffer_end_subtransaction(bool commit)
 {
 	ListCell *cell;
 
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		TopicBuffer *buffer = lfirst(cell);
 
@@ -364,7 +363,7 @@ buffer_close_files(void)
 {
 	ListCell *cell;
 
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		TopicBuffer *buffer = lfirst(cell);
 

@@ -29,7 +29,7 @@ pre_commit(bool prepare)
 		/* TOAST wants one. */
 		PushActiveSnapshot(GetTransactionSnapshot());
 		producers_pre_commit();
-		foreach(cell, topic_ids)
+		foreach (cell, topic_ids)
 			buffer_flush(lfirst_int(cell));
 		PopActiveSnapshot();
 	}

@@ -41,8 +41,8 @@ static void
 update_raw_target(Flush *flush)
 {
 	/* A builder's buffer doubles, so can be twice its content. */
-	flush->raw_target = Min(batch_raw_target(flush->topic),
-							MAX_OPEN_BYTES / Max(list_length(flush->batches), 1));
+	flush->raw_target =
+		Min(batch_raw_target(flush->topic), MAX_OPEN_BYTES / Max(list_length(flush->batches), 1));
 }
 
 /* The gate and the partition's lock are held for one batch at a time. */
@@ -63,8 +63,9 @@ write_batch(Flush *flush, OpenBatch *open)
 	update_raw_target(flush);
 
 	writer_open(&writer, flush->topic, true);
-	open->last_offset = batch.last_offset_delta + writer_store(&writer, open->partition, &batch,
-															   builder->min_timestamp, open->strays);
+	open->last_offset =
+		batch.last_offset_delta +
+		writer_store(&writer, open->partition, &batch, builder->min_timestamp, open->strays);
 	writer_close(&writer);
 
 	open->strays = false;
@@ -116,17 +117,16 @@ buffer_flush(int32 topic_id)
 	int64		  last_offset;
 
 	if (flush.topic == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("cannot write records to a topic that this transaction has dropped"),
-				 errhint("Drop the topic in a transaction of its own.")));
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("cannot write records to a topic that this transaction has dropped"),
+						errhint("Drop the topic in a transaction of its own.")));
 	flush.by_partition = palloc0(sizeof(OpenBatch *) * flush.topic->layout.partitions);
 	if (flush.topic->config.append_time)
 		flush.append_time = timestamp_to_millis(GetCurrentTimestamp());
 	initStringInfo(&flush.compressed);
 
 	buffer_visit(topic_id, add_record, &flush);
-	foreach(cell, flush.batches)
+	foreach (cell, flush.batches)
 	{
 		OpenBatch *open = lfirst(cell);
 

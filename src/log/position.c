@@ -31,7 +31,8 @@ scan_segment(Reader *reader, int segment, int partition, int64 lowest, int64 hig
 	int64		  start = layout->segments[segment].start_offsets[partition];
 	SegmentScan	 *scan;
 
-	if (layout_segment_end(layout, segment, partition) <= Max(start, layout->start_offsets[partition]))
+	if (layout_segment_end(layout, segment, partition) <=
+		Max(start, layout->start_offsets[partition]))
 		return NULL;
 	scan = reader_use_segment(reader, segment);
 	segment_scan_range(scan, partition, lowest, highest, direction);
@@ -201,7 +202,8 @@ segment_time_range(Reader *reader, int segment, int partition, int64 min_timesta
 		!pg_add_s64_overflow(max_timestamp, summary.lateness, &latest_needed) &&
 		latest_needed < summary.max_timestamp)
 	{
-		int64 past = skip_earlier_rows(&reader->scan, partition, *from, rows_end, latest_needed + 1);
+		int64 past =
+			skip_earlier_rows(&reader->scan, partition, *from, rows_end, latest_needed + 1);
 
 		*end = Min(*end, past);
 	}

@@ -61,7 +61,8 @@ check_field(const Topic *topic, const char *field, Bytes bytes, Oid known, Oid w
 }
 
 int
-produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type, int partition)
+produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
+			   int partition)
 {
 	BufferedRecord buffered = {*record, partition, false};
 	int			   partitions = topic->layout.partitions;
@@ -90,10 +91,9 @@ produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value
 		buffered.stray = buffered.partition != home;
 	}
 	else if (topic->config.cleanup & CLEANUP_COMPACT)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("a record of compacted topic \"%s\" must have a key", topic->name),
-				 errhint("Compaction keeps the latest record of each key. Pass a key.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a record of compacted topic \"%s\" must have a key", topic->name),
+						errhint("Compaction keeps the latest record of each key. Pass a key.")));
 	else if (partition == ANY_PARTITION)
 		buffered.partition = buffer_sticky_partition(topic, (int) size);
 
@@ -109,11 +109,14 @@ accept_sequence(FunctionCallInfo fcinfo, const Topic *topic)
 {
 	if (PG_ARGISNULL(ARG_PRODUCER) && PG_ARGISNULL(ARG_SEQUENCE))
 		return true;
-	if (PG_ARGISNULL(ARG_PRODUCER) || PG_ARGISNULL(ARG_SEQUENCE) || PG_GETARG_INT64(ARG_SEQUENCE) < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("a producer needs a sequence of 0 or more, and a sequence needs a producer"),
-				 errhint("Pass both or neither. Each producer numbers its records 0, 1, 2 and so on.")));
+	if (PG_ARGISNULL(ARG_PRODUCER) || PG_ARGISNULL(ARG_SEQUENCE) ||
+		PG_GETARG_INT64(ARG_SEQUENCE) < 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a producer needs a sequence of 0 or more, and a sequence needs a producer"),
+			 errhint(
+				 "Pass both or neither. Each producer numbers its records 0, 1, 2 and so on.")));
 	return producer_accept(topic, name_arg(fcinfo, ARG_PRODUCER, "producer"),
 						   PG_GETARG_INT64(ARG_SEQUENCE));
 }
@@ -212,10 +215,9 @@ topics_produce_batch(PG_FUNCTION_ARGS)
 		int		   nkeys = array_count(PointerGetDatum(array));
 
 		if (nkeys != count)
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					 errmsg("there are %d keys for %d payloads", nkeys, count),
-					 errhint("Pass arrays of equal length, or null for no keys.")));
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("there are %d keys for %d payloads", nkeys, count),
+							errhint("Pass arrays of equal length, or null for no keys.")));
 		keys = array_create_iterator(array, 0, NULL);
 	}
 
@@ -266,7 +268,7 @@ topics_pending(PG_FUNCTION_ARGS)
 	ListCell   *cell;
 
 	sink_begin(&rows.sink, fcinfo, "pending_bytes");
-	foreach(cell, buffer_topic_ids())
+	foreach (cell, buffer_topic_ids())
 	{
 		/* What a SECURITY DEFINER function produced is not for its caller to see. */
 		rows.topic = topic_find_by_id(lfirst_int(cell));

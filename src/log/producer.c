@@ -53,7 +53,7 @@ find_producer(const Topic *topic, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, producers)
+	foreach (cell, producers)
 	{
 		Producer *producer = lfirst(cell);
 
@@ -138,7 +138,7 @@ producers_pre_commit(void)
 {
 	ListCell *cell;
 
-	foreach(cell, producers)
+	foreach (cell, producers)
 	{
 		Producer	 *producer = lfirst(cell);
 		Datum		  values[PRODUCER_COLUMNS];
@@ -164,7 +164,7 @@ producers_end_subtransaction(bool commit)
 {
 	ListCell *cell;
 
-	foreach(cell, producers)
+	foreach (cell, producers)
 	{
 		Producer *producer = lfirst(cell);
 

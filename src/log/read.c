@@ -78,10 +78,9 @@ topics_read(PG_FUNCTION_ARGS)
 						.max_records = max_records_arg(fcinfo, 3)};
 
 	if (!PG_ARGISNULL(2) && call.from < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("from_offset must not be negative"),
-				 errhint("Pass null to start at the earliest record.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("from_offset must not be negative"),
+						errhint("Pass null to start at the earliest record.")));
 
 	sink_begin(&call.sink, fcinfo, "read_bytes");
 	if (read_records(topic, GetActiveSnapshot(), NULL, &call) != LOOK_DONE && deadline != 0)

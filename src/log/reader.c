@@ -166,8 +166,8 @@ enter_segment(Reader *reader, ScanDirection direction)
 	for (; reader->segment >= 0 && reader->segment < layout->nsegments;
 		 reader->segment += direction)
 	{
-		int64 start = layout->segments[reader->segment].start_offsets[partition];
-		int64 end = layout_segment_end(layout, reader->segment, partition);
+		int64		 start = layout->segments[reader->segment].start_offsets[partition];
+		int64		 end = layout_segment_end(layout, reader->segment, partition);
 		SegmentScan *scan;
 
 		if (start >= reader->end || end <= reader->position)

@@ -118,12 +118,11 @@ roll_pre_commit(bool prepare)
 
 	/* It would keep the gate closed until COMMIT PREPARED. */
 	if (prepare && pending != NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot PREPARE a transaction that has rolled a topic"),
-				 errhint("Call topics.roll() in a transaction of its own.")));
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot PREPARE a transaction that has rolled a topic"),
+						errhint("Call topics.roll() in a transaction of its own.")));
 
-	foreach(cell, pending)
+	foreach (cell, pending)
 	{
 		Topic *topic = topic_find_by_id(lfirst_int(cell));
 

@@ -120,11 +120,10 @@ segment_open(const Topic *topic, Segment *segment, LOCKMODE mode)
 	OpenResult	result = open_table(segment, mode, true, &open);
 
 	if (result == GONE)
-		ereport(ERROR,
-				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("segment " INT64_FORMAT " of topic \"%s\" has been removed", segment->id,
-						topic->name),
-				 errhint("Retry the transaction.")));
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("segment " INT64_FORMAT " of topic \"%s\" has been removed",
+							   segment->id, topic->name),
+						errhint("Retry the transaction.")));
 	if (result == BUSY_OR_LOADING)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -235,7 +234,8 @@ row_state(SegmentScan *scan, HeapTupleHeader header)
 	if (HeapTupleHeaderXminInvalid(header))
 		return ROW_ABORTED;
 	if (HeapTupleHeaderXminCommitted(header))
-		return snapshot == NULL || XidInMVCCSnapshot(xmin, snapshot) ? ROW_UNDECIDED : ROW_COMMITTED;
+		return snapshot == NULL || XidInMVCCSnapshot(xmin, snapshot) ? ROW_UNDECIDED
+																	 : ROW_COMMITTED;
 	if (TransactionIdIsCurrentTransactionId(xmin))
 		return ROW_UNDECIDED;
 

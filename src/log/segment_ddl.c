@@ -80,18 +80,18 @@ segment_create_table(void)
 	set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
 					  0, false);
 	PushActiveSnapshot(snapshot);
-	relid = heap_create_with_catalog(
-		name, get_namespace_oid(DATA_SCHEMA, false), InvalidOid, InvalidOid, InvalidOid, InvalidOid,
-		GetUserId(), HEAP_TABLE_AM_OID, segment_descriptor(), NIL, RELKIND_RELATION,
-		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,
-		transformRelOptions(0, settings, NULL, NULL, true, false), false, false, true, InvalidOid,
-		NULL);
+	relid = heap_create_with_catalog(name, get_namespace_oid(DATA_SCHEMA, false), InvalidOid,
+									 InvalidOid, InvalidOid, InvalidOid, GetUserId(),
+									 HEAP_TABLE_AM_OID, segment_descriptor(), NIL, RELKIND_RELATION,
+									 RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,
+									 transformRelOptions(0, settings, NULL, NULL, true, false),
+									 false, false, true, InvalidOid, NULL);
 	CommandCounterIncrement();
 	NewRelationCreateToastTable(relid, 0);
-	define_index_compat(relid, parse_statement(psprintf(
-								   "CREATE INDEX %s_offsets ON %s.%s (partition, last_offset)"
-								   " WITH (deduplicate_items = off)",
-								   name, DATA_SCHEMA, name)));
+	define_index_compat(
+		relid, parse_statement(psprintf("CREATE INDEX %s_offsets ON %s.%s (partition, last_offset)"
+										" WITH (deduplicate_items = off)",
+										name, DATA_SCHEMA, name)));
 	CommandCounterIncrement();
 	ExecuteGrantStmt(
 		parse_statement(psprintf("GRANT SELECT ON %s.%s TO pg_database_owner", DATA_SCHEMA, name)));

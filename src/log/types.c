@@ -88,7 +88,8 @@ check_type(Bytes bytes, Oid type)
 		return NULL;
 
 	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "pg_topics types", ALLOCSET_DEFAULT_SIZES);
+		scratch =
+			AllocSetContextCreate(TopMemoryContext, "pg_topics types", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
 	if (GetDatabaseEncoding() != PG_UTF8 && bytes_to_text(bytes) == NULL)
 		problem = "the database's encoding cannot hold it";

@@ -60,7 +60,8 @@ wakeup_at_end(int32 topic_id)
 static void
 wake_waiters(Channel *channel)
 {
-	if (pg_atomic_read_u32(&channel->has_waiters) && pg_atomic_exchange_u32(&channel->has_waiters, 0))
+	if (pg_atomic_read_u32(&channel->has_waiters) &&
+		pg_atomic_exchange_u32(&channel->has_waiters, 0))
 		ConditionVariableBroadcast(&channel->waiters);
 }
 

@@ -31,8 +31,8 @@ typedef enum LookResult
 } LookResult;
 
 /* It may bring *look_again_at forward.  What it allocates is freed. */
-typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at,
-								   void *context);
+typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot,
+								   TimestampTz *look_again_at, void *context);
 
 /*
  * Calls "look", on the latest snapshot and with the topic open for reading,

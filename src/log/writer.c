@@ -36,8 +36,9 @@ static List *written_topics;
 Codec
 topic_codec(const Topic *topic)
 {
-	static const Codec codecs[] = {
-		[COMPRESSION_NONE] = CODEC_NONE, [COMPRESSION_LZ4] = CODEC_LZ4, [COMPRESSION_ZSTD] = CODEC_ZSTD};
+	static const Codec codecs[] = {[COMPRESSION_NONE] = CODEC_NONE,
+								   [COMPRESSION_LZ4] = CODEC_LZ4,
+								   [COMPRESSION_ZSTD] = CODEC_ZSTD};
 
 	return codecs[topic->config.compression];
 }
@@ -163,7 +164,7 @@ writer_forget_tails(void)
 {
 	ListCell *cell;
 
-	foreach(cell, written_topics)
+	foreach (cell, written_topics)
 	{
 		const Topic *topic = lfirst(cell);
 
