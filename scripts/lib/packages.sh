@@ -26,6 +26,8 @@ LINT_PACKAGES=(
 
 # For scripts/test.
 TEST_PACKAGES=(
+	clang
+	libclang-rt-dev
 	libipc-run-perl
 	perl
 	python3-psycopg

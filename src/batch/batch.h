@@ -68,8 +68,8 @@ extern const char *batch_check_crc(const Batch *batch);
 
 /* Kafka's form.  "wire" must be exactly one batch; its checksum is verified. */
 extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset);
-extern void batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
-						   StringInfo out);
+extern void		   batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
+								  StringInfo out);
 
 /* Recomputes the checksum, after a change to the header's fields. */
 extern void batch_set_crc(Batch *batch);
