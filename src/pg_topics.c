@@ -9,6 +9,8 @@
 #include "catalog/tables.h"
 #include "catalog/topic.h"
 #include "log/commit.h"
+#include "log/upkeep.h"
+#include "maintenance/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -20,4 +22,6 @@ _PG_init(void)
 	catalog_init();
 	topic_cache_init();
 	commit_init();
+	upkeep_init();
+	launcher_init();
 }

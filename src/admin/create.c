@@ -23,6 +23,7 @@
 #include "catalog/tables.h"
 #include "compat.h"
 #include "log/roll.h"
+#include "log/upkeep.h"
 
 static void
 check_topic_name(const char *name)
@@ -171,5 +172,6 @@ topics_configure(PG_FUNCTION_ARGS)
 	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
 					JSONB_ARG(stored));
 	topic_changed(topic);
+	upkeep_at_commit(topic->id, topic->handle);
 	PG_RETURN_VOID();
 }

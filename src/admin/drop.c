@@ -13,31 +13,13 @@
 #include "compat.h"
 #include "group/group.h"
 #include "log/buffer.h"
-#include "log/segment.h"
 #include "log/wakeup.h"
-
-static void
-collect_segment(HeapTuple row, TupleDesc desc, void *context)
-{
-	List **ids = context;
-	int64 *id = palloc(sizeof(int64));
-	bool   isnull;
-
-	*id = DatumGetInt64(heap_getattr(row, 1, desc, &isnull));
-	*ids = lappend(*ids, id);
-}
+#include "maintenance/unlink.h"
 
 void
 topic_delete_by_id(int32 topic_id)
 {
-	List	 *segments = NIL;
-	ListCell *cell;
-
-	catalog_query("DELETE FROM topics_data.segment WHERE topic_id = $1 RETURNING id",
-				  SQL_ARGS(INT4_ARG(topic_id)), collect_segment, &segments);
-	foreach (cell, segments)
-		segment_drop_table(*(int64 *) lfirst(cell));
-
+	discard_segments(topic_id);
 	groups_delete_of_topic(topic_id);
 	catalog_execute("WITH producers AS (DELETE FROM topics_data.producer WHERE topic_id = $1),"
 					" resizes AS (DELETE FROM topics_data.resize WHERE topic_id = $1)"

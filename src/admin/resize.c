@@ -9,13 +9,17 @@
 #include "catalog/tables.h"
 #include "compat.h"
 #include "log/roll.h"
+#include "log/upkeep.h"
 #include "log/wakeup.h"
 
 PG_FUNCTION_INFO_V1(topics_roll);
 Datum
 topics_roll(PG_FUNCTION_ARGS)
 {
-	roll_at_commit(admin_lock(admin_open(fcinfo, "topics.roll()"), ShareUpdateExclusiveLock));
+	Topic *topic = admin_lock(admin_open(fcinfo, "topics.roll()"), ShareUpdateExclusiveLock);
+
+	roll_at_commit(topic);
+	upkeep_at_commit(topic->id, topic->handle);
 	PG_RETURN_VOID();
 }
 
@@ -46,5 +50,6 @@ topics_resize(PG_FUNCTION_ARGS)
 		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
 	topic_changed(topic);
 	wakeup_at_end(topic->id);
+	upkeep_at_commit(topic->id, topic->handle);
 	PG_RETURN_VOID();
 }

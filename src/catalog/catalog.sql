@@ -33,6 +33,12 @@ CREATE TABLE topics_data.segment (
     sealed_at timestamptz,
     max_timestamp bigint,                       -- no record is later; known once sealed
     unlinked_at timestamptz,                    -- no longer part of the log
+    -- The rest is maintenance's own, and no part of the layout.
+    bytes bigint,                               -- known once sealed with no undecided row
+    marked_at timestamptz,                      -- by when the records below
+    marked_offsets bigint[],                    -- these offsets had been written
+    compacted_at timestamptz,
+    tombstones_since timestamptz,               -- the first compaction of its newest tombstone
     PRIMARY KEY (topic_id, id)
 );
 

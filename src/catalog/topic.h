@@ -38,8 +38,8 @@ typedef struct TopicConfig
 	int64 cleanup;
 	int64 tombstone_retention;
 	int64 compaction_lag;
-	int64 segment_bytes;
-	int64 segment_age;
+	int64 segment_bytes; /* or OPTION_UNSET: see maintenance/survey.h */
+	int64 segment_age;	 /* likewise */
 	int64 append_time; /* timestamp_type is "append" */
 } TopicConfig;
 

@@ -74,8 +74,8 @@ const Option topic_options[] = {
 	{"cleanup", OPTION_FLAGS, FIELD(cleanup), "delete", .choices = cleanups},
 	{"tombstone_retention", OPTION_DURATION, FIELD(tombstone_retention), "1 day"},
 	{"compaction_lag", OPTION_DURATION, FIELD(compaction_lag), "0"},
-	{"segment_bytes", OPTION_BYTES, FIELD(segment_bytes), "256MB", "8kB"},
-	{"segment_age", OPTION_DURATION, FIELD(segment_age), "7 days", "1 ms"},
+	{"segment_bytes", OPTION_BYTES, FIELD(segment_bytes), NULL, "8kB"},
+	{"segment_age", OPTION_DURATION, FIELD(segment_age), NULL, "1 ms"},
 	{"timestamp_type", OPTION_CHOICE, FIELD(append_time), "create", .choices = timestamp_types},
 	{NULL}};
 

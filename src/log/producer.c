@@ -16,6 +16,7 @@
 #include "catalog/versions.h"
 #include "log/producer.h"
 #include "log/savepoints.h"
+#include "log/upkeep.h"
 
 enum
 {
@@ -156,6 +157,7 @@ producers_pre_commit(void)
 		store = versions_open(&producer_table, RowExclusiveLock);
 		versions_append(store, values, nulls);
 		versions_close(store);
+		upkeep_note_version();
 	}
 }
 

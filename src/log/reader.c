@@ -11,6 +11,7 @@
 
 #include "log/position.h"
 #include "log/reader.h"
+#include "log/upkeep.h"
 
 Reader *
 reader_open(const Topic *topic, Snapshot snapshot)
@@ -30,6 +31,7 @@ reader_open(const Topic *topic, Snapshot snapshot)
 	reader->finished = true;
 	initStringInfo(&reader->inflated);
 	MemoryContextSwitchTo(caller);
+	upkeep_note_read(topic);
 	return reader;
 }
 
@@ -39,6 +41,8 @@ close_segment(Reader *reader)
 {
 	if (reader->open_segment < 0)
 		return;
+	upkeep_note_aborted(reader->topic, reader->layout->segments[reader->open_segment].id,
+						reader->scan.aborted_rows);
 	reader->open_segment = -1;
 	segment_scan_end(&reader->scan);
 	segment_close(reader->scan.open, AccessShareLock);

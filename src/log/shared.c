@@ -47,6 +47,7 @@ create_state(SharedRoot *root)
 		pg_atomic_init_u32(&fresh->tails[i].changes, 0);
 		pg_atomic_init_u32(&fresh->tails[i].sticky_turn, 0);
 	}
+	upkeep_init_shared(&fresh->upkeep);
 	dsm_pin_segment(segment);
 	root->handle = dsm_segment_handle(segment);
 	return segment;

@@ -13,6 +13,7 @@
 #include "storage/lwlock.h"
 
 #include "log/segment.h"
+#include "log/upkeep.h"
 
 #define TAIL_SLOTS	  32768
 #define CHANNEL_SLOTS 1024
@@ -46,6 +47,7 @@ typedef struct SharedState
 	Channel any_topic;
 	Channel channels[CHANNEL_SLOTS];
 	Tail	tails[TAIL_SLOTS];
+	Upkeep	upkeep;
 } SharedState;
 
 extern SharedState *shared_state(void);

@@ -20,6 +20,7 @@
 #include "catalog/tables.h"
 #include "log/position.h"
 #include "log/tail.h"
+#include "log/upkeep.h"
 #include "log/wakeup.h"
 #include "log/writer.h"
 
@@ -154,6 +155,7 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	tail_advance(tail, &row);
 	tail_unlock(tail);
 
+	upkeep_note_write(writer->topic, batch->records.len);
 	heap_freetuple(tuple);
 	return base_offset;
 }

@@ -1,0 +1,254 @@
+/*
+ * keymap.c
+ *	  Finding the records that a later one of the same key supersedes.
+ *
+ * Once the map is full it takes no new key, so all the records of a key meet
+ * either here or, in their order, in one file.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "storage/buffile.h"
+#include "utils/memutils.h"
+
+#include "maintenance/keymap.h"
+
+#define SPILL_FILES	  16
+#define FIRST_BUCKETS 1024
+#define FIRST_ARENA	  16384
+
+/* Entries lie in one array and are found by their index, in these units. */
+#define ARENA_UNIT sizeof(uint64)
+
+/* What the 32-bit indexes can reach. */
+#define MAX_MEMORY ((uint64) 16 * 1024 * 1024 * 1024)
+
+/* In memory and in files, this is followed by the key. */
+typedef struct Entry
+{
+	uint64 place;
+	int32  scope;
+	uint32 length : 31;
+	uint32 is_probe : 1;
+} Entry;
+
+typedef struct Bucket
+{
+	uint32 hash;
+	uint32 entry; /* 0 if the bucket is free */
+} Bucket;
+
+struct KeyMap
+{
+	size_t			   memory;
+	SupersededCallback superseded;
+	void			  *context;
+	int				   depth; /* of spilling */
+
+	Bucket *buckets;
+	size_t	nbuckets;
+	size_t	nkeys;
+	char   *arena;
+	size_t	arena_size;
+	size_t	arena_used;
+
+	bool	 full;
+	BufFile *files[SPILL_FILES];
+};
+
+static Bucket *
+new_buckets(size_t count)
+{
+	return palloc_extended(sizeof(Bucket) * count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+}
+
+KeyMap *
+keymap_create(size_t memory, SupersededCallback superseded, void *context)
+{
+	KeyMap *map = palloc(sizeof(KeyMap));
+
+	*map = (KeyMap){
+		.memory = Min(memory, MAX_MEMORY),
+		.superseded = superseded,
+		.context = context,
+		.buckets = new_buckets(FIRST_BUCKETS),
+		.nbuckets = FIRST_BUCKETS,
+		.arena = palloc(FIRST_ARENA),
+		.arena_size = FIRST_ARENA,
+		.arena_used = ARENA_UNIT,
+	};
+	return map;
+}
+
+static inline Entry *
+entry_at(const KeyMap *map, const Bucket *bucket)
+{
+	return (Entry *) (map->arena + bucket->entry * ARENA_UNIT);
+}
+
+/* The key's bucket, or the free one where it belongs. */
+static inline Bucket *
+find_bucket(const KeyMap *map, uint32 hash, const Entry *wanted, const char *key)
+{
+	for (size_t i = hash;; i++)
+	{
+		Bucket		*bucket = &map->buckets[i & (map->nbuckets - 1)];
+		const Entry *entry;
+
+		if (bucket->entry == 0)
+			return bucket;
+		if (bucket->hash != hash)
+			continue;
+		entry = entry_at(map, bucket);
+		if (entry->scope == wanted->scope && entry->length == wanted->length &&
+			memcmp(entry + 1, key, wanted->length) == 0)
+			return bucket;
+	}
+}
+
+static void
+double_buckets(KeyMap *map)
+{
+	size_t	count = map->nbuckets * 2;
+	Bucket *buckets = new_buckets(count);
+
+	for (size_t i = 0; i < map->nbuckets; i++)
+	{
+		size_t to = map->buckets[i].hash;
+
+		if (map->buckets[i].entry == 0)
+			continue;
+		while (buckets[to & (count - 1)].entry != 0)
+			to++;
+		buckets[to & (count - 1)] = map->buckets[i];
+	}
+	pfree(map->buckets);
+	map->buckets = buckets;
+	map->nbuckets = count;
+}
+
+/* A third of the memory is for buckets, the rest for keys.  One key always fits. */
+static bool
+make_room(KeyMap *map, size_t size)
+{
+	size_t needed = map->arena_used + size;
+	size_t limit = map->memory / 3 * 2;
+
+	if (needed > map->arena_size)
+	{
+		if (needed > limit && map->nkeys > 0)
+			return false;
+		map->arena_size = Max(needed, Min(map->arena_size * 2, limit));
+		map->arena = repalloc_huge(map->arena, map->arena_size);
+	}
+	if (map->nkeys >= map->nbuckets / 4 * 3)
+	{
+		if (sizeof(Bucket) * map->nbuckets * 2 > map->memory / 3)
+			return false;
+		double_buckets(map);
+	}
+	return true;
+}
+
+static void
+spill(KeyMap *map, const Entry *entry, const char *key)
+{
+	uint64	  seed = (uint64) map->depth << 32 | (uint32) entry->scope;
+	uint64	  hash = hash_bytes_extended((const unsigned char *) key, (int) entry->length, seed);
+	BufFile **file = &map->files[(hash >> 32) % SPILL_FILES];
+
+	if (*file == NULL)
+		*file = BufFileCreateTemp(false);
+	BufFileWrite(*file, unconstify(Entry *, entry), sizeof(Entry));
+	BufFileWrite(*file, unconstify(char *, key), entry->length);
+}
+
+static inline void
+add(KeyMap *map, const Entry *entry, const char *key)
+{
+	uint32 hash = hash_bytes((const unsigned char *) key, (int) entry->length) ^
+				  murmurhash32((uint32) entry->scope);
+	Bucket *bucket = find_bucket(map, hash, entry, key);
+	size_t	size = TYPEALIGN(ARENA_UNIT, sizeof(Entry) + entry->length);
+	size_t	nbuckets = map->nbuckets;
+	Entry  *stored;
+
+	if (bucket->entry != 0)
+	{
+		stored = entry_at(map, bucket);
+		map->superseded(entry->is_probe ? entry->place : stored->place, map->context);
+		if (!entry->is_probe)
+			stored->place = entry->place;
+		return;
+	}
+
+	if (!map->full && !entry->is_probe)
+		map->full = !make_room(map, size);
+	if (map->full)
+		spill(map, entry, key);
+	if (map->full || entry->is_probe)
+		return;
+
+	if (map->nbuckets != nbuckets)
+		bucket = find_bucket(map, hash, entry, key);
+	*bucket = (Bucket){hash, (uint32) (map->arena_used / ARENA_UNIT)};
+	stored = entry_at(map, bucket);
+	*stored = *entry;
+	memcpy(stored + 1, key, entry->length);
+	map->arena_used += size;
+	map->nkeys++;
+}
+
+void
+keymap_put(KeyMap *map, Bytes key, int32 scope, uint64 place)
+{
+	add(map, &(Entry){place, scope, key.len, false}, key.data);
+}
+
+void
+keymap_probe(KeyMap *map, Bytes key, int32 scope, uint64 place)
+{
+	add(map, &(Entry){place, scope, key.len, true}, key.data);
+}
+
+static void
+replay_file(const KeyMap *parent, BufFile *file)
+{
+	KeyMap		  *map = keymap_create(parent->memory, parent->superseded, parent->context);
+	StringInfoData key;
+	Entry		   entry;
+	size_t		   got;
+
+	map->depth = parent->depth + 1;
+	initStringInfo(&key);
+	if (BufFileSeek(file, 0, 0, SEEK_SET) != 0)
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not rewind temporary file")));
+	while ((got = BufFileRead(file, &entry, sizeof(entry))) != 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (got == sizeof(entry))
+			enlargeStringInfo(&key, (int) entry.length);
+		if (got != sizeof(entry) || BufFileRead(file, key.data, entry.length) != entry.length)
+			ereport(ERROR, (errcode(ERRCODE_IO_ERROR), errmsg("temporary file is cut short")));
+		add(map, &entry, key.data);
+	}
+	pfree(key.data);
+	BufFileClose(file);
+	keymap_finish(map);
+}
+
+void
+keymap_finish(KeyMap *map)
+{
+	check_stack_depth();
+	pfree(map->buckets);
+	pfree(map->arena);
+	for (int i = 0; i < SPILL_FILES; i++)
+	{
+		if (map->files[i] != NULL)
+			replay_file(map, map->files[i]);
+	}
+	pfree(map);
+}

@@ -1,0 +1,45 @@
+/*
+ * retention.h
+ *	  Removing a topic's oldest records.
+ *
+ * Age is counted by the server's clock from when a record was written, never
+ * from the timestamp that its producer gave it.
+ */
+#ifndef TOPICS_RETENTION_H
+#define TOPICS_RETENTION_H
+
+#include "maintenance/survey.h"
+
+/* As a "before_offset": everything that can be read. */
+#define UP_TO_HIGH_WATERMARK (-1)
+
+/*
+ * Moves a partition's start offset forward and returns it.  Raises TP002 for
+ * an offset past the high watermark.  The topic is open for TOPIC_ADMIN.
+ */
+extern int64 delete_records(const Topic *topic, int partition, int64 before_offset);
+
+typedef struct Expiry
+{
+	int			 segments;		/* to unlink, from the oldest */
+	const int64 *start_offsets; /* to move to; NULL if there is nothing to do */
+
+	/* When there is nothing to do: what would change that. */
+	TimestampTz due_at;
+	int64		due_after_bytes;
+} Expiry;
+
+extern Expiry expiry_plan(Job *job, const Survey *survey);
+
+/* These need ShareUpdateExclusiveLock on the handle, and a survey that is up to date. */
+extern void expiry_apply(const Survey *survey, const Expiry *expiry);
+extern void mark_store(const Survey *survey, const int64 *offsets, TimestampTz written_at);
+
+/*
+ * A segment's records count as written when it was sealed, which for an idle
+ * topic can be much too late.  A mark says how far the log had got earlier.
+ * Returns the offsets for a new mark, or NULL if the last one still holds.
+ */
+extern int64 *mark_plan(const Survey *survey);
+
+#endif

@@ -1,0 +1,31 @@
+
+-- What a dropped topic has left behind is shown to the database's owner, with a null topic.
+CREATE VIEW topics.segments WITH (security_barrier) AS
+SELECT t.name COLLATE "default" AS topic,
+       s.id AS segment,
+       CASE WHEN s.unlinked_at IS NOT NULL THEN 'unlinked'
+            WHEN s.sealed_at IS NULL THEN 'active'
+            WHEN s.compacted_at IS NOT NULL THEN 'compacted'
+            ELSE 'sealed' END AS state,
+       c.oid::pg_catalog.regclass AS relation,
+       coalesce(s.bytes, pg_catalog.pg_total_relation_size(c.oid)) AS bytes,
+       s.partitions,
+       s.start_offsets,
+       s.created_at,
+       s.sealed_at,
+       s.compacted_at,
+       s.unlinked_at
+FROM topics_data.segment s
+LEFT JOIN topics_data.topic t ON t.id = s.topic_id
+LEFT JOIN pg_catalog.pg_class c
+    ON c.relname = ('segment_' || s.id)::pg_catalog.name
+    AND c.relnamespace = 'topics_data'::pg_catalog.regnamespace
+LEFT JOIN pg_catalog.pg_class handle
+    ON handle.relname = t.relation::pg_catalog.name
+    AND handle.relnamespace = 'topic'::pg_catalog.regnamespace
+WHERE CASE WHEN t.id IS NULL THEN pg_catalog.pg_has_role('pg_database_owner', 'USAGE')
+           ELSE pg_catalog.has_table_privilege(handle.oid, 'SELECT, INSERT')
+                OR pg_catalog.pg_has_role(handle.relowner, 'USAGE') END
+ORDER BY t.name, s.position, s.id;
+COMMENT ON VIEW topics.segments IS 'The tables that hold each topic''s records, oldest first';
+GRANT SELECT ON topics.segments TO PUBLIC;

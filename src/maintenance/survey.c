@@ -1,0 +1,226 @@
+/*
+ * survey.c
+ *	  What maintenance knows of a topic's segments, and the limits that it keeps.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "common/int.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/tables.h"
+#include "maintenance/survey.h"
+
+#define MEGABYTE INT64CONST(1048576)
+
+/* A retention limit is kept to within one such part of it. */
+#define SEGMENTS_PER_LIMIT 8
+
+#define SMALLEST_SEGMENT  (MEGABYTE / 8)
+#define LARGEST_SEGMENT	  (1024 * MEGABYTE)
+#define EXPIRING_SEGMENT  (256 * MEGABYTE)
+#define COMPACTED_SEGMENT (64 * MEGABYTE)
+#define SHORTEST_AGE	  USECS_PER_SEC
+#define COMPACTED_AGE	  (10 * USECS_PER_MINUTE)
+
+enum
+{
+	SEGMENT_TOPIC_ID = 1,
+	SEGMENT_POSITION = 3,
+	SEGMENT_UNLINKED_AT = 9,
+	SEGMENT_BYTES,
+	SEGMENT_MARKED_AT,
+	SEGMENT_MARKED_OFFSETS,
+	SEGMENT_COMPACTED_AT,
+	SEGMENT_TOMBSTONES_SINCE
+};
+
+static CatalogTable segment_table = {"segment", SEGMENT_TOMBSTONES_SINCE};
+
+int64
+topic_retention(const Topic *topic)
+{
+	return topic->config.cleanup & CLEANUP_DELETE ? topic->config.retention : OPTION_UNSET;
+}
+
+int64
+topic_retention_bytes(const Topic *topic)
+{
+	return topic->config.cleanup & CLEANUP_DELETE ? topic->config.retention_bytes : OPTION_UNSET;
+}
+
+int64
+topic_segment_bytes(const Topic *topic)
+{
+	int64 limit = topic_retention_bytes(topic);
+	int64 bytes = LARGEST_SEGMENT;
+
+	if (topic->config.segment_bytes != OPTION_UNSET)
+		return topic->config.segment_bytes;
+	if (topic->config.cleanup & CLEANUP_COMPACT)
+		bytes = COMPACTED_SEGMENT;
+	else if (topic_retention(topic) != OPTION_UNSET)
+		bytes = EXPIRING_SEGMENT;
+	if (limit != OPTION_UNSET)
+		bytes = Min(bytes, Max(limit / SEGMENTS_PER_LIMIT, SMALLEST_SEGMENT));
+	return bytes;
+}
+
+int64
+topic_segment_age(const Topic *topic)
+{
+	int64 limit = topic_retention(topic);
+	int64 age = topic->config.cleanup & CLEANUP_COMPACT ? COMPACTED_AGE : NEVER;
+
+	if (topic->config.segment_age != OPTION_UNSET)
+		return topic->config.segment_age;
+	if (limit != OPTION_UNSET)
+		age = Min(age, Max(limit / SEGMENTS_PER_LIMIT, SHORTEST_AGE));
+	return age;
+}
+
+TimestampTz
+time_after(TimestampTz time, int64 duration)
+{
+	int64 sum;
+
+	if (time == 0 || duration == OPTION_UNSET || pg_add_s64_overflow(time, duration, &sum))
+		return NEVER;
+	return sum;
+}
+
+Oid
+segment_table_oid(int64 id)
+{
+	return catalog_relid(segment_table_name(id));
+}
+
+/* The caller has the table locked, so that it cannot vanish. */
+int64
+segment_table_bytes(Oid relid)
+{
+	return DatumGetInt64(DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(relid)));
+}
+
+static int
+compare_position(const void *key, const void *segment)
+{
+	int64 position = *(const int64 *) key;
+	int64 other = ((const Segment *) segment)->position;
+
+	return (position > other) - (position < other);
+}
+
+static void
+load_states(Survey *survey, Snapshot snapshot)
+{
+	const Layout *layout = survey->layout;
+	Relation	  table = catalog_open(&segment_table, AccessShareLock);
+	Datum		 *values = palloc(sizeof(Datum) * RelationGetNumberOfAttributes(table));
+	bool		 *nulls = palloc(RelationGetNumberOfAttributes(table));
+	ScanKeyData	  key;
+	SysScanDesc	  scan;
+	HeapTuple	  row;
+
+	ScanKeyInit(&key, SEGMENT_TOPIC_ID, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(survey->topic->id));
+	scan = systable_beginscan(table, catalog_relid("segment_pkey"), true, snapshot, 1, &key);
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		const Segment *segment;
+		SegmentState  *state;
+		int64		   position;
+
+		/* A null column comes out as 0. */
+		heap_deform_tuple(row, RelationGetDescr(table), values, nulls);
+		position = DatumGetInt64(values[SEGMENT_POSITION - 1]);
+		segment = bsearch(&position, layout->segments, layout->nsegments, sizeof(Segment),
+						  compare_position);
+		if (segment == NULL || !nulls[SEGMENT_UNLINKED_AT - 1])
+			continue;
+
+		state = &survey->states[segment - layout->segments];
+		state->settled = !nulls[SEGMENT_BYTES - 1];
+		state->bytes = DatumGetInt64(values[SEGMENT_BYTES - 1]);
+		state->compacted_at = DatumGetTimestampTz(values[SEGMENT_COMPACTED_AT - 1]);
+		state->tombstones_since = DatumGetTimestampTz(values[SEGMENT_TOMBSTONES_SINCE - 1]);
+		if (!nulls[SEGMENT_MARKED_OFFSETS - 1])
+		{
+			state->marked_at = DatumGetTimestampTz(values[SEGMENT_MARKED_AT - 1]);
+			state->marked_offsets =
+				int64_array_values(values[SEGMENT_MARKED_OFFSETS - 1], layout->width);
+		}
+	}
+	systable_endscan(scan);
+	table_close(table, AccessShareLock);
+}
+
+Survey
+survey_open(const Topic *topic)
+{
+	Snapshot snapshot = register_latest_snapshot();
+	Survey	 survey = {.topic = topic, .now = GetCurrentTimestamp()};
+
+	survey.reader = reader_open(topic, snapshot);
+	survey.layout = survey.reader->layout;
+	survey.active = survey.layout->nsegments - 1;
+	survey.states = palloc0(sizeof(SegmentState) * survey.layout->nsegments);
+	load_states(&survey, snapshot);
+
+	for (int i = 0; i <= survey.active; i++)
+	{
+		if (!survey.states[i].settled)
+		{
+			OpenSegment open = segment_open(topic, &survey.layout->segments[i], AccessShareLock);
+
+			survey.states[i].bytes = segment_table_bytes(RelationGetRelid(open.heap));
+			survey.active_is_empty = RelationGetNumberOfBlocks(open.heap) == 0;
+			segment_close(open, AccessShareLock);
+		}
+		survey.bytes += survey.states[i].bytes;
+	}
+	return survey;
+}
+
+void
+survey_close(Survey *survey)
+{
+	Snapshot snapshot = survey->reader->snapshot;
+
+	reader_close(survey->reader);
+	UnregisterSnapshot(snapshot);
+}
+
+/*
+ * A writer, prepared or not, keeps its lock on a segment until it is decided,
+ * and none comes once the segment is sealed.  So every snapshot that sees a
+ * segment as settled also sees the fate of all its rows.
+ */
+void
+survey_settle(Job *job, const Survey *survey)
+{
+	for (int i = 0; i < survey->active; i++)
+	{
+		int64 id = survey->layout->segments[i].id;
+		Oid	  relid;
+
+		if (survey->states[i].settled)
+			continue;
+		relid = segment_table_oid(id);
+		if (!lock_without_queueing(relid, ShareLock, job_patience(job)))
+		{
+			job_postpone(job, "waiting for a transaction that is using %s", segment_table_name(id));
+			return;
+		}
+		catalog_execute("UPDATE topics_data.segment SET bytes = $3 WHERE topic_id = $1 AND id = $2",
+						INT4_ARG(job->topic_id), INT8_ARG(id),
+						INT8_ARG(segment_table_bytes(relid)));
+		UnlockRelationOid(relid, ShareLock);
+	}
+}
