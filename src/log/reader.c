@@ -174,9 +174,9 @@ enter_segment(Reader *reader, ScanDirection direction)
 		int64		 end = layout_segment_end(layout, reader->segment, partition);
 		SegmentScan *scan;
 
-		if (start >= reader->end || end <= reader->position)
+		if (forward ? start >= reader->end : end <= reader->position)
 			return false;
-		if (start == end)
+		if (start == end || start >= reader->end || end <= reader->position)
 			continue;
 
 		scan = reader_use_segment(reader, reader->segment);
