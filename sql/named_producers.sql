@@ -1,0 +1,53 @@
+-- A named producer numbers its records, so that it can retry without duplicates.
+SELECT topics.create_topic('payments');
+SELECT topics.create_topic('refunds');
+\pset null '(null)'
+
+SELECT topics.last_sequence('payments', 'till');
+SELECT topics.produce('payments', 'k', 'zero', producer => 'till', sequence => 0);
+SELECT topics.produce('payments', 'k', 'one', producer => 'till', sequence => 1);
+
+-- A repeat stores nothing and returns null.  A jump is an error.
+SELECT topics.produce('payments', 'k', 'repeat', producer => 'till', sequence => 1);
+SELECT * FROM topics.append('payments', 'k', 'repeat', producer => 'till', sequence => 0);
+SELECT topics.produce('payments', 'k', 'jump', producer => 'till', sequence => 3);
+\echo :LAST_ERROR_SQLSTATE
+SELECT topics.last_sequence('payments', 'till');
+
+-- Each producer counts from 0 in each topic.
+SELECT topics.produce('payments', 'k', 'jump', producer => 'web', sequence => 1);
+SELECT topics.produce('payments', 'k', 'web zero', producer => 'web', sequence => 0);
+SELECT topics.produce('refunds', 'k', 'zero', producer => 'till', sequence => 0);
+
+-- The sequence rolls back with its record.
+BEGIN;
+SELECT topics.produce('payments', 'k', 'undone', producer => 'till', sequence => 2);
+ROLLBACK;
+BEGIN;
+SELECT topics.produce('payments', 'k', 'two', producer => 'till', sequence => 2);
+SELECT topics.produce('payments', 'k', 'repeat', producer => 'till', sequence => 2);
+SAVEPOINT one;
+SELECT topics.produce('payments', 'k', 'undone', producer => 'till', sequence => 3);
+ROLLBACK TO one;
+SELECT topics.last_sequence('payments', 'till');
+SELECT "offset" FROM topics.append('payments', 'k', 'three', producer => 'till', sequence => 3);
+COMMIT;
+
+-- A refused record does not use up its number.
+SELECT topics.produce('payments', 'k', 'refused', partition => 1, producer => 'till', sequence => 4);
+SELECT topics.last_sequence('payments', 'till');
+SELECT value FROM topics.read('payments', 0);
+
+-- Many in one statement, half of them repeats.
+SELECT count(topics.produce('refunds', 'k', 'v', producer => 'bulk', sequence => i / 2))
+FROM generate_series(0, 19999) AS i;
+SELECT topics.last_sequence('refunds', 'bulk');
+
+SELECT topics.produce('payments', 'k', 'v', producer => 'till');
+SELECT topics.produce('payments', 'k', 'v', sequence => 4);
+SELECT topics.produce('payments', 'k', 'v', producer => 'till', sequence => -1);
+
+-- Dropping the topic forgets its producers.
+SELECT topics.drop_topic('payments');
+SELECT topics.create_topic('payments');
+SELECT topics.last_sequence('payments', 'till');
