@@ -39,6 +39,7 @@ CREATE TABLE topics_data.segment (
     marked_offsets bigint[],                    -- these offsets had been written
     compacted_at timestamptz,
     tombstones_since timestamptz,               -- the first compaction of its newest tombstone
+    invisible_since timestamptz,                -- to transactions begun later, once unlinked
     PRIMARY KEY (topic_id, id)
 );
 

@@ -222,6 +222,7 @@ read_keys(Compaction *compaction, int segment, bool clean, bool judged)
 				verdict->has_tombstones |= bytes_is_null(record.value) && !expired;
 			}
 		}
+		keymap_flush(compaction->keys);
 		if (reader->decoder.error != NULL)
 			reader_corrupt(reader, reader->decoder.error);
 	}

@@ -83,8 +83,8 @@ run_locked(Job *job, Step step, void *arg)
 	set_local("synchronous_commit", "local");
 
 	/* Where we do queue, it is for a moment: just long enough to make autovacuum yield. */
-	set_local("lock_timeout", "100ms");
-	set_local("deadlock_timeout", "50ms");
+	set_local("lock_timeout", "50ms");
+	set_local("deadlock_timeout", "20ms");
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (job->topic_id == NO_TOPIC || find_topic(job))

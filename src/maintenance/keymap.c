@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "common/pg_prng.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "storage/buffile.h"
@@ -16,6 +17,7 @@
 #include "maintenance/keymap.h"
 
 #define SPILL_FILES	  16
+#define QUEUE_LENGTH  64
 #define FIRST_BUCKETS 1024
 #define FIRST_ARENA	  16384
 
@@ -40,12 +42,23 @@ typedef struct Bucket
 	uint32 entry; /* 0 if the bucket is free */
 } Bucket;
 
+/* Look-ups wait in a queue, so that their cache misses overlap. */
+typedef struct Lookup
+{
+	Entry		entry;
+	const char *key;
+	uint64		hash; /* the low half picks a bucket, the high half a file */
+} Lookup;
+
 struct KeyMap
 {
 	size_t			   memory;
 	SupersededCallback superseded;
 	void			  *context;
-	int				   depth; /* of spilling */
+	uint64			   seed;
+
+	Lookup queue[QUEUE_LENGTH];
+	int	   queued;
 
 	Bucket *buckets;
 	size_t	nbuckets;
@@ -73,6 +86,7 @@ keymap_create(size_t memory, SupersededCallback superseded, void *context)
 		.memory = Min(memory, MAX_MEMORY),
 		.superseded = superseded,
 		.context = context,
+		.seed = pg_prng_uint64(&pg_global_prng_state),
 		.buckets = new_buckets(FIRST_BUCKETS),
 		.nbuckets = FIRST_BUCKETS,
 		.arena = palloc(FIRST_ARENA),
@@ -153,27 +167,26 @@ make_room(KeyMap *map, size_t size)
 }
 
 static void
-spill(KeyMap *map, const Entry *entry, const char *key)
+spill(KeyMap *map, const Lookup *lookup)
 {
-	uint64	  seed = (uint64) map->depth << 32 | (uint32) entry->scope;
-	uint64	  hash = hash_bytes_extended((const unsigned char *) key, (int) entry->length, seed);
-	BufFile **file = &map->files[(hash >> 32) % SPILL_FILES];
+	BufFile **file = &map->files[(lookup->hash >> 32) % SPILL_FILES];
 
 	if (*file == NULL)
 		*file = BufFileCreateTemp(false);
-	BufFileWrite(*file, unconstify(Entry *, entry), sizeof(Entry));
-	BufFileWrite(*file, unconstify(char *, key), entry->length);
+	BufFileWrite(*file, unconstify(Entry *, &lookup->entry), sizeof(Entry));
+	BufFileWrite(*file, unconstify(char *, lookup->key), lookup->entry.length);
 }
 
 static inline void
-add(KeyMap *map, const Entry *entry, const char *key)
+add(KeyMap *map, const Lookup *lookup)
 {
-	uint32 hash = hash_bytes((const unsigned char *) key, (int) entry->length) ^
-				  murmurhash32((uint32) entry->scope);
-	Bucket *bucket = find_bucket(map, hash, entry, key);
-	size_t	size = TYPEALIGN(ARENA_UNIT, sizeof(Entry) + entry->length);
-	size_t	nbuckets = map->nbuckets;
-	Entry  *stored;
+	const Entry *entry = &lookup->entry;
+	const char	*key = lookup->key;
+	uint32		 hash = (uint32) lookup->hash;
+	Bucket		*bucket = find_bucket(map, hash, entry, key);
+	size_t		 size = TYPEALIGN(ARENA_UNIT, sizeof(Entry) + entry->length);
+	size_t		 nbuckets = map->nbuckets;
+	Entry		*stored;
 
 	if (bucket->entry != 0)
 	{
@@ -187,7 +200,7 @@ add(KeyMap *map, const Entry *entry, const char *key)
 	if (!map->full && !entry->is_probe)
 		map->full = !make_room(map, size);
 	if (map->full)
-		spill(map, entry, key);
+		spill(map, lookup);
 	if (map->full || entry->is_probe)
 		return;
 
@@ -202,39 +215,69 @@ add(KeyMap *map, const Entry *entry, const char *key)
 }
 
 void
+keymap_flush(KeyMap *map)
+{
+	for (int i = 0; i < map->queued; i++)
+		__builtin_prefetch(entry_at(map, &map->buckets[map->queue[i].hash & (map->nbuckets - 1)]));
+	for (int i = 0; i < map->queued; i++)
+		add(map, &map->queue[i]);
+	map->queued = 0;
+}
+
+static inline void
+enqueue(KeyMap *map, Entry entry, const char *key)
+{
+	uint64 hash = hash_bytes_extended((const unsigned char *) key, (int) entry.length,
+									  map->seed + (uint32) entry.scope);
+
+	__builtin_prefetch(&map->buckets[hash & (map->nbuckets - 1)]);
+	map->queue[map->queued++] = (Lookup){entry, key, hash};
+	if (map->queued == QUEUE_LENGTH)
+		keymap_flush(map);
+}
+
+void
 keymap_put(KeyMap *map, Bytes key, int32 scope, uint64 place)
 {
-	add(map, &(Entry){place, scope, key.len, false}, key.data);
+	enqueue(map, (Entry){place, scope, key.len, false}, key.data);
 }
 
 void
 keymap_probe(KeyMap *map, Bytes key, int32 scope, uint64 place)
 {
-	add(map, &(Entry){place, scope, key.len, true}, key.data);
+	enqueue(map, (Entry){place, scope, key.len, true}, key.data);
 }
 
 static void
 replay_file(const KeyMap *parent, BufFile *file)
 {
 	KeyMap		  *map = keymap_create(parent->memory, parent->superseded, parent->context);
-	StringInfoData key;
+	StringInfoData keys;
 	Entry		   entry;
 	size_t		   got;
 
-	map->depth = parent->depth + 1;
-	initStringInfo(&key);
+	initStringInfo(&keys);
 	if (BufFileSeek(file, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, (errcode_for_file_access(), errmsg("could not rewind temporary file")));
 	while ((got = BufFileRead(file, &entry, sizeof(entry))) != 0)
 	{
+		char *key;
+
 		CHECK_FOR_INTERRUPTS();
-		if (got == sizeof(entry))
-			enlargeStringInfo(&key, (int) entry.length);
-		if (got != sizeof(entry) || BufFileRead(file, key.data, entry.length) != entry.length)
+		if (got == sizeof(entry) && (int) entry.length >= keys.maxlen - keys.len)
+		{
+			keymap_flush(map);
+			resetStringInfo(&keys);
+			enlargeStringInfo(&keys, (int) entry.length);
+		}
+		key = keys.data + keys.len;
+		if (got != sizeof(entry) || BufFileRead(file, key, entry.length) != entry.length)
 			ereport(ERROR, (errcode(ERRCODE_IO_ERROR), errmsg("temporary file is cut short")));
-		add(map, &entry, key.data);
+		keys.len += (int) entry.length;
+		enqueue(map, entry, key);
 	}
-	pfree(key.data);
+	keymap_flush(map);
+	pfree(keys.data);
 	BufFileClose(file);
 	keymap_finish(map);
 }

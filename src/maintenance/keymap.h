@@ -23,6 +23,9 @@ extern void keymap_put(KeyMap *map, Bytes key, int32 scope, uint64 place);
 /* After all the puts: a record that is older than every one of them. */
 extern void keymap_probe(KeyMap *map, Bytes key, int32 scope, uint64 place);
 
+/* The keys given so far must stay valid until this is called. */
+extern void keymap_flush(KeyMap *map);
+
 /* Makes the remaining calls to the callback, and frees the map. */
 extern void keymap_finish(KeyMap *map);
 

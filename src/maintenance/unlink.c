@@ -15,10 +15,7 @@
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "storage/proc.h"
-#include "storage/procarray.h"
 #include "utils/acl.h"
-#include "utils/memutils.h"
 
 #include "catalog/tables.h"
 #include "maintenance/survey.h"
@@ -27,27 +24,19 @@
 /* Dropping a segment holds about this many locks until the transaction ends. */
 #define LOCKS_PER_SEGMENT 8
 
-#define SNAPSHOT_RETRY_MS 5
+#define SNAPSHOT_RETRY_MS 25
 
 typedef struct Unlinked
 {
-	int32		  topic_id;
-	int64		  id;
-	TransactionId xid; /* that unlinked it */
+	int32 topic_id;
+	int64 id;
 } Unlinked;
 
-/*
- * The transactions that had a snapshot just after we saw a segment unlinked.
- * Later ones cannot see it, although a transaction that stays open anywhere in
- * the cluster makes their xmin look as if they could.
- */
-static struct
+typedef struct Search
 {
-	List				 *xids; /* of the unlinkings that this goes for */
-	VirtualTransactionId *holders;
-	int					  nholders;
-	MemoryContext		  context;
-} earlier;
+	List *invisible; /* the unlinked segments that no snapshot can see */
+	bool  more;		 /* there are others */
+} Search;
 
 static void
 hide_from_dumps(int64 id)
@@ -115,7 +104,6 @@ collect_segment(HeapTuple row, TupleDesc desc, void *context)
 
 	segment->topic_id = DatumGetInt32(heap_getattr(row, 1, desc, &isnull));
 	segment->id = DatumGetInt64(heap_getattr(row, 2, desc, &isnull));
-	segment->xid = DatumGetTransactionId(heap_getattr(row, 3, desc, &isnull));
 	*segments = lappend(*segments, segment);
 }
 
@@ -135,7 +123,7 @@ discard_segments(int32 topic_id)
 		transaction = GetTopTransactionId();
 		allowance = (int64) max_locks_per_xact * MaxBackends / LOCKS_PER_SEGMENT / 8;
 	}
-	catalog_query("SELECT topic_id, id, xmin FROM topics_data.segment"
+	catalog_query("SELECT topic_id, id FROM topics_data.segment"
 				  " WHERE topic_id = $1 AND unlinked_at IS NULL",
 				  SQL_ARGS(INT4_ARG(topic_id)), collect_segment, &segments);
 	rest = palloc(sizeof(int64) * list_length(segments));
@@ -154,76 +142,42 @@ discard_segments(int32 topic_id)
 	upkeep_at_commit(topic_id, InvalidOid);
 }
 
-/* The other transactions in this database that have a snapshot from before "xid" ended. */
-static VirtualTransactionId *
-snapshot_holders(TransactionId xid, int *count)
-{
-	return GetCurrentVirtualXIDs(xid, true, false, PROC_IN_VACUUM, count);
-}
-
+/*
+ * A snapshot whose xmin is past the unlinking cannot see the segment.  But one
+ * open transaction, in any database, holds back the xmin of every snapshot.
+ * So we also note a time by which the unlinking had committed, and disregard
+ * the transactions that began later.
+ */
 static void
-remember_holders(List *segments)
+find_invisible(Job *job, void *arg)
 {
-	MemoryContext caller;
-	ListCell	 *cell;
+	Search *search = arg;
 
-	if (earlier.context == NULL)
-		earlier.context =
-			AllocSetContextCreate(TopMemoryContext, "pg_topics snapshots", ALLOCSET_SMALL_SIZES);
-	earlier.xids = NIL;
-	earlier.nholders = 0;
-	MemoryContextReset(earlier.context);
-	caller = MemoryContextSwitchTo(earlier.context);
-	earlier.holders = snapshot_holders(InvalidTransactionId, &earlier.nholders);
-	foreach (cell, segments)
-		earlier.xids = lappend_oid(earlier.xids, ((Unlinked *) lfirst(cell))->xid);
-	MemoryContextSwitchTo(caller);
-}
-
-static bool
-may_be_visible(const Unlinked *segment)
-{
-	int					  count;
-	VirtualTransactionId *holders = snapshot_holders(segment->xid, &count);
-	bool				  visible = count > 0 && !list_member_oid(earlier.xids, segment->xid);
-
-	for (int i = 0; i < count && !visible; i++)
-	{
-		for (int j = 0; j < earlier.nholders; j++)
-			visible |= VirtualTransactionIdEquals(holders[i], earlier.holders[j]);
-	}
-	pfree(holders);
-	return visible;
-}
-
-/* Statements that were running at the unlinking mostly end within moments. */
-static bool
-await_invisible(const Unlinked *segment, List *segments, int patience)
-{
-	if (!may_be_visible(segment))
-		return true;
-	if (!list_member_oid(earlier.xids, segment->xid))
-	{
-		remember_holders(segments);
-		patience += 4 * SNAPSHOT_RETRY_MS;
-	}
-	for (; patience > 0; patience -= SNAPSHOT_RETRY_MS)
-	{
-		pg_usleep(SNAPSHOT_RETRY_MS * 1000L);
-		CHECK_FOR_INTERRUPTS();
-		if (!may_be_visible(segment))
-			return true;
-	}
-	return false;
-}
-
-static void
-list_unlinked(Job *job, void *segments)
-{
 	MemoryContextSwitchTo(job->context);
-	catalog_query("SELECT topic_id, id, xmin FROM topics_data.segment"
-				  " WHERE unlinked_at IS NOT NULL ORDER BY unlinked_at",
-				  NULL, 0, collect_segment, segments);
+	catalog_query(
+		"WITH holder AS MATERIALIZED ("
+		"  SELECT age(backend_xmin) AS xmin_age, xact_start FROM pg_stat_activity"
+		"  WHERE datname = current_database() AND backend_xmin IS NOT NULL"
+		"  AND pid <> pg_backend_pid() AND backend_type IS DISTINCT FROM 'autovacuum worker'"
+		"  AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum))"
+		" SELECT topic_id, id FROM topics_data.segment s"
+		" WHERE unlinked_at IS NOT NULL AND NOT EXISTS ("
+		"  SELECT FROM holder WHERE xmin_age >= age(s.xmin)"
+		"  AND (xact_start > s.invisible_since) IS NOT TRUE)",
+		NULL, 0, collect_segment, &search->invisible);
+}
+
+static void
+note_visible(Job *job, void *arg)
+{
+	Search *search = arg;
+
+	search->more =
+		catalog_query("WITH noted AS ("
+					  "  UPDATE topics_data.segment SET invisible_since = clock_timestamp()"
+					  "  WHERE unlinked_at IS NOT NULL AND invisible_since IS NULL)"
+					  " SELECT FROM topics_data.segment WHERE unlinked_at IS NOT NULL LIMIT 1",
+					  NULL, 0, NULL, NULL) > 0;
 }
 
 static void
@@ -235,20 +189,22 @@ drop_step(Job *job, void *segment)
 bool
 drop_unlinked_segments(Job *job)
 {
-	List	 *segments = NIL;
-	ListCell *cell;
-	bool	  dropped = false;
+	bool dropped = false;
 
-	if (!job_run(job, list_unlinked, &segments))
-		return false;
-	foreach (cell, segments)
+	for (int patience = job_patience(job);; patience -= SNAPSHOT_RETRY_MS)
 	{
-		if (!await_invisible(lfirst(cell), segments, job_patience(job)))
-		{
+		Search	  search = {0};
+		ListCell *cell;
+
+		job_run(job, find_invisible, &search);
+		foreach (cell, search.invisible)
+			dropped |= job_run(job, drop_step, lfirst(cell));
+		job_run(job, note_visible, &search);
+
+		if (search.more && patience <= 0)
 			job_postpone(job, "waiting for an old snapshot");
-			break;
-		}
-		dropped |= job_run(job, drop_step, lfirst(cell));
+		if (!search.more || job->problem[0] != '\0')
+			return dropped;
+		pg_usleep(SNAPSHOT_RETRY_MS * 1000L);
 	}
-	return dropped;
 }

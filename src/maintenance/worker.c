@@ -175,22 +175,23 @@ sweep(void)
 static TimestampTz
 drop_unlinked(void)
 {
-	Job			job = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
-	TimestampTz now;
+	static TimestampTz retry_at;
+	Job				   job = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	TimestampTz		   now = GetCurrentTimestamp();
 
 	if (!have_unlinked)
 		return NEVER;
-	if (drop_unlinked_segments(&job))
-		database->drop_late_since = 0;
+	if (now < retry_at)
+		return retry_at;
+	if (drop_unlinked_segments(&job) || database->drop_late_since == 0)
+		database->drop_late_since = now;
 	job_report(&job, WARNING);
 
 	have_unlinked = job.problem[0] != '\0';
-	now = GetCurrentTimestamp();
-	if (!have_unlinked)
-		database->drop_late_since = 0;
-	else if (database->drop_late_since == 0)
-		database->drop_late_since = now;
-	return have_unlinked ? job_retry_at(&job, database->drop_late_since, now) : NEVER;
+	if (have_unlinked)
+		return retry_at = job_retry_at(&job, database->drop_late_since, GetCurrentTimestamp());
+	database->drop_late_since = 0;
+	return NEVER;
 }
 
 static TimestampTz
@@ -343,6 +344,10 @@ topics_worker_main(Datum database_oid)
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database_oid), InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	yield_like_autovacuum();
+
+	/* Where the server has this setting, it would end a long compaction again and again. */
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	if (!attach())
 		proc_exit(0);
 
