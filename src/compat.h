@@ -55,6 +55,35 @@
 	makeJsonLexContextCstringLen((char *) (json), length, PG_UTF8, false)
 #endif
 
+/* 17 adds the clauses of a join, and 18 a count of disabled nodes. */
+#if PG_VERSION_NUM >= 180000
+#define foreignscan_path_compat(root, rel, rows, startup, total, pathkeys, outer, items) \
+	create_foreignscan_path(root, rel, NULL, rows, 0, startup, total, pathkeys, outer, NULL, NIL, \
+							items)
+#elif PG_VERSION_NUM >= 170000
+#define foreignscan_path_compat(root, rel, rows, startup, total, pathkeys, outer, items) \
+	create_foreignscan_path(root, rel, NULL, rows, startup, total, pathkeys, outer, NULL, NIL, \
+							items)
+#else
+#define foreignscan_path_compat(root, rel, rows, startup, total, pathkeys, outer, items) \
+	create_foreignscan_path(root, rel, NULL, rows, startup, total, pathkeys, outer, NULL, items)
+#endif
+
+/* 16 drops the nullable relations. */
+#if PG_VERSION_NUM >= 160000
+#define expression_pathkey_compat(root, expr, opno, relids) \
+	build_expression_pathkey(root, expr, opno, relids, false)
+#else
+#define expression_pathkey_compat(root, expr, opno, relids) \
+	build_expression_pathkey(root, expr, NULL, opno, relids, false)
+#endif
+
+/* 18 splits commands/explain.h. */
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
 /* 18 adds instrumentation. */
 #if PG_VERSION_NUM >= 180000
 #define index_beginscan_compat(heap, index, snapshot, nkeys) \

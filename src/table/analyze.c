@@ -1,0 +1,99 @@
+/*
+ * analyze.c
+ *	  ANALYZE of a topic's table, for conditions on keys, values and headers.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/sampling.h"
+#include "utils/snapmgr.h"
+
+#include "table/handle.h"
+#include "table/traversal.h"
+#include "table/wrapper.h"
+
+/* ANALYZE ignores wider values, so the sample need not hold them. */
+#define MAX_SAMPLED_VALUE_BYTES 1025
+
+static HeapTuple
+form_row(Relation table, const RowFormat *format, int partition, const Record *record,
+		 MemoryContext scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Record		  clipped = *record;
+	Datum		  values[RECORD_COLUMNS];
+	bool		  nulls[RECORD_COLUMNS];
+	HeapTuple	  row;
+
+	if (clipped.value.len > MAX_SAMPLED_VALUE_BYTES)
+	{
+		/* A JSON string of that width is a value of every type. */
+		char *filler = memset(palloc(MAX_SAMPLED_VALUE_BYTES), ' ', MAX_SAMPLED_VALUE_BYTES);
+
+		filler[0] = filler[MAX_SAMPLED_VALUE_BYTES - 1] = '"';
+		clipped.value = (Bytes){filler, MAX_SAMPLED_VALUE_BYTES};
+	}
+	record_to_values(format, partition, &clipped, values, nulls);
+	MemoryContextSwitchTo(caller);
+	row = heap_form_tuple(RelationGetDescr(table), values, nulls);
+	MemoryContextReset(scratch);
+	return row;
+}
+
+static int
+sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *total, double *dead)
+{
+	const Topic		  *topic = handle_topic(table);
+	RowFormat		   format = handle_row_format(table, topic, ALL_COLUMNS);
+	Traversal		  *traversal = traversal_open(topic, GetActiveSnapshot());
+	MemoryContext	   scratch;
+	ReservoirStateData reservoir;
+	Selection		   everything;
+	Record			   record;
+	double			   to_skip = -1;
+	int				   count = 0;
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "topic sample", ALLOCSET_DEFAULT_SIZES);
+	reservoir_init_selection_state(&reservoir, wanted);
+	selection_init(&everything, topic);
+	traversal_start(traversal, &everything);
+	for (*total = *dead = 0; traversal_next(traversal, &record); *total += 1)
+	{
+		int place = count;
+
+		if (count < wanted)
+			count++;
+		else
+		{
+			if (to_skip < 0)
+				to_skip = reservoir_get_next_S(&reservoir, *total, wanted);
+			if (--to_skip >= 0)
+				continue;
+			place = (int) (wanted * sampler_random_fract(&reservoir.randstate));
+			heap_freetuple(rows[place]);
+		}
+		rows[place] = form_row(table, &format, traversal->partition, &record, scratch);
+	}
+	traversal_close(traversal);
+	MemoryContextDelete(scratch);
+
+	ereport(elevel, errmsg("\"%s\": topic contains %.0f records; %d records in sample",
+						   RelationGetRelationName(table), *total, count));
+	return count;
+}
+
+static bool
+begin_analyze(Relation table, AcquireSampleRowsFunc *sample, BlockNumber *pages)
+{
+	*sample = sample_rows;
+	*pages = 1;
+	return topic_find_by_handle(RelationGetRelid(table)) != NULL;
+}
+
+void
+add_analyze_routines(FdwRoutine *routine)
+{
+	routine->AnalyzeForeignTable = begin_analyze;
+}

@@ -1,0 +1,209 @@
+/*
+ * estimate.c
+ *	  How many records a scan will read and return, for the planner.
+ *
+ * Offsets count records, so pruning with the values known at planning time
+ * gives a close estimate without statistics.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
+#include "utils/snapmgr.h"
+
+#include "table/estimate.h"
+#include "table/traversal.h"
+
+#define SAMPLED_PARTITIONS 32
+#define SAMPLED_BATCHES	   8
+
+/* What to assume of "= ANY ($1)", as the planner does. */
+#define UNKNOWN_LIST_LENGTH 10
+
+/* Thins the selected partitions to a sample, and returns how many there were. */
+static int
+sample_partitions(IntSet *partitions, int width)
+{
+	int64 *members = palloc(sizeof(int64) * width);
+	int	   count = 0;
+	int	   sampled;
+
+	for (int64 p = 0; intset_round(partitions, &p, false) && p < width; p++)
+		members[count++] = p;
+	sampled = Min(count, SAMPLED_PARTITIONS);
+	for (int i = 0; i < sampled; i++)
+		members[i] = members[i * count / sampled];
+	partitions->members = members;
+	partitions->nmembers = sampled;
+	return count;
+}
+
+/* The share of the span's first offsets that compaction has left a record at. */
+static double
+span_density(Traversal *traversal)
+{
+	Reader *reader = traversal->reader;
+	int64	records = 0;
+	int64	from = traversal->from;
+	int64	end = traversal->end;
+
+	reader_resume(reader, traversal->partition, from, end);
+	for (int i = 1; i <= SAMPLED_BATCHES && reader_next_batch(reader, true); i++)
+	{
+		/* Old records are the likeliest to be gone, so a leading gap says little of the rest. */
+		if (i == 1)
+			from = reader->base_offset;
+		records += reader->batch.count;
+		if (i == SAMPLED_BATCHES)
+			return (double) records /
+				   (double) (reader->base_offset + reader->batch.last_offset_delta + 1 - from) *
+				   (double) (end - Max(from, traversal->from)) / (double) (end - traversal->from);
+	}
+	return Min(1.0, (double) records / (double) (end - traversal->from));
+}
+
+static double
+count_span_records(Traversal *traversal, const Selection *selection)
+{
+	const Layout *layout = traversal->reader->layout;
+	bool		  compacted = (selection->topic->config.cleanup & CLEANUP_COMPACT) != 0;
+	double		  records = 0;
+
+	traversal_start(traversal, selection);
+	while (traversal_next_span(traversal))
+	{
+		double offsets = (double) (traversal->end - traversal->from);
+
+		if (compacted && traversal->segment + 1 < layout->nsegments)
+			offsets *= span_density(traversal);
+		records += offsets;
+	}
+	return records;
+}
+
+static ScanEstimate
+measure_selection(RelOptInfo *rel, Selection *selection)
+{
+	Traversal	 *traversal = traversal_open(selection->topic, GetActiveSnapshot());
+	const Layout *layout = traversal->reader->layout;
+	const IntSet *sample = &selection->partitions;
+	ScanEstimate  estimate = {0};
+	double		  retained = 0;
+
+	estimate.partitions = sample_partitions(&selection->partitions, layout->width);
+	if (estimate.partitions > 0 && layout->nsegments > 0)
+	{
+		estimate.read =
+			count_span_records(traversal, selection) * estimate.partitions / sample->nmembers;
+		estimate.busy_partitions = (double) traversal->counts.partitions;
+		for (int i = 0; i < sample->nmembers; i++)
+			retained += (double) (traversal_watermark(traversal, (int) sample->members[i]) -
+								  layout->start_offsets[sample->members[i]]);
+		rel->tuples = retained * layout->width / sample->nmembers;
+	}
+	rel->tuples = Max(rel->tuples, Max(estimate.read, 1));
+	traversal_close(traversal);
+
+	estimate.selected = estimate.read;
+	if (selection->offsets.members != NULL)
+		estimate.selected = Min(estimate.read, selection->offsets.nmembers * estimate.partitions);
+	estimate.returned = estimate.selected;
+	return estimate;
+}
+
+ScanEstimate
+estimate_scan(PlannerInfo *root, RelOptInfo *rel, const Topic *topic)
+{
+	Selection selection;
+	List	 *unmeasured = NIL;
+	ListCell *cell;
+
+	selection_init(&selection, topic);
+	foreach (cell, rel->baserestrictinfo)
+	{
+		Condition condition;
+		Const	 *value = NULL;
+
+		/* A sample of the partitions could miss the one that a key is in. */
+		if (condition_from_clause(root, rel, lfirst(cell), &condition) &&
+			condition.column != COLUMN_KEY)
+			value = (Const *) estimate_expression_value(root, (Node *) condition.value);
+
+		if (value != NULL && IsA(value, Const))
+			selection_restrict(&selection, &condition, value->constvalue, value->constisnull);
+		else
+			unmeasured = lappend(unmeasured, lfirst(cell));
+	}
+	return estimate_with_clauses(root, rel, topic, measure_selection(rel, &selection), unmeasured);
+}
+
+static double
+count_values(const Condition *condition)
+{
+	Const *list = (Const *) condition->value;
+
+	if (!condition->is_array)
+		return 1;
+	if (IsA(list, ArrayExpr))
+		return list_length(((ArrayExpr *) list)->elements);
+	if (!IsA(list, Const) || list->constisnull)
+		return UNKNOWN_LIST_LENGTH;
+	return ArrayGetNItems(ARR_NDIM(DatumGetArrayTypeP(list->constvalue)),
+						  ARR_DIMS(DatumGetArrayTypeP(list->constvalue)));
+}
+
+static Selectivity
+selectivity_of(PlannerInfo *root, RelOptInfo *rel, List *clauses)
+{
+	return clauselist_selectivity(root, clauses, (int) rel->relid, JOIN_INNER, NULL);
+}
+
+ScanEstimate
+estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, ScanEstimate estimate,
+					  List *clauses)
+{
+	List	   *ranges = NIL;
+	List	   *keys = NIL;
+	List	   *filters = NIL;
+	Selectivity located = 1; /* narrows both what is read and what is selected */
+	Selectivity selected;
+	ListCell   *cell;
+
+	foreach (cell, clauses)
+	{
+		Condition condition;
+		double	  values;
+
+		if (!condition_from_clause(root, rel, lfirst(cell), &condition))
+		{
+			filters = lappend(filters, lfirst(cell));
+			continue;
+		}
+		values = count_values(&condition);
+		if (condition.column == COLUMN_KEY)
+		{
+			if (keys == NIL)
+				estimate.read *= Min(1.0, values / topic->layout.partitions);
+			estimate.busy_partitions = Min(estimate.busy_partitions, values);
+			keys = lappend(keys, lfirst(cell));
+		}
+		else if (condition.column == COLUMN_TS || condition.strategy != BTEqualStrategyNumber)
+			ranges = lappend(ranges, lfirst(cell));
+		else if (condition.column == COLUMN_OFFSET)
+			located *= Min(1.0, values * topic->layout.width / rel->tuples);
+		else if (values < estimate.partitions)
+		{
+			located *= values / estimate.partitions;
+			estimate.partitions = values;
+		}
+	}
+	located *= selectivity_of(root, rel, ranges);
+	selected = located * selectivity_of(root, rel, keys);
+
+	estimate.busy_partitions = Min(estimate.busy_partitions, estimate.partitions);
+	estimate.read *= located;
+	estimate.selected *= selected;
+	estimate.returned *= selected * selectivity_of(root, rel, filters);
+	estimate.filters = list_concat_copy(estimate.filters, filters);
+	return estimate;
+}
