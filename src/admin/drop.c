@@ -15,6 +15,7 @@
 #include "log/buffer.h"
 #include "log/wakeup.h"
 #include "maintenance/unlink.h"
+#include "table/capture.h"
 
 void
 topic_delete_by_id(int32 topic_id)
@@ -32,6 +33,7 @@ void
 topic_delete(const Topic *topic)
 {
 	buffer_check_unused(topic, "drop");
+	capture_forget_topic(topic->name, false);
 	topic_delete_by_id(topic->id);
 }
 

@@ -123,6 +123,7 @@ extern Topic *topic_lock(const Topic *topic, LOCKMODE mode, bool wait);
 
 /* Finds, checks and locks for the current user, or raises an error. */
 extern Topic *topic_open(const char *name, TopicAccess access);
+extern Topic *topic_open_as(const char *name, Oid role, TopicAccess access);
 extern Topic *topic_open_arg(FunctionCallInfo fcinfo, int n, TopicAccess access);
 
 /* Call when a transaction ends or a subtransaction aborts. */

@@ -118,6 +118,12 @@ topic_not_found(const char *name)
 Topic *
 topic_open(const char *name, TopicAccess access)
 {
+	return topic_open_as(name, GetUserId(), access);
+}
+
+Topic *
+topic_open_as(const char *name, Oid role, TopicAccess access)
+{
 	for (;;)
 	{
 		Topic *topic = topic_find(name);
@@ -127,12 +133,12 @@ topic_open(const char *name, TopicAccess access)
 			topic_not_found(name);
 
 		/* Check first, so that a stranger cannot queue for the lock. */
-		topic_check_access(topic, GetUserId(), access);
+		topic_check_access(topic, role, access);
 		topic = topic_lock(topic, access_locks[access], true);
 		if (topic == NULL)
 			continue; /* dropped, and perhaps made again */
 		if (changes != catalog_changes)
-			topic_check_access(topic, GetUserId(), access);
+			topic_check_access(topic, role, access);
 		return topic;
 	}
 }
