@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 
+#include "admin/ddl.h"
 #include "catalog/tables.h"
 #include "catalog/topic.h"
 #include "log/commit.h"
@@ -22,6 +23,7 @@ _PG_init(void)
 	catalog_init();
 	topic_cache_init();
 	commit_init();
+	ddl_init();
 	upkeep_init();
 	launcher_init();
 }

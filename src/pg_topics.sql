@@ -1,5 +1,8 @@
 \echo Use "CREATE EXTENSION pg_topics" to load this file. \quit
 
+-- CREATE EXTENSION sets this too; pgspot needs to see it.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 CREATE SCHEMA topics;
 CREATE SCHEMA topic;
 CREATE SCHEMA topics_data;

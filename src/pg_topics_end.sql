@@ -17,7 +17,16 @@ BEGIN
         ORDER BY c.relname
     LOOP
         PERFORM pg_catalog.pg_extension_config_dump(t.relation,
-            CASE t.relname WHEN 'segment' THEN 'WHERE unlinked_at IS NULL' ELSE '' END);
+            CASE t.relname
+                WHEN 'segment' THEN 'WHERE unlinked_at IS NULL'
+                -- A dropped role would be dumped as its OID, which may be a stranger's elsewhere.
+                WHEN 'consumer_group' THEN
+                    'WHERE owner IN (SELECT oid FROM pg_catalog.pg_roles) UNION ALL'
+                    ' SELECT (pg_catalog.json_populate_record(g, ''{"owner": "-"}'')).*'
+                    ' FROM topics_data.consumer_group g'
+                    ' WHERE owner NOT IN (SELECT oid FROM pg_catalog.pg_roles)'
+                ELSE ''
+            END);
         EXECUTE pg_catalog.format('GRANT SELECT ON %s TO pg_database_owner', t.relation);
         CONTINUE WHEN t.relkind = 'S' OR t.relname = 'topic';
 

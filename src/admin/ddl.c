@@ -1,0 +1,285 @@
+/*
+ * ddl.c
+ *	  The event triggers that keep a topic and its table together.
+ *
+ * There are many ways to spell a change to a table, so we look at the result of
+ * a command, and undo it by raising an error.  A restore and pg_upgrade make the
+ * table just as create_topic does, so they pass.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_inherits.h"
+#include "commands/event_trigger.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "admin/admin.h"
+#include "admin/ddl.h"
+#include "catalog/tables.h"
+#include "log/buffer.h"
+#include "table/capture.h"
+#include "table/handle.h"
+
+static object_access_hook_type next_access_hook;
+
+static Node *
+fired_by(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "function was not called by an event trigger");
+	return ((EventTriggerData *) fcinfo->context)->parsetree;
+}
+
+static void
+refuse(const char *action, const char *hint)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot %s a topic's table", action), errhint("%s", hint)));
+}
+
+static void
+refuse_inheritance(Oid relid)
+{
+	if (is_wrapper_table(relid))
+		refuse("use inheritance or partitioning with", "Combine it with other tables in a view.");
+}
+
+static bool
+has_options(Oid relid)
+{
+	for (int column = 1; column <= RECORD_COLUMNS; column++)
+	{
+		if (GetForeignColumnOptions(relid, (AttrNumber) column) != NIL)
+			return true;
+	}
+	return GetForeignTable(relid)->options != NIL;
+}
+
+static void
+check_handle(Relation table, Node *command)
+{
+	Oid	 relid = RelationGetRelid(table);
+	bool renames_table = IsA(command, RenameStmt) && ((RenameStmt *) command)->subname == NULL;
+
+	if (renames_table || RelationGetNamespace(table) != get_namespace_oid(HANDLE_SCHEMA, false))
+		refuse("rename or move", "It is named after the topic, in schema \"" HANDLE_SCHEMA
+								 "\". A view can give it another name.");
+	if (!handle_has_columns(table, topic_find_by_handle(relid)))
+		refuse("change the columns of",
+			   "topics.set_types() changes the types of key and value. Put other data in headers.");
+
+	/* Defaults, generated columns and NOT NULL are all in "constr". */
+	if (RelationGetDescr(table)->constr != NULL || table->trigdesc != NULL)
+		refuse("add a constraint, default or trigger to",
+			   "topics.produce() and Kafka clients would bypass it. Put it on a view instead.");
+	if (has_options(relid))
+		refuse("set options on", "Use topics.configure().");
+	if (has_superclass(relid))
+		refuse_inheritance(relid);
+}
+
+/* A table that a command made or changed, and its parent if it has one. */
+static void
+collect_table(HeapTuple row, TupleDesc desc, void *context)
+{
+	List **tables = context;
+	bool   isnull;
+	Datum  parent = heap_getattr(row, 2, desc, &isnull);
+
+	if (!isnull)
+		refuse_inheritance(DatumGetObjectId(parent));
+	*tables =
+		list_append_unique_oid(*tables, DatumGetObjectId(heap_getattr(row, 1, desc, &isnull)));
+}
+
+static List *
+changed_tables(void)
+{
+	List *tables = NIL;
+
+	catalog_query(
+		"SELECT coalesce(t.tgrelid, c.objid), i.inhparent"
+		" FROM pg_event_trigger_ddl_commands() c"
+		" LEFT JOIN pg_trigger t ON c.classid = 'pg_trigger'::regclass AND t.oid = c.objid"
+		" LEFT JOIN pg_inherits i ON c.classid = 'pg_class'::regclass AND i.inhrelid = c.objid"
+		" WHERE c.classid = 'pg_class'::regclass OR t.oid IS NOT NULL",
+		NULL, 0, collect_table, &tables);
+	return tables;
+}
+
+/* The command's target is the parent, so the partition is not among the changed tables. */
+static void
+check_attach_or_detach(AlterTableStmt *command)
+{
+	ListCell *cell;
+
+	foreach (cell, command->cmds)
+	{
+		AlterTableCmd *action = lfirst(cell);
+		Oid			   partition;
+
+		if (action->def == NULL || !IsA(action->def, PartitionCmd))
+			continue;
+		partition = RangeVarGetRelid(((PartitionCmd *) action->def)->name, NoLock, true);
+		if (!OidIsValid(partition))
+			continue;
+		refuse_inheritance(partition);
+		capture_sync_partitions(partition);
+	}
+}
+
+static void
+check_tables(Node *command)
+{
+	bool	  creates = IsA(command, CreateStmt) || IsA(command, CreateSchemaStmt);
+	ListCell *cell;
+
+	foreach (cell, changed_tables())
+	{
+		Oid		 relid = lfirst_oid(cell);
+		Relation table = try_relation_open(relid, AccessShareLock);
+
+		if (table == NULL)
+			continue;
+		if (is_wrapper_table(relid))
+			check_handle(table, command);
+		else
+			capture_check_table(table);
+		relation_close(table, AccessShareLock);
+		if (creates)
+			capture_sync_partitions(relid);
+	}
+	if (IsA(command, AlterTableStmt))
+		check_attach_or_detach((AlterTableStmt *) command);
+}
+
+static void
+check_rename(RenameStmt *command)
+{
+	const char *name = NULL;
+
+	if (command->renameType == OBJECT_SCHEMA &&
+		(strcmp(command->subname, "topics") == 0 || strcmp(command->subname, HANDLE_SCHEMA) == 0 ||
+		 strcmp(command->subname, DATA_SCHEMA) == 0))
+		name = command->subname;
+	if ((command->renameType == OBJECT_FOREIGN_SERVER || command->renameType == OBJECT_FDW) &&
+		strcmp(strVal(command->object), WRAPPER_NAME) == 0)
+		name = WRAPPER_NAME;
+	if (name != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot rename \"%s\"", name),
+				 errdetail("Extension pg_topics finds it by that name.")));
+}
+
+static void
+check_grant(GrantStmt *command)
+{
+	if ((command->objtype == OBJECT_FOREIGN_SERVER || command->objtype == OBJECT_FDW) &&
+		list_member(command->objects, makeString(WRAPPER_NAME)))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_GRANT_OPERATION),
+						errmsg("cannot grant the use of \"%s\"", WRAPPER_NAME),
+						errhint("To let a role create topics, grant CREATE on schema %s.",
+								HANDLE_SCHEMA)));
+}
+
+PG_FUNCTION_INFO_V1(topics_after_ddl);
+Datum
+topics_after_ddl(PG_FUNCTION_ARGS)
+{
+	Node	 *command = fired_by(fcinfo);
+	ListCell *cell;
+
+	if (IsBinaryUpgrade)
+		PG_RETURN_VOID();
+
+	if (IsA(command, GrantStmt))
+		check_grant((GrantStmt *) command);
+	else if (IsA(command, DropOwnedStmt))
+	{
+		foreach (cell, ((DropOwnedStmt *) command)->roles)
+			drop_groups_of_role(get_rolespec_oid(lfirst(cell), false));
+	}
+	else
+	{
+		if (IsA(command, RenameStmt))
+			check_rename((RenameStmt *) command);
+		check_tables(command);
+	}
+	PG_RETURN_VOID();
+}
+
+/* With its handle gone a topic cannot be loaded; its id and name are enough to delete it. */
+static void
+collect_topic(HeapTuple row, TupleDesc desc, void *context)
+{
+	List **topics = context;
+	Topic *topic = palloc0(sizeof(Topic));
+	bool   isnull;
+
+	topic->id = DatumGetInt32(heap_getattr(row, 1, desc, &isnull));
+	topic->name = TextDatumGetCString(heap_getattr(row, 2, desc, &isnull));
+	*topics = lappend(*topics, topic);
+}
+
+PG_FUNCTION_INFO_V1(topics_after_drop);
+Datum
+topics_after_drop(PG_FUNCTION_ARGS)
+{
+	Node	 *command = fired_by(fcinfo);
+	List	 *topics = NIL;
+	bool	  cascades;
+	ListCell *cell;
+
+	if (IsBinaryUpgrade || !(IsA(command, DropStmt) || IsA(command, DropOwnedStmt)))
+		PG_RETURN_VOID();
+	cascades = (IsA(command, DropStmt) ? ((DropStmt *) command)->behavior
+									   : ((DropOwnedStmt *) command)->behavior) == DROP_CASCADE;
+
+	catalog_query("SELECT t.id, t.name FROM pg_event_trigger_dropped_objects() d"
+				  " JOIN topics_data.topic t ON t.relation = d.object_name"
+				  " WHERE d.object_type = 'foreign table' AND d.schema_name = '" HANDLE_SCHEMA "'"
+				  " ORDER BY t.id",
+				  NULL, 0, collect_topic, &topics);
+	foreach (cell, topics)
+	{
+		if (cascades)
+			capture_forget_topic(((Topic *) lfirst(cell))->name, true);
+		topic_delete(lfirst(cell));
+	}
+	PG_RETURN_VOID();
+}
+
+/*
+ * DROP EXTENSION takes the event triggers with it.  Were it created again, ids
+ * would start over, and pending records would go to the wrong topic.
+ */
+static void
+object_accessed(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+{
+	if (next_access_hook != NULL)
+		next_access_hook(access, class, object, column, arg);
+	if (access == OAT_DROP && class == ForeignServerRelationId &&
+		object == get_foreign_server_oid(WRAPPER_NAME, true) && buffer_topic_ids() != NIL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot drop extension \"pg_topics\" while this transaction has pending records"),
+			 errhint("Commit or roll back first.")));
+}
+
+void
+ddl_init(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = object_accessed;
+}

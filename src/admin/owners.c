@@ -1,0 +1,94 @@
+/*
+ * owners.c
+ *	  What happens to groups when their owner goes.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+
+#include "admin/ddl.h"
+#include "catalog/args.h"
+#include "catalog/tables.h"
+#include "group/group.h"
+
+#define ROLE_ARG(role) ((SqlArg){OIDOID, ObjectIdGetDatum(role), false})
+
+static void
+collect_group(HeapTuple row, TupleDesc desc, void *context)
+{
+	List		 **groups = context;
+	bool		   isnull;
+	ConsumerGroup *group = group_find_by_id(DatumGetInt32(heap_getattr(row, 1, desc, &isnull)));
+
+	if (group != NULL)
+		*groups = lappend(*groups, group);
+}
+
+/* Each is locked against its users, and as it is after that wait. */
+static List *
+lock_groups_of_role(Oid role)
+{
+	List	 *seen = NIL;
+	List	 *locked = NIL;
+	ListCell *cell;
+
+	catalog_query("SELECT id FROM topics_data.consumer_group WHERE owner::oid = $1 ORDER BY id",
+				  SQL_ARGS(ROLE_ARG(role)), collect_group, &seen);
+	foreach (cell, seen)
+	{
+		ConsumerGroup *group = lfirst(cell);
+		Topic		  *topic = topic_find_by_id(group->topic_id);
+
+		if (topic == NULL || (topic = topic_lock(topic, AccessShareLock, true)) == NULL)
+			continue;
+		group_lock(topic, group->name, ExclusiveLock, true);
+		group = group_find_by_id(group->id);
+		if (group != NULL && group->owner == role)
+			locked = lappend(locked, group);
+	}
+	return locked;
+}
+
+void
+drop_groups_of_role(Oid role)
+{
+	ListCell *cell;
+
+	foreach (cell, lock_groups_of_role(role))
+	{
+		ConsumerGroup *group = lfirst(cell);
+
+		ereport(NOTICE,
+				(errmsg("dropping group \"%s\" of topic \"%s\"", group->name,
+						topic_find_by_id(group->topic_id)->name),
+				 errhint("REASSIGN OWNED does not move groups; topics.reassign_groups() does.")));
+		group_delete(group);
+	}
+}
+
+PG_FUNCTION_INFO_V1(topics_reassign_groups);
+Datum
+topics_reassign_groups(PG_FUNCTION_ARGS)
+{
+	Oid		  old_role = DatumGetObjectId(required_arg(fcinfo, 0, "old_role"));
+	Oid		  new_role = DatumGetObjectId(required_arg(fcinfo, 1, "new_role"));
+	char	 *new_name = GetUserNameFromId(new_role, false);
+	List	 *groups;
+	ListCell *cell;
+
+	prevent_if_read_only("topics.reassign_groups()");
+	if (!has_privs_of_role(GetUserId(), old_role) || !has_privs_of_role(GetUserId(), new_role))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to reassign groups to role \"%s\"", new_name),
+						errhint("It takes the privileges of both roles.")));
+
+	groups = lock_groups_of_role(old_role);
+	foreach (cell, groups)
+		catalog_execute("UPDATE topics_data.consumer_group SET owner = $2 WHERE id = $1",
+						INT4_ARG(((ConsumerGroup *) lfirst(cell))->id), ROLE_ARG(new_role));
+	CommandCounterIncrement();
+	PG_RETURN_INT32(list_length(groups));
+}
