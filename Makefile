@@ -56,6 +56,9 @@ installcheck:
 	@for test in $(ISOLATION); do $(pg_isolation_regress_installcheck) $(ISOLATION_OPTS) $$test || exit; done
 
 # For tools that parse the sources: one preprocessor flag a line.
-.PHONY: print-cppflags
+.PHONY: print-cppflags print-install-sql
 print-cppflags:
 	@printf '%s\n' $(CPPFLAGS)
+
+print-install-sql:
+	@cat $(addprefix $(srcdir)/,$(INSTALL_SQL))
