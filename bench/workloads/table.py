@@ -180,7 +180,7 @@ def change_rows(
     setup: list[str], published: str | None, rows: int, transactions: int, db: Database
 ) -> Sample:
     """Commits do not wait for the disk, which would hide the trigger's cost."""
-    db.sql(f"ALTER DATABASE {db.name} SET synchronous_commit = off")
+    db.sql("SET synchronous_commit = off")
     db.sql(
         """CREATE TABLE orders (
             id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, customer text, status text,
@@ -191,19 +191,19 @@ def change_rows(
     insert = f"""INSERT INTO orders (customer, status, amount)
         SELECT 'customer-' || n, 'CREATED', n * 1.25 FROM generate_series(1, {rows}) n"""
     with db.usage() as usage:
-        rate = db.pgbench(insert, transactions=transactions)
+        seconds = db.time_in_server(f"FOR i IN 1..{transactions} LOOP {insert}; COMMIT; END LOOP;")
     if published is not None:
         new_rows = f"(SELECT key, (value::jsonb->'new'->'amount')::text FROM {published})"
         db.digest(f"{new_rows} p (key, value)").must_equal(
             db.digest("(SELECT id::text, amount::text FROM orders) o (key, value)")
         )
-    return {RATE: rate * rows, **usage.per_record(rows * transactions)}
+    return {RATE: rows * transactions / seconds, **usage.per_record(rows * transactions)}
 
 
 @workload
 def table_capture(bench: Bench) -> Iterator[Result]:
     """INSERT into a captured table, and into one with a PL/pgSQL outbox trigger."""
-    for rows, transactions in ((1, bench.scaled(50_000)), (1000, bench.scaled(300))):
+    for rows, transactions in ((1, bench.scaled(100_000)), (1000, bench.scaled(300))):
         yield bench.compare(
             f"INSERT of {rows:,} a transaction, with each row published",
             {

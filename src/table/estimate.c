@@ -81,6 +81,30 @@ count_span_records(Traversal *traversal, const Selection *selection)
 	return records;
 }
 
+static int64
+retained_offsets(Traversal *traversal, int64 partition)
+{
+	return traversal_watermark(traversal, (int) partition) -
+		   traversal->reader->layout->start_offsets[partition];
+}
+
+/*
+ * Finding a time takes a binary search, so we do it in the largest partition
+ * and assume the same share of the others, unless it has nothing of that time.
+ */
+static double
+count_by_largest(Traversal *traversal, const Selection *selection, int64 largest, double retained)
+{
+	Selection one = *selection;
+	double	  records;
+
+	one.partitions = (IntSet){.min = largest, .max = largest};
+	records = count_span_records(traversal, &one);
+	if (records == 0)
+		return count_span_records(traversal, selection);
+	return records * retained / (double) retained_offsets(traversal, largest);
+}
+
 static ScanEstimate
 measure_selection(RelOptInfo *rel, Selection *selection)
 {
@@ -88,17 +112,25 @@ measure_selection(RelOptInfo *rel, Selection *selection)
 	const Layout *layout = traversal->reader->layout;
 	const IntSet *sample = &selection->partitions;
 	ScanEstimate  estimate = {0};
-	double		  retained = 0;
 
 	estimate.partitions = sample_partitions(&selection->partitions, layout->width);
 	if (estimate.partitions > 0 && layout->nsegments > 0)
 	{
-		estimate.read =
-			count_span_records(traversal, selection) * estimate.partitions / sample->nmembers;
-		estimate.busy_partitions = (double) traversal->counts.partitions;
+		int64  largest = sample->members[0];
+		double retained = 0;
+
 		for (int i = 0; i < sample->nmembers; i++)
-			retained += (double) (traversal_watermark(traversal, (int) sample->members[i]) -
-								  layout->start_offsets[sample->members[i]]);
+		{
+			int64 offsets = retained_offsets(traversal, sample->members[i]);
+
+			retained += (double) offsets;
+			estimate.busy_partitions += offsets > 0;
+			if (offsets > retained_offsets(traversal, largest))
+				largest = sample->members[i];
+		}
+		estimate.read = selection->by_time ? count_by_largest(traversal, selection, largest, retained)
+										   : count_span_records(traversal, selection);
+		estimate.read *= estimate.partitions / sample->nmembers;
 		rel->tuples = retained * layout->width / sample->nmembers;
 	}
 	rel->tuples = Max(rel->tuples, Max(estimate.read, 1));
