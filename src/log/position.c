@@ -157,24 +157,93 @@ segment_summary(Reader *reader, int segment, int partition, RunningSummary *summ
 	return true;
 }
 
+/* The rows that end below "low" are earlier than the time; those from "high" on are not. */
+typedef struct TimeSearch
+{
+	SegmentScan *scan;
+	int			 partition;
+	int64		 timestamp;
+	int64		 low;
+	int64		 high;
+	double		 low_time; /* the running maximum at each end */
+	double		 high_time;
+	int64		 row_width; /* in offsets, as last seen */
+} TimeSearch;
+
+#define ROWS_PER_PROBE 4
+
+/* A B-tree tests a whole page's entries at once, unless the range ends sooner. */
+static bool
+start_probe(TimeSearch *search, int64 from)
+{
+	int64 last = from + Min(search->high - 1 - from, search->row_width * ROWS_PER_PROBE);
+
+	segment_scan_range(search->scan, search->partition, from, last, ForwardScanDirection);
+	if (segment_scan_next(search->scan))
+		return true;
+	segment_scan_range(search->scan, search->partition, from, search->high - 1,
+					   ForwardScanDirection);
+	return segment_scan_next(search->scan);
+}
+
+static void
+probe(TimeSearch *search, int64 from)
+{
+	const SegmentRow *row = &search->scan->row;
+
+	if (!start_probe(search, from))
+	{
+		search->high = from;
+		return;
+	}
+	for (int i = 0; i < ROWS_PER_PROBE && (i == 0 || segment_scan_next(search->scan)); i++)
+	{
+		if (row->summary.max_timestamp >= search->timestamp)
+		{
+			search->high = from;
+			search->high_time = (double) row->summary.max_timestamp;
+			return;
+		}
+		if (from == search->low)
+			search->row_width = Min(row->last_offset + 1 - from, PG_INT32_MAX);
+		from = search->low = row->last_offset + 1;
+		search->low_time = (double) row->summary.max_timestamp;
+	}
+}
+
+/* Where the time would be at a steady rate, less a little, as probes go forward. */
+static int64
+interpolate(const TimeSearch *search)
+{
+	int64  span = search->high - search->low;
+	double share = ((double) search->timestamp - search->low_time) /
+				   (search->high_time - search->low_time + 1);
+	int64 distance = (int64) (Max(Min(share, 1), 0) * (double) (span - 1));
+
+	return search->low + Max(Min(distance, span - 1) - search->row_width * ROWS_PER_PROBE / 2, 0);
+}
+
 /*
  * One past the last row in [low, high) whose running maximum is below the
- * time.  That maximum only rises, so the offset index serves a binary search.
+ * time.  That maximum only rises, so the offset index serves the search.
+ * Every third step halves the range, in case the rate is far from steady.
  */
 static int64
-skip_earlier_rows(SegmentScan *scan, int partition, int64 low, int64 high, int64 timestamp)
+skip_earlier_rows(SegmentScan *scan, int partition, int64 low, int64 high, int64 high_time,
+				  int64 timestamp)
 {
-	while (low < high)
-	{
-		int64 middle = low + (high - low) / 2;
+	TimeSearch search = {scan, partition, timestamp, low, high, 0, (double) high_time, 256};
 
-		segment_scan_range(scan, partition, middle, high - 1, ForwardScanDirection);
-		if (segment_scan_next(scan) && scan->row.summary.max_timestamp < timestamp)
-			low = scan->row.last_offset + 1;
+	for (int step = 0; search.low < search.high; step++)
+	{
+		if (step == 0)
+			probe(&search, search.low);
+		else if (step % 3 == 0)
+			probe(&search, search.low + (search.high - search.low) / 2);
 		else
-			high = middle;
+			probe(&search, interpolate(&search));
 	}
-	return low;
+	return search.low;
 }
 
 bool
@@ -195,15 +264,16 @@ segment_time_range(Reader *reader, int segment, int partition, int64 min_timesta
 	*from = Max(*from, stored->start_offsets[partition]);
 	*end = Min(*end, rows_end);
 	if (min_timestamp != PG_INT64_MIN)
-		*from = skip_earlier_rows(&reader->scan, partition, *from, rows_end, min_timestamp);
+		*from = skip_earlier_rows(&reader->scan, partition, *from, rows_end, summary.max_timestamp,
+								  min_timestamp);
 
 	/* Once the running maximum is further ahead than any record is late, we are past. */
 	if (summary.lateness != UNBOUNDED_LATENESS &&
 		!pg_add_s64_overflow(max_timestamp, summary.lateness, &latest_needed) &&
 		latest_needed < summary.max_timestamp)
 	{
-		int64 past =
-			skip_earlier_rows(&reader->scan, partition, *from, rows_end, latest_needed + 1);
+		int64 past = skip_earlier_rows(&reader->scan, partition, *from, rows_end,
+									   summary.max_timestamp, latest_needed + 1);
 
 		*end = Min(*end, past);
 	}
