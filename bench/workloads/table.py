@@ -1,7 +1,5 @@
 """A topic as a table, against a plain table with indexes."""
 
-import csv
-import io
 from collections.abc import Iterator
 from functools import partial
 
@@ -120,7 +118,7 @@ def table_memory(bench: Bench) -> Iterator[Result]:
     )
 
 
-def copy_csv(table: str, copies: int, db: Database) -> Sample:
+def copy_in(table: str, form: str, copies: int, db: Database, keep: bool = True) -> Sample:
     written = db.load_input(json_values(INPUT)) * copies
     if table == TOPIC:
         create_topic(db)
@@ -130,30 +128,31 @@ def copy_csv(table: str, copies: int, db: Database) -> Sample:
                 "offset" bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
                 key text, value text, ts timestamptz DEFAULT now())"""
         )
-    lines = io.StringIO()
-    csv.writer(lines, lineterminator="\n").writerows(db.sql("SELECT key, value FROM input"))
-    data = lines.getvalue().encode()
-    statement = f"COPY {table} (key, value) FROM STDIN (FORMAT csv)"
+    with db.connection.cursor().copy(f"COPY input (key, value) TO STDOUT (FORMAT {form})") as out:
+        data = b"".join(bytes(line) for line in out)
+    statement = f"COPY {table} (key, value) FROM STDIN (FORMAT {form}) WHERE {keep}"
     with db.usage() as usage, db.connection.cursor().copy(statement) as copy:
         for _ in range(copies):
             copy.write(data)
-    db.digest(table).must_equal(written)
+    db.digest(table).must_equal(written * keep)
     return {RATE: written.records / usage.seconds, **usage.per_record(written.records)}
 
 
 @workload
 def table_copy(bench: Bench) -> Iterator[Result]:
-    """COPY of 10 million lines of CSV."""
+    """COPY of 10 million lines.  PostgreSQL's parser alone is the limit for any table."""
     copies = bench.scaled(1000)
-    yield bench.compare(
-        f"COPY of {copies * INPUT:,} lines of CSV",
-        {
-            "topic": partial(copy_csv, TOPIC, copies),
-            "table with a primary key": partial(copy_csv, PLAIN, copies),
-        },
-        [Target("topic", RATE, against="table with a primary key", at_least=3)],
-        rounds=1,
-    )
+    for form in ("csv", "text"):
+        yield bench.compare(
+            f"COPY of {copies * INPUT:,} lines, FORMAT {form}",
+            {
+                "topic": partial(copy_in, TOPIC, form, copies),
+                "table with a primary key": partial(copy_in, PLAIN, form, copies),
+                "parsing alone": partial(copy_in, TOPIC, form, copies, keep=False),
+            },
+            [Target("topic", RATE, against="table with a primary key", at_least=3)],
+            rounds=1,
+        )
 
 
 OUTBOX = [

@@ -113,6 +113,7 @@ measure_selection(RelOptInfo *rel, Selection *selection)
 	const IntSet *sample = &selection->partitions;
 	ScanEstimate  estimate = {0};
 
+	traversal->estimating = true;
 	estimate.partitions = sample_partitions(&selection->partitions, layout->width);
 	if (estimate.partitions > 0 && layout->nsegments > 0)
 	{
@@ -128,8 +129,9 @@ measure_selection(RelOptInfo *rel, Selection *selection)
 			if (offsets > retained_offsets(traversal, largest))
 				largest = sample->members[i];
 		}
-		estimate.read = selection->by_time ? count_by_largest(traversal, selection, largest, retained)
-										   : count_span_records(traversal, selection);
+		estimate.read = selection->by_time
+							? count_by_largest(traversal, selection, largest, retained)
+							: count_span_records(traversal, selection);
 		estimate.read *= estimate.partitions / sample->nmembers;
 		rel->tuples = retained * layout->width / sample->nmembers;
 	}

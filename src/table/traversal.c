@@ -56,7 +56,9 @@ int64
 traversal_watermark(Traversal *traversal, int partition)
 {
 	if (traversal->watermarks[partition] == 0)
-		traversal->watermarks[partition] = high_watermark(traversal->reader, partition) + 1;
+		traversal->watermarks[partition] =
+			1 + (traversal->estimating ? end_offset(traversal->reader, partition)
+									   : high_watermark(traversal->reader, partition));
 	return traversal->watermarks[partition] - 1;
 }
 

@@ -40,7 +40,8 @@ typedef struct Traversal
 	Reader			 *reader;
 	ScanOrder		  order;
 	bool			  offsets_only;
-	pg_atomic_uint32 *claims; /* if set, processes share out the partitions */
+	bool			  estimating; /* the end offset will do for the high watermark */
+	pg_atomic_uint32 *claims;	  /* if set, processes share out the partitions */
 	TraversalCounts	  counts;
 
 	/* The current span. */
