@@ -9,6 +9,7 @@
 #include "admin/ddl.h"
 #include "catalog/tables.h"
 #include "catalog/topic.h"
+#include "group/cache.h"
 #include "log/commit.h"
 #include "log/upkeep.h"
 #include "maintenance/worker.h"
@@ -23,6 +24,7 @@ _PG_init(void)
 	catalog_init();
 	topic_cache_init();
 	commit_init();
+	group_cache_init();
 	ddl_init();
 	upkeep_init();
 	launcher_init();

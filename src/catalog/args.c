@@ -52,6 +52,32 @@ max_records_arg(FunctionCallInfo fcinfo, int n)
 	return count;
 }
 
+/* Input functions hold nothing but memory, so their errors need no subtransaction. */
+bool
+parse_or_fail(Parser parser, const void *input, Datum *result)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool parsed = true;
+
+	PG_TRY();
+	{
+		*result = parser(input);
+	}
+	PG_CATCH();
+	{
+		int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			category != ERRCODE_FEATURE_NOT_SUPPORTED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		parsed = false;
+	}
+	PG_END_TRY();
+	return parsed;
+}
+
 int64
 interval_to_usecs(const Interval *interval)
 {

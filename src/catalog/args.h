@@ -24,6 +24,14 @@ extern int	 max_records_arg(FunctionCallInfo fcinfo, int n);
 /* When a wait of the given interval ends, or 0 for no wait. */
 extern TimestampTz deadline_arg(FunctionCallInfo fcinfo, int n, const char *name);
 
+/*
+ * Runs a parser, such as a type's input function.  Returns false if it rejects the input,
+ * so that the caller can raise a clearer error.
+ */
+typedef Datum (*Parser)(const void *input);
+
+extern bool parse_or_fail(Parser parser, const void *input, Datum *result);
+
 /* Saturates, and counts a month as 30 days. */
 extern int64 interval_to_usecs(const Interval *interval);
 

@@ -85,7 +85,7 @@ CREATE TABLE topics_data.cursor (
     lane int NOT NULL,
     version bigint NOT NULL,
     next_offset bigint NOT NULL,
-    written_at timestamptz NOT NULL,
+    served_at timestamptz NOT NULL,             -- the lane longest unserved goes first
     delivered_to bigint NOT NULL,               -- one past the last record handed to a member
     suspect_offset bigint NOT NULL,             -- the record that "attempts" counts for
     attempts int NOT NULL,

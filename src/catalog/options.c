@@ -71,27 +71,34 @@ type_hint(const Option *option)
 	}
 }
 
-static int64
-parse_with_type_input(const Option *option, const char *value)
+typedef struct Setting
 {
-	Datum interval;
+	const Option *option;
+	const char	 *value;
+} Setting;
+
+static Datum
+number_input(const void *input)
+{
+	const Option *option = ((const Setting *) input)->option;
+	const char	 *value = ((const Setting *) input)->value;
+	Datum		  interval;
 
 	if (option->type == OPTION_INT)
-		return DatumGetInt64(DirectFunctionCall1(int8in, CStringGetDatum(value)));
+		return DirectFunctionCall1(int8in, CStringGetDatum(value));
 	if (option->type == OPTION_BYTES)
-		return DatumGetInt64(DirectFunctionCall1(pg_size_bytes, CStringGetTextDatum(value)));
+		return DirectFunctionCall1(pg_size_bytes, CStringGetTextDatum(value));
 	if (option->type == OPTION_BOOL)
-		return DatumGetBool(DirectFunctionCall1(boolin, CStringGetDatum(value)));
+		return Int64GetDatum(DatumGetBool(DirectFunctionCall1(boolin, CStringGetDatum(value))));
 	interval = DirectFunctionCall3(interval_in, CStringGetDatum(value),
 								   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-	return interval_to_usecs(DatumGetIntervalP(interval));
+	return Int64GetDatum(interval_to_usecs(DatumGetIntervalP(interval)));
 }
 
 static int64
 parse_number(const Option *option, const char *value)
 {
-	MemoryContext  context = CurrentMemoryContext;
-	volatile int64 number = 0;
+	Datum number;
 
 	if (option->type == OPTION_CHOICE)
 		return parse_choice(option, value);
@@ -103,21 +110,9 @@ parse_number(const Option *option, const char *value)
 		value[strspn(value, "0123456789.+ ")] == '\0')
 		invalid_value(option, value, type_hint(option));
 
-	/* This only swaps one error for a clearer one, so needs no subtransaction. */
-	PG_TRY();
-	{
-		number = parse_with_type_input(option, value);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		FlushErrorState();
+	if (!parse_or_fail(number_input, &(Setting){option, value}, &number))
 		invalid_value(option, value, type_hint(option));
-	}
-	PG_END_TRY();
-	return number;
+	return DatumGetInt64(number);
 }
 
 static void

@@ -40,7 +40,7 @@ typedef struct TopicConfig
 	int64 compaction_lag;
 	int64 segment_bytes; /* or OPTION_UNSET: see maintenance/survey.h */
 	int64 segment_age;	 /* likewise */
-	int64 append_time; /* timestamp_type is "append" */
+	int64 append_time;	 /* timestamp_type is "append" */
 } TopicConfig;
 
 extern const Option topic_options[];
@@ -64,6 +64,9 @@ typedef struct Resize
 	bool   preserve_order;
 	int64 *end_offsets; /* of the epoch that it ended */
 } Resize;
+
+/* Keys move only between partitions that are equal modulo this, the counts' gcd. */
+extern int resize_residues(const Resize *resize);
 
 /* Where a topic's records are.  Every array of offsets has "width" elements. */
 typedef struct Layout
@@ -134,6 +137,9 @@ extern void topic_not_found(const char *name) __attribute__((noreturn));
 
 /* Raises 22023 unless 0 <= partition < limit. */
 extern void topic_check_partition(const Topic *topic, int partition, int limit);
+
+/* At least as new as any snapshot taken so far; raises an error if it was dropped. */
+extern Topic *topic_latest(const Topic *topic);
 
 /*
  * The layout that goes with a snapshot.  Segments outlive every snapshot that

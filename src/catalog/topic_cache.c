@@ -186,18 +186,26 @@ topic_find_by_handle(Oid handle)
 	return topic != NULL && topic->handle == handle ? topic : NULL;
 }
 
-const Layout *
-topic_layout(const Topic *topic, Snapshot snapshot)
+Topic *
+topic_latest(const Topic *topic)
 {
-	const Topic *latest;
-	Topic		*seen;
-	Layout		*empty;
+	Topic *latest;
 
 	/* Whoever has written to a newer segment did so after this was sent. */
 	AcceptInvalidationMessages();
 	latest = topic_find_by_handle(topic->handle);
 	if (latest == NULL)
 		topic_not_found(topic->name);
+	return latest;
+}
+
+const Layout *
+topic_layout(const Topic *topic, Snapshot snapshot)
+{
+	const Topic *latest = topic_latest(topic);
+	Topic		*seen;
+	Layout		*empty;
+
 	if (!XidInMVCCSnapshot(latest->layout_xmin, snapshot) ||
 		TransactionIdIsCurrentTransactionId(latest->layout_xmin))
 		return &latest->layout;

@@ -126,6 +126,13 @@ compare_positions(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
+int
+resize_residues(const Resize *resize)
+{
+	return DatumGetInt32(DirectFunctionCall2(int4gcd, Int32GetDatum(resize->from_partitions),
+											 Int32GetDatum(resize->to_partitions)));
+}
+
 static void
 load_resizes(Layout *layout, int32 topic_id, Snapshot snapshot)
 {

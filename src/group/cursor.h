@@ -19,7 +19,7 @@ typedef struct Cursor
 	int			lane;
 	VersionInfo info; /* version 0: never written, so at offset 0 */
 	int64		next_offset;
-	TimestampTz written_at;
+	TimestampTz served_at;
 	int64		delivered_to;
 	int64		suspect_offset;
 	int32		attempts; /* 0 if there is no suspect */
@@ -29,14 +29,16 @@ typedef struct Cursor
 	char	   *last_error;
 	DoneRanges	done;
 	char	   *metadata;
+	bool		unset; /* no offset is committed; next_offset is 0 */
 } Cursor;
 
 typedef struct CursorStore
 {
 	const ConsumerGroup *group;
 	VersionStore		*versions;
-	LOCKMODE			 mode;
 	struct GroupCache	*cache;
+	bool				 for_writing;
+	bool				 may_move_back; /* we have started a new generation */
 } CursorStore;
 
 extern CursorStore *cursors_open(const Topic *topic, const ConsumerGroup *group, bool for_writing);
@@ -53,6 +55,25 @@ extern void cursor_read(CursorStore *store, int partition, int lane, Cursor *cur
 extern bool cursor_lock(CursorStore *store, int partition, int lane, bool wait, Cursor *cursor);
 extern void cursor_write(CursorStore *store, Cursor *cursor);
 extern void cursor_unlock(CursorStore *store, const Cursor *cursor);
+
+/* Moves the cursor up to the offset, then over what is done after it. */
+extern void cursor_advance(const CursorStore *store, Cursor *cursor, int64 offset);
+
+/* Records that the lane's records in [from, end) are done. */
+extern void cursor_mark_done(const CursorStore *store, Cursor *cursor, int64 from, int64 end);
+extern bool cursor_is_done(const CursorStore *store, const Cursor *cursor, int64 offset);
+
+/* Makes the receipts given out so far useless. */
+extern void cursor_revoke(Cursor *cursor);
+
+/* Puts it at an offset, with nothing delivered, done or failed. */
+extern void cursor_reset(Cursor *cursor, int64 offset);
+
+/* Whether the snapshot sees the version that was read. */
+extern bool cursor_is_visible(const Cursor *cursor, Snapshot snapshot);
+
+/* Whether putting the partition at the offset would move a lane back. */
+extern bool cursors_are_past(CursorStore *store, int partition, int64 offset);
 
 /* The least of a partition's lanes, or -1 if none was ever written. */
 extern int64 cursors_committed_offset(CursorStore *store, int partition, char **metadata);

@@ -17,6 +17,7 @@
 #include "catalog/args.h"
 #include "catalog/indexed.h"
 #include "catalog/tables.h"
+#include "group/cache.h"
 #include "group/group.h"
 #include "log/wakeup.h"
 
@@ -224,6 +225,7 @@ group_insert(const Topic *topic, const char *name, Jsonb *config)
 					JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
 					INT8_ARG(group->secret));
 	CommandCounterIncrement();
+	group_state_changed();
 	wakeup_at_end(topic->id);
 	return group;
 }
@@ -236,6 +238,7 @@ group_update(const ConsumerGroup *group)
 					INT4_ARG(group->id), JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
 					BOOL_ARG(group->paused), INT4_ARG(group->generation));
 	CommandCounterIncrement();
+	group_state_changed();
 	wakeup_at_end(group->topic_id);
 }
 

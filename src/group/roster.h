@@ -13,8 +13,9 @@
 
 typedef struct Member
 {
-	int32 id; /* a name that leaves and comes back gets a new one */
-	char *name;
+	int32		id; /* a name that leaves and comes back gets a new one */
+	char	   *name;
+	TimestampTz seen_at; /* in the cache: no later than its last heartbeat */
 } Member;
 
 typedef struct Roster
@@ -44,11 +45,30 @@ extern Member		*roster_find_by_id(const Roster *roster, int32 id);
  * for every lane and one more member; NULL if it is busy and !wait.
  */
 extern Roster *roster_edit(const Topic *topic, const ConsumerGroup *group, bool wait);
+extern void	   roster_abandon(const ConsumerGroup *group); /* unlocks it unchanged */
+extern Roster *roster_copy(const Topic *topic, const ConsumerGroup *group, const Roster *roster);
+extern void	   roster_clear(Roster *roster);
 extern void	   roster_remove(Roster *roster, int32 member_id);
 extern void	   roster_write(const ConsumerGroup *group, Roster *roster);
 
 extern TimestampTz heartbeat_read(const ConsumerGroup *group, int32 member_id);
 extern void		   heartbeat_write(const ConsumerGroup *group, int32 member_id);
+extern void		   heartbeats_delete(const ConsumerGroup *group, int32 member_id);
+
+/* A poll writes a heartbeat only if the last one is older than this. */
+static inline int64
+heartbeat_interval(const ConsumerGroup *group)
+{
+	return group->config.session_timeout / 10;
+}
+
+/* When the member times out.  The answer may be too early, but not if it has passed. */
+extern TimestampTz member_deadline(const ConsumerGroup *group, const Roster *roster, Member *member,
+								   TimestampTz now);
+
+/* Raises 55006 if Kafka clients are using the group. */
+extern void roster_check_no_kafka(const Topic *topic, const ConsumerGroup *group,
+								  const Roster *roster);
 
 /* Whether the group has members of that kind that have not timed out. */
 extern bool roster_has_sql_members(const ConsumerGroup *group);

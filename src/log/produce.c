@@ -48,7 +48,7 @@ check_field(const Topic *topic, const char *field, Bytes bytes, Oid known, Oid w
 {
 	const char *problem;
 
-	if (known == wanted || known == JSONBOID || (known == JSONOID && wanted == TEXTOID))
+	if (type_holds(wanted, known))
 		return;
 	problem = check_type(bytes, wanted);
 	if (problem != NULL)

@@ -17,6 +17,14 @@
  */
 extern const char *check_type(Bytes bytes, Oid type);
 
+/* Whether every value of type "known" is also one of type "wanted". */
+static inline bool
+type_holds(Oid wanted, Oid known)
+{
+	return wanted == known || wanted == BYTEAOID || known == JSONBOID ||
+		   (known == JSONOID && wanted == TEXTOID);
+}
+
 /* The stored bytes for a datum of one of those types. */
 extern Bytes bytes_from_datum(Datum value, Oid type);
 

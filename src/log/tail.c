@@ -104,27 +104,25 @@ peek(Tail *tail, const Segment *segment, int partition, int64 *next_offset)
 	return cached && changes % 2 == 0 && changes == pg_atomic_read_u32(&tail->changes);
 }
 
-bool
-tail_reaches(const Topic *topic, int partition, int64 offset)
+int64
+tail_upper_bound(const Topic *topic, int partition)
 {
 	Segment	   *active = layout_active_segment(&topic->layout);
 	OpenSegment open;
 	Tail	   *tail;
 	int64		next_offset;
 
-	if (offset < active->start_offsets[partition])
-		return true;
 	if (partition >= active->partitions)
-		return false;
+		return active->start_offsets[partition];
 	if (peek(tail_slot(topic->id, partition), active, partition, &next_offset))
-		return offset < next_offset;
+		return next_offset;
 
 	/* Replay does not keep the cache, so a standby never fills it. */
 	if (RecoveryInProgress() || !segment_try_open(active, AccessShareLock, &open))
-		return true;
+		return PG_INT64_MAX;
 	tail = tail_lock(topic, active, open, partition);
 	next_offset = tail->next_offset;
 	tail_unlock(tail);
 	segment_close(open, AccessShareLock);
-	return offset < next_offset;
+	return next_offset;
 }

@@ -23,10 +23,16 @@ extern bool	 tail_describes(const Tail *tail, const Segment *segment, int partit
 extern void tail_forget(int32 topic_id, int partitions);
 
 /*
- * False only if the partition has no row at or past the offset, committed or
- * undecided.  It normally costs a few nanoseconds.  Take the snapshot first,
- * then get the latest "topic", then ask.
+ * The partition has no row at or past this offset, committed or undecided.
+ * It normally costs a few nanoseconds.  Take the snapshot first, then get
+ * topic_latest, then ask.
  */
-extern bool tail_reaches(const Topic *topic, int partition, int64 offset);
+extern int64 tail_upper_bound(const Topic *topic, int partition);
+
+static inline bool
+tail_reaches(const Topic *topic, int partition, int64 offset)
+{
+	return offset < tail_upper_bound(topic, partition);
+}
 
 #endif

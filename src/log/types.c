@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "catalog/args.h"
 #include "log/produce.h"
 
 /* Too short to hold a number or a nesting that jsonb cannot take. */
@@ -36,41 +37,33 @@ may_overwhelm_jsonb(Bytes json)
 	return false;
 }
 
-static bool
-parses_as_json(Bytes json, Oid type)
+typedef struct JsonCheck
 {
+	Bytes json;
+	Oid	  type;
+} JsonCheck;
+
+static Datum
+is_valid_json(const void *input)
+{
+	const JsonCheck *check = input;
+	Bytes			 json = check->json;
+
 	if (pg_parse_json(make_json_lexer_compat(json.data, json.len), &nullSemAction) != JSON_SUCCESS)
-		return false;
-	if (type == JSONBOID && may_overwhelm_jsonb(json))
+		return BoolGetDatum(false);
+	if (check->type == JSONBOID && may_overwhelm_jsonb(json))
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(text_to_cstring(bytes_to_text(json))));
-	return true;
+	return BoolGetDatum(true);
 }
 
-/* The parsers hold nothing but memory, so their errors need no subtransaction. */
 static const char *
 check_json(Bytes json, Oid type)
 {
-	const char *volatile problem = NULL;
-	MemoryContext context = CurrentMemoryContext;
+	Datum valid;
 
-	PG_TRY();
-	{
-		if (!parses_as_json(json, type))
-			problem = "it is not valid JSON";
-	}
-	PG_CATCH();
-	{
-		int category = ERRCODE_TO_CATEGORY(geterrcode());
-
-		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
-			category != ERRCODE_FEATURE_NOT_SUPPORTED)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		FlushErrorState();
-		problem = "it has an escape, a number or a depth of nesting that the type cannot hold";
-	}
-	PG_END_TRY();
-	return problem;
+	if (!parse_or_fail(is_valid_json, &(JsonCheck){json, type}, &valid))
+		return "it has an escape, a number or a depth of nesting that the type cannot hold";
+	return DatumGetBool(valid) ? NULL : "it is not valid JSON";
 }
 
 const char *

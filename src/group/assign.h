@@ -1,0 +1,22 @@
+/*
+ * assign.h
+ *	  Spreading lanes evenly over members, moving as few as possible.
+ */
+#ifndef TOPICS_ASSIGN_H
+#define TOPICS_ASSIGN_H
+
+#include "group/roster.h"
+
+typedef struct Assignment
+{
+	bool changed;
+	bool balanced; /* no member has more than its share */
+} Assignment;
+
+/*
+ * Takes from "yielding" what it has above its share, and hands out the lanes
+ * that have no owner.  Other members keep all that they have.
+ */
+extern Assignment assign_lanes(Roster *roster, const Topic *topic, int lanes, int32 yielding);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * cache.h
+ *	  What this backend remembers of each group.
+ *
+ * It remembers only lower bounds, which other backends cannot make wrong:
+ * within one generation of a group, cursors and heartbeats never move back.
+ * So a poll can pass over an idle lane without reading its cursor.
+ */
+#ifndef TOPICS_GROUP_CACHE_H
+#define TOPICS_GROUP_CACHE_H
+
+#include "group/roster.h"
+
+typedef struct KnownLane
+{
+	int64		version;
+	int64		next_offset;
+	TimestampTz served_at;
+} KnownLane;
+
+typedef struct GroupCache
+{
+	int32		  group_id;
+	int64		  secret; /* tells it from a group of a dropped extension */
+	int32		  generation;
+	uint64		  rollbacks;
+	MemoryContext context;
+
+	int		   nlanes;
+	KnownLane *lanes; /* by partition * lanes + lane */
+
+	List *gates; /* barrier.c: an array for each resize */
+
+	Roster		 *roster; /* roster.c */
+	MemoryContext roster_context;
+	int			  balanced_for; /* members.c: the epoch, plus 1, that "roster" suits */
+} GroupCache;
+
+extern void group_cache_init(void);
+
+/* Memory that it replaces lasts as long as the current memory context. */
+extern GroupCache *group_cache(const ConsumerGroup *group);
+extern KnownLane  *known_lane(GroupCache *cache, int slot);
+
+/* Call on writing a group's row, cursor, roster or heartbeat. */
+extern void group_state_changed(void);
+extern bool group_state_is_uncommitted(void);
+
+#endif

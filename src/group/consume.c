@@ -1,0 +1,132 @@
+/*
+ * consume.c
+ *	  Exactly-once consumption inside the database: consume and wait.
+ */
+#include "postgres.h"
+
+#include "nodes/pathnodes.h"
+#include "nodes/supportnodes.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/args.h"
+#include "group/lanes.h"
+#include "group/relay.h"
+#include "log/rows.h"
+
+PG_FUNCTION_INFO_V1(topics_consume);
+Datum
+topics_consume(PG_FUNCTION_ARGS)
+{
+	char		  *name = name_arg(fcinfo, 1, "group_name");
+	int			   max_records = max_records_arg(fcinfo, 2);
+	Topic		  *topic;
+	ConsumerGroup *group;
+	const Roster  *roster;
+	RecordSink	   sink;
+	LaneWalk	   walk;
+	Record		   record;
+	bool		   created;
+
+	prevent_if_read_only("topics.consume()");
+	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	sink_begin(&sink, fcinfo, "consume_bytes");
+	group = group_open_or_create(topic, name, &created);
+	if (group == NULL)
+	{
+		sink_end(&sink);
+		return 0;
+	}
+	if (relay_is_pending(group))
+		relay_if_quiet(topic, group);
+	roster = roster_read(group);
+	roster_check_no_kafka(topic, group, roster);
+
+	/* With a fresher snapshot, a join would miss the rows that came with a record. */
+	lanes_begin(&walk, topic, group, roster, NO_MEMBER, GetActiveSnapshot(), true);
+	while (sink.count < max_records && lanes_next(&walk))
+	{
+		while (sink.count < max_records && lane_next_record(&walk, &record))
+			sink_put(&sink, topic, walk.cursor.partition, &record, NULL);
+		if (walk.cursor.member_id != NO_MEMBER)
+			cursor_revoke(&walk.cursor);
+		lane_finish(&walk);
+	}
+	lanes_end(&walk);
+	sink_end(&sink);
+	return 0;
+}
+
+static bool
+drops_rows(const Node *clause)
+{
+	return clause != NULL && !(IsA(clause, Const) && ((const Const *) clause)->constisnull);
+}
+
+/* The planner calls this for each call of consume in a query. */
+PG_FUNCTION_INFO_V1(topics_consume_support);
+Datum
+topics_consume_support(PG_FUNCTION_ARGS)
+{
+	Node		*request = (Node *) PG_GETARG_POINTER(0);
+	PlannerInfo *root;
+	Query		*query;
+
+	if (!IsA(request, SupportRequestSimplify))
+		PG_RETURN_POINTER(NULL);
+	root = ((SupportRequestSimplify *) request)->root;
+	query = root != NULL ? root->parse : NULL;
+
+	/* An aggregate over all the records has seen them all. */
+	if (query != NULL && (drops_rows(query->limitCount) || drops_rows(query->limitOffset)) &&
+		!(query->hasAggs && query->groupClause == NIL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot use LIMIT or OFFSET directly over topics.consume()"),
+						errdetail("The records that it left out would be consumed unseen."),
+						errhint("Use the max_records argument.")));
+	PG_RETURN_POINTER(NULL);
+}
+
+typedef struct WaitCall
+{
+	char *group_name;
+	bool  found;
+} WaitCall;
+
+static LookResult
+look_for_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
+{
+	WaitCall	  *call = context;
+	bool		   created;
+	ConsumerGroup *group = group_open_or_create(topic, call->group_name, &created);
+	const Roster  *roster;
+	LaneWalk	   walk;
+	Record		   record;
+
+	if (group == NULL)
+		return LOOK_BLOCKED;
+	roster = roster_read(group);
+	roster_check_no_kafka(topic, group, roster);
+
+	/* Another lane's record counts too: a resize may be waiting for us to pass it. */
+	lanes_begin(&walk, topic, group, roster, NO_MEMBER, snapshot, false);
+	while (!call->found && lanes_next(&walk))
+		call->found = walk.out_of_range || reader_next(walk.reader, &record);
+	lanes_end(&walk);
+
+	/* Nobody would see a new group while we waited. */
+	if (created)
+		return LOOK_DONE;
+	group_unlock(topic, group->name, ShareLock);
+	return call->found ? LOOK_DONE : lanes_outlook(&walk, look_again_at);
+}
+
+PG_FUNCTION_INFO_V1(topics_wait);
+Datum
+topics_wait(PG_FUNCTION_ARGS)
+{
+	char	*topic = required_string(fcinfo, 0, "topic");
+	WaitCall call = {.group_name = name_arg(fcinfo, 1, "group_name")};
+
+	wakeup_wait(topic, deadline_arg(fcinfo, 2, "timeout"), look_for_records, &call);
+	PG_RETURN_BOOL(call.found);
+}

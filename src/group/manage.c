@@ -1,0 +1,153 @@
+/*
+ * manage.c
+ *	  Creating, configuring, pausing and dropping groups.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "catalog/args.h"
+#include "group/dead_letter.h"
+#include "group/relay.h"
+#include "group/seek.h"
+
+/* Not the group's own lock: those who only look for the group take that too. */
+static bool
+lock_new_name(const Topic *topic, const char *name, bool wait)
+{
+	return object_lock(LOCK_NEW_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1),
+					   ExclusiveLock, wait);
+}
+
+/* The caller has locked the name.  Returns the group as it is if it exists. */
+static ConsumerGroup *
+create_if_missing(const Topic *topic, const char *name, TimestampTz start, Jsonb *config,
+				  bool *created)
+{
+	ConsumerGroup *group;
+
+	group_lock(topic, name, ShareLock, true);
+	group = group_find_locked(topic, name);
+	*created = group == NULL;
+	if (*created)
+	{
+		group = group_insert(topic, name, config);
+		dead_letter_check(topic, group);
+		seek_new_group(topic, group, start);
+	}
+	return group;
+}
+
+ConsumerGroup *
+group_open_or_create(const Topic *topic, const char *name, bool *created)
+{
+	ConsumerGroup *group = group_try_open(topic, name, ShareLock);
+
+	*created = false;
+	if (group != NULL)
+		return group;
+
+	prevent_if_read_only("topics.create_group()");
+	if (!lock_new_name(topic, name, false))
+		return NULL;
+	group = create_if_missing(topic, name, SEEK_EARLIEST, NULL, created);
+	group_check_access(topic, group);
+	return group;
+}
+
+PG_FUNCTION_INFO_V1(topics_create_group);
+Datum
+topics_create_group(PG_FUNCTION_ARGS)
+{
+	char	   *name = name_arg(fcinfo, 1, "group_name");
+	TimestampTz start = seek_target_arg(fcinfo, 2, "start");
+	Jsonb	   *config =
+		options_merge(group_options, NULL, PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
+	bool   if_not_exists = DatumGetBool(required_arg(fcinfo, 4, "if_not_exists"));
+	bool   created = false;
+	Topic *topic;
+
+	prevent_if_read_only("topics.create_group()");
+	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	if (group_find(topic, name) == NULL)
+	{
+		lock_new_name(topic, name, true);
+		create_if_missing(topic, name, start, config, &created);
+	}
+	if (!created)
+		ereport(if_not_exists ? NOTICE : ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("topic \"%s\" already has a group \"%s\"%s", topic->name, name,
+						if_not_exists ? ", skipping" : ""),
+				 if_not_exists ? 0 : errhint("Pass if_not_exists => true to accept that.")));
+	PG_RETURN_VOID();
+}
+
+/* Waits for the group's consumers to end their transactions. */
+static ConsumerGroup *
+open_for_change(FunctionCallInfo fcinfo, const char *command, Topic **topic)
+{
+	prevent_if_read_only(command);
+	*topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	return group_open(*topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
+}
+
+PG_FUNCTION_INFO_V1(topics_configure_group);
+Datum
+topics_configure_group(PG_FUNCTION_ARGS)
+{
+	Jsonb		  *changes = DatumGetJsonbP(required_arg(fcinfo, 2, "config"));
+	Topic		  *topic;
+	ConsumerGroup *group = open_for_change(fcinfo, "topics.configure_group()", &topic);
+
+	group->stored_config = options_merge(group_options, group->stored_config, changes);
+	options_parse(group_options, group->stored_config, &group->config);
+	dead_letter_check(topic, group);
+	group_update(group);
+	if (relay_is_pending(group))
+	{
+		roster_check_no_kafka(topic, group, roster_read(group));
+		relay_if_quiet(topic, group);
+	}
+	PG_RETURN_VOID();
+}
+
+static Datum
+set_paused(FunctionCallInfo fcinfo, const char *command, bool paused)
+{
+	Topic		  *topic;
+	ConsumerGroup *group = open_for_change(fcinfo, command, &topic);
+
+	/* Kafka clients fetch on their own, and would not notice. */
+	if (paused)
+		roster_check_no_kafka(topic, group, roster_read(group));
+	group->paused = paused;
+	group_update(group);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(topics_pause);
+Datum
+topics_pause(PG_FUNCTION_ARGS)
+{
+	return set_paused(fcinfo, "topics.pause()", true);
+}
+
+PG_FUNCTION_INFO_V1(topics_resume);
+Datum
+topics_resume(PG_FUNCTION_ARGS)
+{
+	return set_paused(fcinfo, "topics.resume()", false);
+}
+
+PG_FUNCTION_INFO_V1(topics_drop_group);
+Datum
+topics_drop_group(PG_FUNCTION_ARGS)
+{
+	Topic		  *topic;
+	ConsumerGroup *group = open_for_change(fcinfo, "topics.drop_group()", &topic);
+
+	roster_check_no_kafka(topic, group, roster_read(group));
+	group_delete(group);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,27 @@
+/*
+ * members.h
+ *	  Joining, leaving, timing out and handing over lanes.
+ */
+#ifndef TOPICS_MEMBERS_H
+#define TOPICS_MEMBERS_H
+
+#include "group/roster.h"
+
+typedef struct Membership
+{
+	int32		  member_id;
+	const Roster *roster;
+	TimestampTz	  next_due;	  /* our heartbeat, or another's time-out */
+	bool		  retry_soon; /* a hand-over is due, but the roster was busy */
+} Membership;
+
+/*
+ * What each poll does first: joins, beats, removes members that have timed out
+ * and hands over what we have too much of.  Takes the member's lock.
+ */
+extern Membership member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name);
+
+/* For a poll that has written nothing and is about to sleep. */
+extern void member_unlock(const ConsumerGroup *group, const char *name);
+
+#endif
