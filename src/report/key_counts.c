@@ -1,0 +1,241 @@
+/*
+ * key_counts.c
+ *	  A topic's keys and their counts, as a stream of rows for the reports.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "catalog/args.h"
+#include "report/tally.h"
+#include "report/walk.h"
+
+typedef enum CountColumn
+{
+	COUNT_RECORDS,
+	COUNT_STRAY_RECORDS,
+	COUNT_ALL_RECORDS,
+	COUNT_HASH,
+	COUNT_PARTITION,
+	COUNT_KEY,
+	COUNT_SPLIT_OVER,
+	COUNT_SPLIT_CAUSE,
+	COUNT_COLUMNS
+} CountColumn;
+
+typedef struct KeyStream
+{
+	Tally *tally;
+	int64  all_records;
+	int64  keyless_records;
+	bool   by_partition;
+	bool   explain_splits;
+
+	/* The current key. */
+	Bytes  key;
+	uint32 hash;
+	Datum *partitions;
+} KeyStream;
+
+/* The sum of some placements. */
+typedef struct KeyTotal
+{
+	int64 records;
+	int64 stray_records;
+	int	  npartitions; /* listed in the stream's "partitions" */
+	bool  resized;
+	uint8 matches;
+} KeyTotal;
+
+static uint8
+matching_partitioners(const Walk *walk, Bytes key)
+{
+	uint8 matches = 0;
+
+	for (Partitioner other = 0; other <= PARTITIONER_FNV1A; other++)
+	{
+		if (!walk_is_stray(walk, partitioner_hash(other, key.data, key.len)))
+			matches |= 1 << other;
+	}
+	return matches;
+}
+
+static void
+count_record(KeyStream *stream, const Walk *walk, Bytes key)
+{
+	Placement placement = {.records = 1, .partition = (int16) walk->partition};
+	uint32	  hash;
+
+	stream->all_records++;
+	if (bytes_is_null(key))
+	{
+		stream->keyless_records++;
+		return;
+	}
+	hash = partitioner_hash(walk->partitioner, key.data, key.len);
+	placement.stray = walk_is_stray(walk, hash);
+	if (placement.stray && stream->explain_splits)
+		placement.matches = matching_partitioners(walk, key);
+	tally_add(stream->tally, key, hash, placement);
+}
+
+static KeyStream *
+count_keys(FunctionCallInfo fcinfo)
+{
+	Topic		  *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	KeyStream	  *stream = palloc0(sizeof(KeyStream));
+	ConsumerGroup *group = NULL;
+	Walk		  *walk;
+	Record		   record;
+
+	stream->tally = tally_begin();
+	stream->by_partition = !PG_ARGISNULL(2);
+	stream->explain_splits = DatumGetBool(required_arg(fcinfo, 3, "explain_splits"));
+	if (stream->by_partition)
+	{
+		group = group_find(topic, name_arg(fcinfo, 2, "unread_by"));
+		if (group == NULL)
+			return stream; /* dropped while the report ran */
+		group_check_access(topic, group);
+	}
+
+	walk = walk_begin(topic, since_arg(fcinfo, 1), group);
+	stream->partitions = palloc(walk->reader->layout->width * sizeof(Datum));
+	while (walk_next_stretch(walk))
+	{
+		while (walk_next_record(walk, &record))
+			count_record(stream, walk, record.key);
+	}
+	walk_end(walk);
+	return stream;
+}
+
+/* Sums the current key's placements, or with by_partition, those of its next partition. */
+static KeyTotal
+sum_placements(KeyStream *stream)
+{
+	KeyTotal		 total = {.matches = PG_UINT8_MAX};
+	int				 partition = -1;
+	int				 hashed_to = -1;
+	const Placement *next;
+
+	while ((next = tally_peek_placement(stream->tally)) != NULL)
+	{
+		if (next->partition != partition)
+		{
+			if (stream->by_partition && partition >= 0)
+				break;
+			partition = next->partition;
+			stream->partitions[total.npartitions++] = Int32GetDatum(partition);
+		}
+		total.records += next->records;
+		if (next->stray)
+		{
+			total.stray_records += next->records;
+			total.matches &= next->matches;
+		}
+		else
+		{
+			total.resized |= hashed_to >= 0 && hashed_to != partition;
+			hashed_to = partition;
+		}
+		tally_pass_placement(stream->tally);
+	}
+	return total;
+}
+
+static char *
+split_cause(const KeyTotal *total)
+{
+	const char *resize = total->resized ? "resize; " : "";
+
+	if (total->stray_records == 0)
+		return "resize";
+	for (Partitioner other = 0; other <= PARTITIONER_FNV1A; other++)
+	{
+		if (total->matches & (1 << other))
+			return psprintf("%sanother partitioner (%s) or a named partition", resize,
+							partitioner_name(other));
+	}
+	return psprintf("%sa named partition or an unknown partitioner", resize);
+}
+
+static Datum
+count_row(TupleDesc desc, const KeyStream *stream, const KeyTotal *total)
+{
+	bool  keyless = total->npartitions == 0;
+	bool  split = stream->explain_splits && total->npartitions > 1;
+	bool  nulls[COUNT_COLUMNS] = {[COUNT_HASH] = keyless || total->records == total->stray_records,
+								  [COUNT_PARTITION] = keyless,
+								  [COUNT_KEY] = keyless,
+								  [COUNT_SPLIT_OVER] = !split,
+								  [COUNT_SPLIT_CAUSE] = !split};
+	Datum values[COUNT_COLUMNS] = {[COUNT_RECORDS] = Int64GetDatum(total->records),
+								   [COUNT_STRAY_RECORDS] = Int64GetDatum(total->stray_records),
+								   [COUNT_ALL_RECORDS] = Int64GetDatum(stream->all_records),
+								   [COUNT_HASH] = Int64GetDatum(stream->hash)};
+
+	if (!keyless)
+	{
+		values[COUNT_PARTITION] = stream->partitions[0];
+		values[COUNT_KEY] = PointerGetDatum(bytes_to_bytea(stream->key));
+	}
+	if (split)
+	{
+		values[COUNT_SPLIT_OVER] = PointerGetDatum(construct_array(
+			stream->partitions, total->npartitions, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+		values[COUNT_SPLIT_CAUSE] = CStringGetTextDatum(split_cause(total));
+	}
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
+}
+
+static void
+end_early(Datum tally)
+{
+	tally_end((Tally *) DatumGetPointer(tally));
+}
+
+PG_FUNCTION_INFO_V1(topics_key_stream);
+Datum
+topics_key_stream(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo	*result = (ReturnSetInfo *) fcinfo->resultinfo;
+	FuncCallContext *call;
+	KeyStream		*stream;
+	KeyTotal		 total = {0};
+
+	if (SRF_IS_FIRSTCALL())
+	{
+		MemoryContext caller;
+
+		call = SRF_FIRSTCALL_INIT();
+		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
+		get_call_result_type(fcinfo, NULL, &call->tuple_desc);
+		BlessTupleDesc(call->tuple_desc);
+		call->user_fctx = stream = count_keys(fcinfo);
+		MemoryContextSwitchTo(caller);
+		RegisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->tally));
+	}
+	call = SRF_PERCALL_SETUP();
+	stream = call->user_fctx;
+
+	if (stream->keyless_records > 0)
+	{
+		total.records = stream->keyless_records;
+		stream->keyless_records = 0;
+	}
+	else if (tally_peek_placement(stream->tally) != NULL ||
+			 tally_next_key(stream->tally, &stream->key, &stream->hash))
+		total = sum_placements(stream);
+	else
+	{
+		UnregisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->tally));
+		tally_end(stream->tally);
+		SRF_RETURN_DONE(call);
+	}
+	SRF_RETURN_NEXT(call, count_row(call->tuple_desc, stream, &total));
+}
