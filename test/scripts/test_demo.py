@@ -65,6 +65,16 @@ def test_awkward_lines_arrive_unchanged(tmp_path):
     assert verdicts(done.stdout)["audit"] == (5, 4)
 
 
+def test_shipped_overtakes_paid_only_in_kafkas_way():
+    done = demo(ROOT / "scripts/tour/sample.txt")
+    assert done.returncode == 0, done.stderr
+    kafka, default = done.stdout.split("== The way Kafka")[1].split("== By default")
+    delivered = re.compile(r"^ +(\d) \| order-1 \| (\w+)", re.MULTILINE)
+    assert delivered.findall(kafka) == [("6", "SHIPPED")]
+    assert re.search(r"delivered *\n-+\n +0\n", default)
+    assert delivered.findall(default) == [("4", "CREATED"), ("4", "PAID"), ("6", "SHIPPED")]
+
+
 def test_the_check_notices_a_swap():
     swap = """UPDATE received SET arrival = DEFAULT
               WHERE group_name = 'audit' AND key = 'order-2' AND value LIKE '%CREATED%';
