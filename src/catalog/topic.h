@@ -5,6 +5,7 @@
 #ifndef TOPICS_TOPIC_H
 #define TOPICS_TOPIC_H
 
+#include "datatype/timestamp.h"
 #include "catalog/pg_type_d.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
