@@ -7,6 +7,7 @@
 
 #include "datatype/timestamp.h"
 #include "catalog/pg_type_d.h"
+#include "datatype/timestamp.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
