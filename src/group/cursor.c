@@ -14,6 +14,7 @@
 
 #include "group/cache.h"
 #include "group/cursor.h"
+#include "log/upkeep.h"
 
 enum
 {
@@ -48,6 +49,7 @@ cursors_open(const Topic *topic, const ConsumerGroup *group, bool for_writing)
 	store->group = group;
 	store->cache = group_cache(group);
 	store->for_writing = for_writing;
+	upkeep_note_read(topic);
 	return store;
 }
 
@@ -195,6 +197,7 @@ cursor_write(CursorStore *store, Cursor *cursor)
 
 	group_state_changed();
 	versions_append(cursor_versions(store), values, nulls);
+	upkeep_note_version();
 	remember(store, cursor);
 	cursor_unlock(store, cursor);
 }

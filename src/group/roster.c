@@ -11,6 +11,7 @@
 
 #include "group/cache.h"
 #include "group/roster.h"
+#include "log/upkeep.h"
 #include "log/wakeup.h"
 
 enum
@@ -218,6 +219,7 @@ roster_write(const ConsumerGroup *group, Roster *roster)
 
 	group_state_changed();
 	versions_append(store, values, nulls);
+	upkeep_note_version();
 	versions_close(store);
 
 	/* A member in a long poll may have lanes to give or take. */
@@ -261,6 +263,7 @@ heartbeat_write(const ConsumerGroup *group, int32 member_id)
 	values[HEARTBEAT_SEEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	group_state_changed();
 	versions_append(store, values, nulls);
+	upkeep_note_version();
 	versions_close(store);
 }
 

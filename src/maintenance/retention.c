@@ -177,10 +177,12 @@ find_unread(const Survey *survey, Unread *unread)
 	foreach (cell, group_list(survey->topic))
 	{
 		const ConsumerGroup *group = lfirst(cell);
+		CursorStore			*cursors = cursors_open(survey->topic, group, false);
 
 		for (int p = 0; p < width; p++)
 		{
-			int64 offset = 0; /* until the cursor store can be asked, every group holds all */
+			char *metadata;
+			int64 offset = cursors_committed_offset(cursors, p, &metadata);
 
 			CHECK_FOR_INTERRUPTS();
 			if (offset < unread->offsets[p])
@@ -189,6 +191,7 @@ find_unread(const Survey *survey, Unread *unread)
 				unread->groups[p] = group->name;
 			}
 		}
+		cursors_close(cursors);
 	}
 }
 
