@@ -158,7 +158,9 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 
 	for (int i = 0; i < roster->nmembers; i++)
 	{
-		TimestampTz deadline = member_deadline(group, roster, &roster->members[i], now);
+		/* Up to date as far as we may sleep, or each stale one would wake us. */
+		TimestampTz deadline =
+			member_deadline(group, roster, &roster->members[i], Max(result.next_due, now));
 
 		timed_out |= deadline <= now;
 		if (deadline > now)
