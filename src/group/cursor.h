@@ -25,7 +25,7 @@ typedef struct Cursor
 	int32		attempts; /* 0 if there is no suspect */
 	int32		member_id;
 	int32		lease;
-	TimestampTz retry_at; /* or 0 */
+	TimestampTz retry_at; /* 0 unless nacked since the last delivery */
 	char	   *last_error;
 	DoneRanges	done;
 	char	   *metadata;

@@ -3,7 +3,7 @@
  *	  Delivering records to a member, at least once.
  *
  * Each lane counts attempts for one record, its suspect: the one that was
- * nacked, or else the first that is not done.
+ * nacked since the last delivery, or else the first that is not done.
  */
 #include "postgres.h"
 
@@ -71,10 +71,12 @@ find_first_record(LaneWalk *walk, Record *record)
 	while (lane_next_record(walk, record))
 	{
 		cursor_advance(walk->store, cursor, record->offset);
-		if (cursor->attempts == 0)
+		if (cursor->attempts == 0 ||
+			(cursor->retry_at == 0 && cursor->suspect_offset != record->offset))
 		{
 			cursor->suspect_offset = record->offset;
 			cursor->attempts = record->offset < cursor->delivered_to;
+			cursor->last_error = NULL;
 		}
 		if (cursor->suspect_offset != record->offset || !has_used_up_attempts(walk))
 			return true;
@@ -126,6 +128,7 @@ deliver_lane(PollCall *call, LaneWalk *walk)
 	} while (call->room > 0 && lane_next_record(walk, &record));
 
 	cursor->delivered_to = Max(cursor->delivered_to, end);
+	cursor->retry_at = 0;
 	cursor_write(walk->store, cursor);
 }
 
