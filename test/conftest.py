@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster
+from pooler import pgbouncer
 
 database_numbers = itertools.count()
 
@@ -33,6 +34,16 @@ def db(cluster, database):
     """An autocommit connection to that database."""
     with cluster.connect(database) as connection:
         yield connection
+
+
+@pytest.fixture(params=["direct", "pgbouncer"])
+def dsn(request, cluster, database):
+    """Runs a test twice: straight to that database, and through a transaction-mode pooler."""
+    if request.param == "direct":
+        yield cluster.dsn(database)
+    else:
+        with pgbouncer(cluster, database) as pooled:
+            yield pooled
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ TEST_PACKAGES=(
 	libclang-rt-dev
 	libipc-run-perl
 	perl
+	pgbouncer
 	python3-psycopg
 	python3-pytest
 )
