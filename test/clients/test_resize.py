@@ -313,3 +313,62 @@ def test_waiting_resize_can_time_out(cluster, database, db, timeout):
             admin.execute("SELECT topics.resize('t', 8)")
         assert failure.value.sqlstate == ("55P03" if timeout == "lock_timeout" else "57014")
     assert db.execute("SELECT count(*) FROM topics.resizes").fetchone() == (0,)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_steps_keep_order(db, seed):
+    """One session, so a failure repeats exactly.  Small calls leave many epochs half read."""
+    rng = random.Random(seed)
+    lanes = rng.randint(1, 3)
+    db.execute("SELECT topics.create_topic('t', %s)", (rng.randint(1, 12),))
+    db.execute("SELECT topics.create_group('t', 'g', config => %s)", (f'{{"lanes": {lanes}}}',))
+    sent = collections.Counter()
+    got = collections.Counter()
+
+    def produce():
+        key = f"key-{rng.randrange(8)}"
+        if rng.random() < 0.3:
+            with db.transaction(force_rollback=True):
+                db.execute("SELECT topics.append('t', %s, '-1')", (key,))
+        db.execute("SELECT topics.produce('t', %s, %s)", (key, str(sent[key])))
+        sent[key] += 1
+
+    def consume():
+        rows = db.execute("SELECT key, value::int FROM topics.consume('t', 'g', 2)").fetchall()
+        for key, value in rows:
+            assert value == got[key]
+            got[key] += 1
+        return rows
+
+    def resize():
+        with db.transaction():
+            for _ in range(rng.randint(1, 2)):
+                db.execute("SELECT topics.resize('t', %s)", (rng.randint(1, 12),))
+            if rng.random() < 0.3:
+                produce()
+
+    for _ in range(120):
+        [step] = rng.choices([produce, consume, resize], [6, 2, 1])
+        step()
+    while consume():
+        pass
+    assert got == sent
+
+
+@pytest.mark.parametrize("counts", [(6, 8), (3, 6), (12, 4), (4, 8, 12), (6, 9, 3), (2, 7, 4)])
+def test_remap_waits_foretells_what_is_held(db, counts):
+    first, *earlier, last = counts
+    db.execute("SELECT topics.create_topic('t', %s), topics.create_group('t', 'g')", (first,))
+    db.execute(
+        "SELECT topics.produce('t', NULL, 'old', partition => p) FROM unnest('{0,1}'::int[]) p"
+    )
+    for partitions in earlier:
+        db.execute("SELECT topics.resize('t', %s)", (partitions,))
+    forecast = db.execute("SELECT partition, waits_for FROM topics.remap_waits('t', %s)", (last,))
+    forecast = dict(forecast)
+
+    db.execute("SELECT topics.resize('t', %s)", (last,))
+    fill = "SELECT topics.produce('t', NULL, 'new', partition => p) FROM generate_series(2, %s) p"
+    db.execute(fill, (last - 1,))
+    held = db.execute("SELECT partition, waiting_for FROM topics.lag WHERE waiting_for <> '{}'")
+    assert dict(held) == {p: waits_for for p, waits_for in forecast.items() if p > 1}
