@@ -90,6 +90,11 @@ SELECT count(*) FROM topics.remap_risk('orders', 6);
 SELECT topics.resize('orders', 12);
 SELECT * FROM topics.remap_risk('orders', 12);
 
+-- A long list of partitions is cut short.
+SELECT topics.create_topic('wide', 20), topics.create_group('wide', 'behind');
+SELECT count(topics.produce('wide', 'key-' || i, 'v')) FROM generate_series(1, 200) i;
+SELECT * FROM topics.remap_risk('wide', 21) LIMIT 1;
+
 -- Bad arguments fail even when there is nothing to report.
 SELECT * FROM topics.remap(NULL, 1, 2);
 SELECT * FROM topics.remap('{}', 0, 2);

@@ -49,7 +49,7 @@ COMMENT ON FUNCTION topics.remap_waits IS
 
 CREATE FUNCTION topics.remap_risk(topic text, partitions int)
     RETURNS TABLE (group_name text, key text, old_partition int, new_partition int,
-                   unread_records bigint, waits_for int[])
+                   unread_records bigint, waits_for text)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT g.name, topics.show_key(k.key), k.partition, (k.hash % s.proposed)::int,
@@ -57,8 +57,14 @@ BEGIN ATOMIC
     FROM topics_data.report_subject(topic, partitions, required => true) s
     CROSS JOIN LATERAL (SELECT group_name FROM topics.groups WHERE topic = s.topic OFFSET 0) g (name)
     CROSS JOIN topics_data.key_counts(s.topic, unread_by => g.name) k
-    LEFT JOIN topics.remap_waits(remap_risk.topic, remap_risk.partitions) w
-        ON w.group_name = g.name AND w.partition = k.hash % s.proposed
+    LEFT JOIN (
+        -- Whole lists would make the result as large as keys times partitions.
+        SELECT group_name, partition,
+               waits_for[:16]::text || CASE WHEN cardinality(waits_for) <= 16 THEN ''
+                   ELSE format(' and %s more', cardinality(waits_for) - 16) END AS waits_for
+        FROM topics.remap_waits(remap_risk.topic, remap_risk.partitions)
+        OFFSET 0
+    ) w ON w.group_name = g.name AND w.partition = k.hash % s.proposed
     WHERE k.hash % s.proposed <> k.partition
     ORDER BY g.name COLLATE "C", k.key, k.partition;
 END;

@@ -114,7 +114,7 @@ def test_reports_match_a_model(db, seed, partitioner):
         if r.key is not None and not r.stray and r.value not in done and r.partition != then[r.key]
     )
     risks = report(
-        "key, old_partition, new_partition, unread_records, old_partition = ANY (waits_for)",
+        "key, old_partition, new_partition, unread_records, old_partition = ANY (waits_for::int[])",
         f"remap_risk('t', {proposed})",
     )
     assert risks == [(*where, records, True) for where, records in sorted(at_risk.items())]
