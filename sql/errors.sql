@@ -81,3 +81,13 @@ COMMIT;
 
 -- None of that left a record, not even the good half of a batch.
 SELECT sum(end_offset) FROM topics.partitions;
+
+-- Stored bytes are checked when read.  This plants a copy of a batch with one bit changed.
+SELECT topics.create_topic('damaged');
+SELECT topics.produce('damaged', 'k', 'sound');
+SELECT oid::regclass AS segment FROM pg_class WHERE relname ~ '^segment_\d+$' ORDER BY oid DESC LIMIT 1 \gset
+CREATE TABLE planted AS TABLE :segment;
+UPDATE planted SET last_offset = 1, batch = overlay(batch PLACING 'r' FROM position('sound' IN batch));
+INSERT INTO :segment TABLE planted;
+SELECT value FROM topics.read('damaged', 0, max_records => 1);
+SELECT code, message FROM failure($$read('damaged', 0)$$);

@@ -5,7 +5,6 @@
 #ifndef TOPICS_TOPIC_H
 #define TOPICS_TOPIC_H
 
-#include "datatype/timestamp.h"
 #include "catalog/pg_type_d.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
