@@ -42,8 +42,11 @@
 #if PG_VERSION_NUM >= 160000
 #define namespace_aclcheck_compat(schema, role, mode) \
 	object_aclcheck(NamespaceRelationId, schema, role, mode)
+#define function_aclcheck_compat(function, role, mode) \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
 #else
 #define namespace_aclcheck_compat(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#define function_aclcheck_compat(function, role, mode) pg_proc_aclcheck(function, role, mode)
 #endif
 
 /* 17 lets the caller supply the lexer's memory. */

@@ -10,6 +10,7 @@
 #include "catalog/tables.h"
 #include "catalog/topic.h"
 #include "group/cache.h"
+#include "log/call_scan.h"
 #include "log/commit.h"
 #include "log/upkeep.h"
 #include "maintenance/worker.h"
@@ -24,6 +25,7 @@ _PG_init(void)
 	catalog_init();
 	topic_cache_init();
 	commit_init();
+	call_scan_init();
 	group_cache_init();
 	ddl_init();
 	upkeep_init();

@@ -11,7 +11,7 @@
 #include "catalog/args.h"
 #include "group/lanes.h"
 #include "group/relay.h"
-#include "log/rows.h"
+#include "log/sink.h"
 
 PG_FUNCTION_INFO_V1(topics_consume);
 Datum

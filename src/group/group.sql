@@ -56,14 +56,16 @@ COMMENT ON FUNCTION topics.wait IS
 CREATE FUNCTION topics.poll(
     topic text, group_name text, member text, max_records int DEFAULT 500,
     wait interval DEFAULT '0')
-RETURNS SETOF topics.delivery LANGUAGE c ROWS 500 AS 'MODULE_PATHNAME', 'topics_poll';
+RETURNS SETOF topics.delivery LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
+AS 'MODULE_PATHNAME', 'topics_poll';
 COMMENT ON FUNCTION topics.poll IS
     'A member''s unacknowledged records, at least once; joins the group and counts as a heartbeat';
 
 CREATE FUNCTION topics.poll_bytes(
     topic text, group_name text, member text, max_records int DEFAULT 500,
     wait interval DEFAULT '0')
-RETURNS SETOF topics.raw_delivery LANGUAGE c ROWS 500 AS 'MODULE_PATHNAME', 'topics_poll';
+RETURNS SETOF topics.raw_delivery LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
+AS 'MODULE_PATHNAME', 'topics_poll';
 COMMENT ON FUNCTION topics.poll_bytes IS 'As poll, with binary keys and values';
 
 CREATE FUNCTION topics.ack(receipt text)

@@ -14,7 +14,7 @@
 #include "group/members.h"
 #include "group/receipt.h"
 #include "group/relay.h"
-#include "log/rows.h"
+#include "log/sink.h"
 
 typedef struct PollCall
 {

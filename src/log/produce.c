@@ -18,7 +18,7 @@
 #include "log/buffer.h"
 #include "log/produce.h"
 #include "log/producer.h"
-#include "log/rows.h"
+#include "log/sink.h"
 
 /* The arguments of produce and append. */
 enum

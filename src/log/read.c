@@ -13,7 +13,7 @@
 #include "catalog/errcodes.h"
 #include "compat.h"
 #include "log/position.h"
-#include "log/rows.h"
+#include "log/sink.h"
 #include "log/wakeup.h"
 
 #define FROM_EARLIEST (-1)

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
@@ -105,50 +104,4 @@ record_to_values(const RowFormat *format, int partition, const Record *record, D
 	nulls[COLUMN_HEADERS] = !(columns & (1 << COLUMN_HEADERS)) || record->headers.len <= 0;
 	if (!nulls[COLUMN_HEADERS])
 		values[COLUMN_HEADERS] = headers_datum(format, partition, record);
-}
-
-void
-sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
-{
-	TupleDesc desc;
-
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	sink->result = (ReturnSetInfo *) fcinfo->resultinfo;
-	desc = sink->result->setDesc;
-	if (desc->natts < RECORD_COLUMNS || desc->natts > RECORD_COLUMNS + MAX_EXTRA_COLUMNS)
-		elog(ERROR, "function's result does not have the columns of a record");
-
-	sink->format = (RowFormat){.key_type = TupleDescAttr(desc, COLUMN_KEY)->atttypid,
-							   .value_type = TupleDescAttr(desc, COLUMN_VALUE)->atttypid,
-							   .columns = ALL_COLUMNS,
-							   .twin = twin};
-	sink->row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
-	sink->count = 0;
-}
-
-void
-sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
-		 const Datum *extra)
-{
-	MemoryContext caller = MemoryContextSwitchTo(sink->row_context);
-	TupleDesc	  desc = sink->result->setDesc;
-	Datum		  values[RECORD_COLUMNS + MAX_EXTRA_COLUMNS];
-	bool		  nulls[RECORD_COLUMNS + MAX_EXTRA_COLUMNS] = {false};
-
-	sink->format.topic = topic;
-	record_to_values(&sink->format, partition, record, values, nulls);
-	for (int i = RECORD_COLUMNS; i < desc->natts; i++)
-		values[i] = extra[i - RECORD_COLUMNS];
-	tuplestore_putvalues(sink->result->setResult, desc, values, nulls);
-	sink->count++;
-
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(sink->row_context);
-}
-
-void
-sink_end(RecordSink *sink)
-{
-	MemoryContextDelete(sink->row_context);
 }

@@ -44,21 +44,4 @@ extern TimestampTz timestamp_from_millis(int64 millis);
 /* The first millisecond at or after the time. */
 extern int64 timestamp_to_millis_up(TimestampTz ts);
 
-/* The result of a function that returns records, perhaps with more columns. */
-#define MAX_EXTRA_COLUMNS 2
-
-typedef struct RecordSink
-{
-	RowFormat	   format;
-	ReturnSetInfo *result;
-	MemoryContext  row_context;
-	int			   count;
-} RecordSink;
-
-/* Takes the types from the function's result, so one C function serves twins. */
-extern void sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin);
-extern void sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
-					 const Datum *extra);
-extern void sink_end(RecordSink *sink);
-
 #endif
