@@ -45,7 +45,7 @@
 #define function_aclcheck_compat(function, role, mode) \
 	object_aclcheck(ProcedureRelationId, function, role, mode)
 #else
-#define namespace_aclcheck_compat(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#define namespace_aclcheck_compat(schema, role, mode)  pg_namespace_aclcheck(schema, role, mode)
 #define function_aclcheck_compat(function, role, mode) pg_proc_aclcheck(function, role, mode)
 #endif
 

@@ -22,6 +22,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -38,6 +39,7 @@ typedef struct CallScanState
 	CustomScanState	 base;
 	FuncExpr		*call;
 	List			*arguments;
+	int				 columns[MAX_SINK_COLUMNS]; /* of the function, for each of the scan's */
 	bool			 called;
 	DirectRows		 direct;
 	int				 next_row;
@@ -51,10 +53,12 @@ static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	CallScanState *state = (CallScanState *) node;
+	CustomScan	  *plan = (CustomScan *) node->ss.ps.plan;
+	ListCell	  *cell;
 	Oid			   function;
 	AclResult	   allowed;
 
-	state->call = linitial(((CustomScan *) node->ss.ps.plan)->custom_exprs);
+	state->call = linitial(plan->custom_exprs);
 	function = state->call->funcid;
 	allowed = function_aclcheck_compat(function, GetUserId(), ACL_EXECUTE);
 	if (allowed != ACLCHECK_OK)
@@ -62,6 +66,14 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	InvokeFunctionExecuteHook(function);
 
 	state->arguments = ExecInitExprList(state->call->args, &node->ss.ps);
+	foreach (cell, plan->custom_scan_tlist)
+	{
+		int column = castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno - 1;
+
+		state->columns[foreach_current_index(cell)] = column;
+		state->direct.wants_headers |= column == COLUMN_HEADERS;
+	}
+	state->direct.desc = lookup_rowtype_tupdesc(state->call->funcresulttype, -1);
 	state->direct.context =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics result", ALLOCSET_DEFAULT_SIZES);
 }
@@ -71,7 +83,7 @@ call_function(CallScanState *state)
 {
 	LOCAL_FCINFO(fcinfo, FUNC_MAX_ARGS);
 	ExprContext	 *econtext = state->base.ss.ps.ps_ExprContext;
-	TupleDesc	  desc = state->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	TupleDesc	  desc = state->direct.desc;
 	ReturnSetInfo result = {.type = T_ReturnSetInfo,
 							.econtext = econtext,
 							.expectedDesc = desc,
@@ -94,7 +106,7 @@ call_function(CallScanState *state)
 
 	MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
 	state->overflow = result.setResult;
-	if (state->overflow != NULL && state->overflow_slot == NULL)
+	if (state->overflow != NULL)
 		state->overflow_slot =
 			ExecInitExtraTupleSlot(state->base.ss.ps.state, desc, &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
@@ -106,28 +118,34 @@ next_row(ScanState *node)
 {
 	CallScanState  *state = (CallScanState *) node;
 	TupleTableSlot *slot = node->ss_ScanTupleSlot;
+	const Datum	   *values;
+	const bool	   *nulls;
 
 	if (unlikely(!state->called))
 		call_function(state);
 
-	ExecClearTuple(slot);
 	if (likely(state->next_row < state->direct.count))
 	{
-		SinkRow *row = &state->direct.rows[state->next_row++];
-
-		memcpy(slot->tts_values, row->values, sizeof(Datum) * RECORD_COLUMNS);
-		memcpy(slot->tts_isnull, row->nulls, sizeof(bool) * RECORD_COLUMNS);
-		for (int i = RECORD_COLUMNS; i < slot->tts_tupleDescriptor->natts; i++)
-		{
-			slot->tts_values[i] = row->values[i];
-			slot->tts_isnull[i] = row->nulls[i];
-		}
-		return ExecStoreVirtualTuple(slot);
+		values = state->direct.rows[state->next_row].values;
+		nulls = state->direct.rows[state->next_row++].nulls;
 	}
-	if (state->overflow != NULL &&
-		tuplestore_gettupleslot(state->overflow, true, false, state->overflow_slot))
-		return ExecCopySlot(slot, state->overflow_slot);
-	return slot;
+	else if (state->overflow != NULL &&
+			 tuplestore_gettupleslot(state->overflow, true, false, state->overflow_slot))
+	{
+		slot_getallattrs(state->overflow_slot);
+		values = state->overflow_slot->tts_values;
+		nulls = state->overflow_slot->tts_isnull;
+	}
+	else
+		return ExecClearTuple(slot);
+
+	ExecClearTuple(slot);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		slot->tts_values[i] = values[state->columns[i]];
+		slot->tts_isnull[i] = nulls[state->columns[i]];
+	}
+	return ExecStoreVirtualTuple(slot);
 }
 
 static bool
@@ -139,6 +157,9 @@ recheck_row(ScanState *node, TupleTableSlot *slot)
 static TupleTableSlot *
 exec_scan(CustomScanState *node)
 {
+	CHECK_FOR_INTERRUPTS();
+	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
+		return next_row(&node->ss);
 	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
@@ -152,7 +173,7 @@ end_scan(CustomScanState *node)
 		ExecClearTuple(state->overflow_slot);
 		tuplestore_end(state->overflow);
 	}
-	state->overflow = NULL;
+	ReleaseTupleDesc(state->direct.desc);
 }
 
 /* The arguments have not changed, and the function has effects: it is not called again. */
@@ -197,25 +218,36 @@ only_call(const RangeTblEntry *entry)
 	return IsA(call, FuncExpr) ? (FuncExpr *) call : NULL;
 }
 
+/* The columns that the query uses, those of the scan's result first, so that it need not project. */
+static List *
+used_columns(const RelOptInfo *rel)
+{
+	List	  *clauses = extract_actual_clauses(rel->baserestrictinfo, false);
+	List	  *vars = pull_var_clause((Node *) list_concat_copy(rel->reltarget->exprs, clauses),
+									  PVC_RECURSE_PLACEHOLDERS);
+	List	  *columns = NIL;
+	Bitmapset *seen = NULL;
+	ListCell  *cell;
+
+	foreach (cell, vars)
+	{
+		Var *var = lfirst_node(Var, cell);
+
+		if (!bms_is_member(var->varattno, seen))
+			columns = add_to_flat_tlist(columns, list_make1(var));
+		seen = bms_add_member(seen, var->varattno);
+	}
+	return columns;
+}
+
 static Plan *
 create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
 			List *children)
 {
 	CustomScan *plan = makeNode(CustomScan);
 	FuncExpr   *call = only_call(root->simple_rte_array[rel->relid]);
-	TupleDesc	desc = lookup_rowtype_tupdesc(call->funcresulttype, -1);
 
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-		Var *var = makeVar((int) rel->relid, column->attnum, column->atttypid, column->atttypmod,
-						   column->attcollation, 0);
-
-		plan->custom_scan_tlist =
-			lappend(plan->custom_scan_tlist, makeTargetEntry((Expr *) var, column->attnum, NULL, false));
-	}
-	ReleaseTupleDesc(desc);
-
+	plan->custom_scan_tlist = used_columns(rel);
 	plan->scan.plan.targetlist = targets;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	plan->flags = path->flags;
@@ -224,7 +256,8 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 	return &plan->scan.plan;
 }
 
-static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME, .PlanCustomPath = create_plan};
+static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
+											   .PlanCustomPath = create_plan};
 
 /* A value from another part of the query, which can change between scans. */
 static bool
@@ -233,7 +266,8 @@ has_changing_value(Node *node, void *context)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, SubPlan) ||
-		IsA(node, AlternativeSubPlan) || (IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
+		IsA(node, AlternativeSubPlan) ||
+		(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
 		return true;
 	return expression_tree_walker(node, has_changing_value, context);
 }
@@ -241,13 +275,14 @@ has_changing_value(Node *node, void *context)
 static bool
 needs_whole_row(const RelOptInfo *rel)
 {
-	Bitmapset *columns = NULL;
-	ListCell  *cell;
+	ListCell *cell;
 
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
-	foreach (cell, rel->baserestrictinfo)
-		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &columns);
-	return bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, columns);
+	foreach (cell, used_columns(rel))
+	{
+		if (castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno == InvalidAttrNumber)
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -255,7 +290,8 @@ returns_through_sink(Oid function)
 {
 	Oid support = get_func_support(function);
 
-	return OidIsValid(support) && get_func_namespace(support) == get_namespace_oid(DATA_SCHEMA, true);
+	return OidIsValid(support) &&
+		   get_func_namespace(support) == get_namespace_oid(DATA_SCHEMA, true);
 }
 
 static void

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "log/bookmark.h"
 #include "log/position.h"
 #include "log/reader.h"
 #include "log/upkeep.h"
@@ -51,6 +52,8 @@ close_segment(Reader *reader)
 void
 reader_close(Reader *reader)
 {
+	if (reader->decoding)
+		bookmark_save(reader);
 	close_segment(reader);
 	MemoryContextDelete(reader->context);
 }
@@ -232,18 +235,21 @@ check_below(Reader *reader)
 }
 
 static bool
-next_batch(Reader *reader, bool header_only)
+next_readable_row(Reader *reader)
 {
 	if (!next_row(reader, ForwardScanDirection))
 		return false;
 
 	/* Most seeks at the end of a partition find nothing, and skip this. */
-	if (!reader->checked_below)
-	{
-		check_below(reader);
-		if (!next_row(reader, ForwardScanDirection))
-			return false;
-	}
+	if (reader->checked_below)
+		return true;
+	check_below(reader);
+	return next_row(reader, ForwardScanDirection);
+}
+
+static bool
+load_if_in_range(Reader *reader, bool header_only)
+{
 	load_batch(reader, header_only);
 	reader->finished = reader->base_offset >= reader->end;
 	return !reader->finished;
@@ -253,7 +259,7 @@ bool
 reader_next_batch(Reader *reader, bool header_only)
 {
 	reader->decoding = false;
-	if (!next_batch(reader, header_only))
+	if (!next_readable_row(reader) || !load_if_in_range(reader, header_only))
 		return false;
 	reader->position = reader->scan.row.last_offset + 1;
 	return true;
@@ -309,9 +315,14 @@ reader_next(Reader *reader, Record *record)
 			reader->decoding = false;
 		}
 
-		if (!next_batch(reader, false))
+		if (!next_readable_row(reader))
 			return false;
-		reader_decode_batch(reader);
+		if (!bookmark_restore(reader))
+		{
+			if (!load_if_in_range(reader, false))
+				return false;
+			reader_decode_batch(reader);
+		}
 		if (reader->position > reader->base_offset)
 			batch_decoder_skip_to(&reader->decoder, reader->position);
 		reader->decoding = true;

@@ -47,8 +47,8 @@ describe_record(const Topic *topic, int partition, const Record *record)
 					record->offset, partition, topic->name);
 }
 
-static inline Datum
-field_datum(const RowFormat *format, int partition, const Record *record, RecordColumn column)
+static pg_noinline Datum
+allocate_field(const RowFormat *format, int partition, const Record *record, RecordColumn column)
 {
 	Bytes bytes = column == COLUMN_KEY ? record->key : record->value;
 	Oid	  type = column == COLUMN_KEY ? format->key_type : format->value_type;
@@ -68,6 +68,23 @@ field_datum(const RowFormat *format, int partition, const Record *record, Record
 	return PointerGetDatum(string);
 }
 
+static pg_attribute_always_inline Datum
+field_datum(RowFormat *format, int partition, const Record *record, RecordColumn column)
+{
+	Bytes bytes = column == COLUMN_KEY ? record->key : record->value;
+	Oid	  type = column == COLUMN_KEY ? format->key_type : format->value_type;
+	int	  size = (int) INTALIGN(VARHDRSZ + bytes.len);
+	char *field = format->space;
+
+	if (size > format->space_left || type == JSONBOID ||
+		(!scan_plain_ascii(bytes, field + VARHDRSZ) && type != BYTEAOID))
+		return allocate_field(format, partition, record, column);
+	SET_VARSIZE(field, VARHDRSZ + bytes.len);
+	format->space += size;
+	format->space_left -= size;
+	return PointerGetDatum(field);
+}
+
 static Datum
 headers_datum(const RowFormat *format, int partition, const Record *record)
 {
@@ -83,8 +100,7 @@ headers_datum(const RowFormat *format, int partition, const Record *record)
 }
 
 void
-record_to_values(const RowFormat *format, int partition, const Record *record, Datum *values,
-				 bool *nulls)
+record_to_values(RowFormat *format, int partition, const Record *record, Datum *values, bool *nulls)
 {
 	int columns = format->columns;
 

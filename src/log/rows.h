@@ -31,11 +31,15 @@ typedef struct RowFormat
 	Oid			 value_type; /* those, json or jsonb */
 	int			 columns;	 /* a bit for each that is wanted; the rest are null */
 	const char	*twin;		 /* the function to suggest when bytes are not text */
+
+	/* Optional: aligned memory that keys and values use up before any is allocated. */
+	char *space;
+	int	  space_left;
 } RowFormat;
 
-/* Fills RECORD_COLUMNS values, allocated in the current memory context. */
-extern void record_to_values(const RowFormat *format, int partition, const Record *record,
-							 Datum *values, bool *nulls);
+/* Fills RECORD_COLUMNS values, in format->space or the current memory context. */
+extern void record_to_values(RowFormat *format, int partition, const Record *record, Datum *values,
+							 bool *nulls);
 
 /* Rounds down to a millisecond; the infinities become the extremes of int64. */
 extern int64	   timestamp_to_millis(TimestampTz ts);

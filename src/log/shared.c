@@ -60,6 +60,17 @@ leave_wait_list(dsm_segment *segment, Datum arg)
 	ConditionVariableCancelSleep();
 }
 
+/*
+ * glibc hands memory back to the kernel once twice the largest block that it
+ * has ever freed lies unused.  Left at its first 128 kB, that has every call
+ * fault its buffers in again, which can cost as much as the call's own work.
+ */
+static void
+keep_heap_warm(void)
+{
+	pfree(palloc((Size) 2 * 1024 * 1024));
+}
+
 static void
 attach(void)
 {
@@ -80,6 +91,7 @@ attach(void)
 	on_dsm_detach(segment, leave_wait_list, 0);
 	LWLockRegisterTranche(root->lock_tranche, "TopicPartition");
 	state = dsm_segment_address(segment);
+	keep_heap_warm();
 }
 
 SharedState *

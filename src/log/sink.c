@@ -12,6 +12,9 @@
 
 #define FIRST_CAPACITY 8
 
+/* Keys and values are packed into blocks of up to this size. */
+#define SPACE_BLOCK_BYTES (64 * 1024)
+
 /* Keeps the array of rows well below the largest allocation. */
 #define MAX_DIRECT_BYTES (256 * 1024 * 1024)
 
@@ -34,7 +37,7 @@ sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
 	{
 		sink->direct = (DirectRows *) fcinfo->context;
 		sink->direct_room = Min((int64) work_mem * 1024, MAX_DIRECT_BYTES);
-		sink->desc = ((ReturnSetInfo *) fcinfo->resultinfo)->expectedDesc;
+		sink->desc = sink->direct->desc;
 	}
 	else
 		begin_tuplestore(sink);
@@ -45,6 +48,8 @@ sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
 							   .value_type = TupleDescAttr(sink->desc, COLUMN_VALUE)->atttypid,
 							   .columns = ALL_COLUMNS,
 							   .twin = twin};
+	if (sink->direct != NULL && !sink->direct->wants_headers)
+		sink->format.columns &= ~(1 << COLUMN_HEADERS);
 }
 
 static inline void
@@ -84,10 +89,16 @@ sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *reco
 	sink->count++;
 	if (likely(sink->direct_room > 0))
 	{
-		/* Allowing for what the allocator rounds up. */
-		sink->direct_room -=
-			2 * ((int64) sizeof(SinkRow) + record->key.len + record->value.len + record->headers.len);
+		int size = record->key.len + record->value.len + 4 * VARHDRSZ;
+
+		/* Allowing for what the allocator rounds up, and for headers as jsonb. */
+		sink->direct_room -= size + 2 * ((int64) sizeof(SinkRow) + record->headers.len);
 		MemoryContextSwitchTo(sink->direct->context);
+		if (unlikely(size > sink->format.space_left) && size <= SPACE_BLOCK_BYTES / 8)
+		{
+			sink->format.space_left = (int) Min((int64) size * sink->count * 4, SPACE_BLOCK_BYTES);
+			sink->format.space = palloc(sink->format.space_left);
+		}
 		fill_row(sink, next_direct_row(sink->direct), partition, record, extra);
 		MemoryContextSwitchTo(caller);
 		return;

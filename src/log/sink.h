@@ -24,6 +24,8 @@ typedef struct SinkRow
 typedef struct DirectRows
 {
 	NodeTag		  type; /* T_Invalid, unlike any context that the executor passes */
+	TupleDesc	  desc;
+	bool		  wants_headers;
 	MemoryContext context;
 	SinkRow		 *rows;
 	int			  count;

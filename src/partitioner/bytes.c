@@ -11,34 +11,10 @@
 #include "compat.h"
 #include "partitioner/bytes.h"
 
-/* A byte's high bit is set in the result if it, or one before it, is not from 1 to 127. */
-static inline uint64
-flag_unusual_bytes(const char *eight_bytes)
-{
-	uint64 word;
-
-	memcpy(&word, eight_bytes, sizeof(word));
-	return word | (word - UINT64CONST(0x0101010101010101));
-}
-
-/* ASCII with no zero byte reads the same in UTF-8 and in every server encoding. */
 static inline bool
 is_plain_ascii(Bytes bytes)
 {
-	uint64 flags = 0;
-
-	if (bytes.len < 8)
-	{
-		for (int i = 0; i < bytes.len; i++)
-			flags |= (uint8) bytes.data[i] | (uint8) (bytes.data[i] - 1);
-	}
-	else
-	{
-		for (int i = 0; i < bytes.len - 8; i += 8)
-			flags |= flag_unusual_bytes(bytes.data + i);
-		flags |= flag_unusual_bytes(bytes.data + bytes.len - 8);
-	}
-	return (flags & UINT64CONST(0x8080808080808080)) == 0;
+	return scan_plain_ascii(bytes, NULL);
 }
 
 bool

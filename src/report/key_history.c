@@ -14,7 +14,7 @@
 #include "catalog/args.h"
 #include "log/position.h"
 #include "log/produce.h"
-#include "log/rows.h"
+#include "log/sink.h"
 
 static int
 epoch_of(const Layout *layout, int partition, int64 offset)

@@ -18,7 +18,7 @@
 #define MAX_SAMPLED_VALUE_BYTES 1025
 
 static HeapTuple
-form_row(Relation table, const RowFormat *format, int partition, const Record *record,
+form_row(Relation table, RowFormat *format, int partition, const Record *record,
 		 MemoryContext scratch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scratch);

@@ -22,6 +22,7 @@
 typedef struct TableScan
 {
 	RowFormat	  format;
+	int32		  row_space[1024]; /* for the current row's key and value */
 	int			  flags;
 	int			  nconditions;
 	Condition	 *conditions;
@@ -118,6 +119,8 @@ next_row(ForeignScanState *node)
 	ExecClearTuple(slot);
 	if (!traversal_next(scan->traversal, &record))
 		return slot;
+	scan->format.space = (char *) scan->row_space;
+	scan->format.space_left = sizeof(scan->row_space);
 	record_to_values(&scan->format, scan->traversal->partition, &record, slot->tts_values,
 					 slot->tts_isnull);
 	return ExecStoreVirtualTuple(slot);

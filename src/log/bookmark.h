@@ -1,0 +1,22 @@
+/*
+ * bookmark.h
+ *	  The rest of a batch that a call stopped in, kept for the next call.
+ *
+ * Without it, a consumer that takes 10 records at a time would check and
+ * inflate each batch dozens of times.
+ */
+#ifndef TOPICS_BOOKMARK_H
+#define TOPICS_BOOKMARK_H
+
+#include "log/reader.h"
+
+/* The reader is decoding a batch. */
+extern void bookmark_save(const Reader *reader);
+
+/*
+ * The reader is on a committed row.  If we have its records from the reader's
+ * position on, makes the decoder ready.  reader->batch then has no records.
+ */
+extern bool bookmark_restore(Reader *reader);
+
+#endif
