@@ -1,0 +1,227 @@
+"""Maintenance beside open transactions, old snapshots, pg_dump and producers."""
+
+import json
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from cluster import wait_until
+
+MAINTAIN = "CALL topics.maintain()"
+
+
+@pytest.fixture
+def db(cluster, database):
+    """No worker runs in this database, so each test decides when maintenance happens."""
+    cluster.sql(f"ALTER DATABASE {database} SET pg_topics.maintenance = off")
+    with cluster.connect(database) as connection:
+        yield connection
+
+
+@pytest.fixture
+def other(cluster, database, db):
+    with cluster.connect(database) as connection:
+        yield connection
+
+
+def column(db, query, *parameters):
+    return [row[0] for row in db.execute(query, parameters or None)]
+
+
+def create(db, **config):
+    db.execute("SELECT topics.create_topic('t', config => %s)", [json.dumps(config)])
+
+
+def seal(db, *values):
+    for value in values:
+        db.execute("SELECT topics.produce('t', 'k', %s::text)", [value])
+    db.execute("SELECT topics.roll('t')")
+
+
+def values(db):
+    return column(db, 'SELECT value FROM topic.t ORDER BY "offset"')
+
+
+def unlinked(db):
+    return column(db, "SELECT relation::text FROM topics.segments WHERE state = 'unlinked'")
+
+
+@pytest.mark.parametrize("config", [{"retention": "0"}, {"cleanup": "compact"}])
+def test_a_prepared_row_is_not_overtaken(db, other, config):
+    create(db, **config)
+    other.execute("BEGIN; SELECT topics.produce('t', 'prepared', 'p'); PREPARE TRANSACTION 'p'")
+    try:
+        seal(db, "1", "2")
+        db.execute(MAINTAIN)
+        [problem] = column(db, "SELECT problem FROM topics.maintenance")
+    finally:
+        other.execute("COMMIT PREPARED 'p'")
+    assert "waiting for a transaction" in problem
+    assert values(db) == ["p", "1", "2"]
+    db.execute(MAINTAIN)
+    assert values(db) == ([] if "retention" in config else ["p", "2"])
+
+
+def test_an_idle_producer_delays_nothing(db, other):
+    create(db, retention="0")
+    other.execute("BEGIN; SELECT pg_current_xact_id(), topics.produce('t', 'k', 'late')")
+    seal(db, "1")
+    db.execute(MAINTAIN)
+    assert column(db, "SELECT state FROM topics.segments") == ["active"]
+    other.execute("COMMIT")
+    assert column(db, 'SELECT "offset" FROM topic.t') == [1]
+
+
+@pytest.mark.parametrize("config", [{"retention_bytes": 0}, {"cleanup": "compact"}])
+def test_an_old_snapshot_keeps_its_segments(db, other, config):
+    create(db, **config)
+    seal(db, "1", "2")
+    other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute(MAINTAIN)
+    assert "1" not in values(db)
+    assert len(unlinked(db)) == 1
+    assert values(other) == ["1", "2"]
+    other.execute("COMMIT")
+    db.execute(MAINTAIN)
+    assert unlinked(db) == []
+
+
+def test_other_databases_and_later_snapshots_keep_nothing(cluster, db, other):
+    create(db, retention_bytes=0)
+    seal(db, "1")
+    with cluster.connect() as elsewhere, cluster.connect(db.info.dbname) as later:
+        elsewhere.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")
+        other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.execute(MAINTAIN)
+        assert len(unlinked(db)) == 1
+        # The open transaction elsewhere gives this snapshot an xmin from before the unlinking.
+        later.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        other.execute("COMMIT")
+        db.execute(MAINTAIN)
+        assert unlinked(db) == []
+        assert values(later) == []
+
+
+@pytest.mark.parametrize("mode", ["ACCESS SHARE", "ACCESS EXCLUSIVE"])
+def test_a_locked_segment_is_left_for_later(db, other, mode):
+    create(db, retention_bytes=0)
+    seal(db, "1")
+    [sealed] = column(db, "SELECT relation::text FROM topics.segments WHERE state = 'sealed'")
+    other.execute(f"BEGIN; LOCK {sealed} IN {mode} MODE")
+    db.execute("SET statement_timeout = '60s'")
+    db.execute(MAINTAIN)
+    assert column(db, "SELECT to_regclass(%s) IS NOT NULL", sealed) == [True]
+    other.execute("COMMIT")
+    db.execute(MAINTAIN)
+    assert column(db, "SELECT state FROM topics.segments") == ["active"]
+
+
+def dump(cluster, database, *options):
+    return subprocess.run(
+        ["pg_dump", *options], env=cluster.env(database), check=True, capture_output=True, text=True
+    ).stdout
+
+
+def restored_values(cluster, script):
+    cluster.create_database("restored", extension=False)
+    try:
+        command = ["psql", "-qX", "-v", "ON_ERROR_STOP=1"]
+        subprocess.run(command, env=cluster.env("restored"), input=script, text=True, check=True)
+        with cluster.connect("restored") as restored:
+            assert restored.execute("SELECT * FROM topics.verify('t')").fetchall() == []
+            return values(restored)
+    finally:
+        cluster.sql("DROP DATABASE restored")
+
+
+def test_dumps_from_before_and_after_an_unlinking(cluster, database, db, other):
+    create(db, cleanup="compact")
+    seal(db, "1", "2")
+    other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    [snapshot] = column(other, "SELECT pg_export_snapshot()")
+    db.execute(MAINTAIN)
+    [table] = unlinked(db)
+
+    before = dump(cluster, database, f"--snapshot={snapshot}")
+    with db.transaction():
+        # A later dump must not even lock it, as it may be dropped at any moment.
+        db.execute(f"LOCK {table}")
+        after = dump(cluster, database, "--lock-wait-timeout=10s")
+    other.execute("COMMIT")
+    assert table not in after
+    assert restored_values(cluster, before) == ["1", "2"]
+    assert restored_values(cluster, after) == ["2"]
+
+
+def test_a_topic_being_restored_is_left_alone(cluster, database, db):
+    create(db, retention_bytes=0)
+    seal(db, "1")
+    parts = [dump(cluster, database, f"--section={s}") for s in ("pre-data", "data", "post-data")]
+    cluster.create_database("loading", extension=False)
+    command = ["psql", "-qX", "-v", "ON_ERROR_STOP=1"]
+    with cluster.connect("loading") as loading:
+        for part in parts:
+            subprocess.run(command, env=cluster.env("loading"), input=part, text=True, check=True)
+            loading.execute(MAINTAIN)
+            if part is parts[1]:
+                assert (
+                    "being restored" in column(loading, "SELECT problem FROM topics.maintenance")[0]
+                )
+                assert column(loading, "SELECT state FROM topics.segments") == ["sealed", "active"]
+        wait_until(lambda: values(loading) == [], "retention after the restore")
+    cluster.sql("DROP DATABASE loading")
+
+
+def test_under_load_nothing_is_lost_or_revived(cluster, database, db):
+    """Each writer has keys of its own, so it knows what they must hold at every moment."""
+    config = {"cleanup": "compact", "tombstone_retention": "0", "segment_bytes": "24kB"}
+    db.execute("SELECT topics.create_topic('t', 3, config => %s)", [json.dumps(config)])
+    stop = threading.Event()
+    latest = """SELECT key, max(value::int) FROM topic.t WHERE key LIKE %s
+                GROUP BY key HAVING count(value) = count(*)"""
+
+    def write(name, connection, turn):
+        # Keys come and go; a deleted one is never written again.
+        live = {f"{name}-{n}": turn for n in range(turn, turn + 5)}
+        connection.execute("BEGIN")
+        for record in [(f"{name}-{turn - 1}", None), *live.items()]:
+            connection.execute("SELECT topics.produce('t', %s, %s::text)", record)
+        connection.execute(f"PREPARE TRANSACTION '{name}'")
+        connection.execute(f"COMMIT PREPARED '{name}'")
+        # Another writer's prepared transaction may hold the records back for a moment.
+        wait_until(
+            lambda: dict(connection.execute(latest, [f"{name}-%"]).fetchall()) == live, name, 60
+        )
+
+    def resize(connection, turn):
+        connection.execute("SELECT topics.resize('t', %s::int)", [turn % 4 + 4])
+        stop.wait(0.1)
+
+    def maintain(connection, _):
+        connection.execute("CALL topics.maintain('t')")
+
+    actions = [
+        *(partial(write, name) for name in "abc"),
+        *(maintain, maintain, resize, lambda *_: dump(cluster, database)),
+    ]
+    turns = [0] * len(actions)
+
+    def repeat(number):
+        try:
+            with cluster.connect(database) as connection:
+                while min(turns) < 15 and not stop.wait(0.005):
+                    actions[number](connection, turns[number])
+                    turns[number] += 1
+        finally:
+            stop.set()
+
+    with ThreadPoolExecutor(len(actions)) as pool:
+        list(pool.map(repeat, range(len(actions))))
+
+    db.execute("SELECT topics.roll('t')")
+    db.execute(MAINTAIN)
+    assert sorted(map(int, values(db))) == sorted([turn - 1 for turn in turns[:3]] * 5)
+    assert db.execute("SELECT * FROM topics.verify('t')").fetchall() == []
