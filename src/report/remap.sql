@@ -55,7 +55,13 @@ BEGIN ATOMIC
     SELECT g.name, topics.show_key(k.key), k.partition, (k.hash % s.proposed)::int,
            k.records - k.stray_records, coalesce(w.waits_for, '{}')
     FROM topics_data.report_subject(topic, partitions, required => true) s
-    CROSS JOIN LATERAL (SELECT group_name FROM topics.groups WHERE topic = s.topic OFFSET 0) g (name)
+    CROSS JOIN LATERAL (
+        SELECT group_name AS name,
+               convert_to(group_name, getdatabaseencoding()) || '\x00'::bytea AS prefix
+        FROM topics.groups
+        WHERE topic = s.topic
+        OFFSET 0
+    ) g
     CROSS JOIN topics_data.key_counts(s.topic, unread_by => g.name) k
     LEFT JOIN (
         -- Whole lists would make the result as large as keys times partitions.
@@ -66,7 +72,8 @@ BEGIN ATOMIC
         OFFSET 0
     ) w ON w.group_name = g.name AND w.partition = k.hash % s.proposed
     WHERE k.hash % s.proposed <> k.partition
-    ORDER BY g.name COLLATE "C", k.key, k.partition;
+    -- By group and key, as one value: a sort is much faster when its first column decides.
+    ORDER BY g.prefix || k.key, k.partition;
 END;
 COMMENT ON FUNCTION topics.remap_risk IS
     'For each group, the keys with unread records that a resize would move';
