@@ -23,7 +23,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d)
 PG_CPPFLAGS = -I$(srcdir)/src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CPPFLAGS += -include postgres.h -include compat.h
 PG_CFLAGS = -fvisibility=hidden
-SHLIB_LINK = -llz4 -lzstd -lz -lsnappy
+SHLIB_LINK = -llz4 -lzstd -lz -lsnappy -lssl -lcrypto
 
 REGRESS = $(basename $(notdir $(call find,sql/*.sql)))
 REGRESS_OPTS = --load-extension=pg_topics --encoding=UTF8 --no-locale

@@ -10,6 +10,7 @@
 #include "catalog/tables.h"
 #include "catalog/topic.h"
 #include "group/cache.h"
+#include "kafka/settings.h"
 #include "log/call_scan.h"
 #include "log/commit.h"
 #include "log/upkeep.h"
@@ -30,4 +31,5 @@ _PG_init(void)
 	ddl_init();
 	upkeep_init();
 	launcher_init();
+	kafka_init();
 }

@@ -27,10 +27,14 @@ LINT_PACKAGES=(
 # For scripts/test.
 TEST_PACKAGES=(
 	clang
+	kcat
 	libclang-rt-dev
 	libipc-run-perl
+	openssl
 	perl
 	pgbouncer
+	python3-confluent-kafka
+	python3-kafka
 	python3-psycopg
 	python3-pytest
 )

@@ -19,6 +19,8 @@ extern Topic *admin_lock(const Topic *topic, LOCKMODE mode);
 /* Refuses if we have pending records, then keeps producers out but not readers. */
 extern Topic *admin_exclude_producers(const Topic *topic, const char *action);
 
+extern bool topic_name_is_valid(const char *name);
+
 /* The catalog's name for a key's or a value's type; raises 22023 for other types. */
 extern const char *topic_type_name(Oid type, bool is_key);
 

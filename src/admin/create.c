@@ -25,19 +25,26 @@
 #include "log/roll.h"
 #include "log/upkeep.h"
 
-static void
-check_topic_name(const char *name)
+bool
+topic_name_is_valid(const char *name)
 {
 	size_t length = strlen(name);
 
-	if (length >= 1 && length <= MAX_TOPIC_NAME_BYTES && strcmp(name, ".") != 0 &&
-		strcmp(name, "..") != 0 &&
-		strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") == length)
+	return length >= 1 && length <= MAX_TOPIC_NAME_BYTES && strcmp(name, ".") != 0 &&
+		   strcmp(name, "..") != 0 &&
+		   strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") ==
+			   length;
+}
+
+static void
+check_topic_name(const char *name)
+{
+	if (topic_name_is_valid(name))
 		return;
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 length > MAX_TOPIC_NAME_BYTES ? errmsg("topic name is too long")
-										   : errmsg("invalid topic name \"%s\"", name),
+			 strlen(name) > MAX_TOPIC_NAME_BYTES ? errmsg("topic name is too long")
+												 : errmsg("invalid topic name \"%s\"", name),
 			 errhint("Use 1 to %d ASCII letters, digits, dots, underscores and hyphens, other than "
 					 "\".\" and \"..\".",
 					 MAX_TOPIC_NAME_BYTES)));

@@ -30,6 +30,13 @@ def test_both_groups_get_the_default_input():
     assert verdicts(done.stdout)["audit"][0] == events > 0
 
 
+def test_kcat_and_sql_see_each_other():
+    done = demo("--kafka", ROOT / "scripts/tour/sample.txt")
+    assert done.returncode == 0, done.stderr
+    assert "kcat got order-1 = PAID at partition 0" in done.stdout
+    assert re.search(r"\| order-2 +\| SHIPPED", done.stdout)
+
+
 def test_psql_stays_and_nothing_is_left_behind():
     done = demo(
         "--psql",

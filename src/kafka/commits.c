@@ -1,0 +1,265 @@
+/*
+ * commits.c
+ *	  OffsetCommit, OffsetFetch and OffsetDelete, on the cursors that SQL groups use.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "group/cursor.h"
+#include "group/roster.h"
+#include "kafka/claims.h"
+
+#define MAX_METADATA_BYTES 4096
+
+static Outcome
+answer_commit(Request *request, KafkaError error)
+{
+	OffsetCommitRequest	 *body = request->body;
+	OffsetCommitResponse *response = request->response;
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		CommitTopic *in = &body->topics.items[t];
+		TopicErrors *out = &response->topics.items[t];
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+			out->partitions.items[p] = (PartitionError){in->partitions.items[p].index, error};
+	}
+	return OUTCOME_REPLY;
+}
+
+Outcome
+refuse_offset_commit(Request *request, bool timed_out, const char *message)
+{
+	return answer_commit(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
+}
+
+Outcome
+check_offset_commit(Request *request)
+{
+	OffsetCommitRequest *body = request->body;
+	LiveGroup			*group;
+	GroupMember			*member;
+	KafkaError			 error;
+
+	if (group_name_in_database(body->group) == NULL)
+		return answer_commit(request, KAFKA_INVALID_GROUP_ID);
+
+	/* One who is not a member, such as a tool that resets offsets, needs an empty group. */
+	if (body->generation < 0 && coordinator_find(body->group) == NULL)
+		return OUTCOME_FORWARD;
+	error = identify_member(body->group, body->member_id, body->instance_id, &body->generation,
+							&group, &member);
+	if (error == KAFKA_OK && group->state == GROUP_COMPLETING_REBALANCE)
+		error = KAFKA_REBALANCE_IN_PROGRESS;
+	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
+}
+
+/* Idle consumers commit the same offsets every few seconds. */
+static bool
+is_committed(CursorStore *cursors, const CommitPartition *in, const char *metadata)
+{
+	char *stored = NULL;
+
+	return cursors->group->lanes == 1 &&
+		   cursors_committed_offset(cursors, in->index, &stored) == in->offset &&
+		   strcmp(stored ? stored : "", metadata ? metadata : "") == 0;
+}
+
+static KafkaError
+commit_partition(CursorStore *cursors, const Topic *topic, const CommitPartition *in)
+{
+	char *metadata = NULL;
+
+	if (check_partition(topic, in->index, -1) != KAFKA_OK)
+		return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+	if (in->metadata.len > MAX_METADATA_BYTES)
+		return KAFKA_OFFSET_METADATA_TOO_LARGE;
+	if (in->metadata.len > 0 &&
+		(!bytes_are_utf8(in->metadata) ||
+		 (metadata = database_string(pnstrdup(in->metadata.data, in->metadata.len))) == NULL))
+		return KAFKA_INVALID_REQUEST;
+	if (is_committed(cursors, in, metadata))
+		return KAFKA_OK;
+	return cursors_set_offset(cursors, topic, in->index, Max(in->offset, -1), metadata, false)
+			   ? KAFKA_OK
+			   : KAFKA_BUSY;
+}
+
+/* Returns false if a lock is busy.  Doing part of it again is harmless. */
+static bool
+commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition *in,
+			 TopicErrors *out)
+{
+	CursorStore *cursors =
+		error == KAFKA_OK ? cursors_open(stored->topic, stored->group, true) : NULL;
+	bool busy = error == KAFKA_BUSY;
+
+	for (int p = 0; p < out->partitions.count && !busy; p++)
+	{
+		PartitionError *result = &out->partitions.items[p];
+
+		CHECK_FOR_INTERRUPTS();
+		result->error = cursors != NULL ? commit_partition(cursors, stored->topic, &in[p]) : error;
+		busy = result->error == KAFKA_BUSY;
+	}
+	if (cursors != NULL)
+		cursors_close(cursors);
+	return !busy;
+}
+
+Outcome
+handle_offset_commit(Request *request)
+{
+	OffsetCommitRequest	 *body = request->body;
+	OffsetCommitResponse *response = request->response;
+	const char			 *name = group_name_in_database(body->group);
+
+	request->durability = DURABLE_AS_CONFIGURED;
+	answer_commit(request, KAFKA_OK);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		CommitTopic *in = &body->topics.items[t];
+		StoredGroup	 stored;
+		KafkaError	 error = open_stored_group(in->name, name, true, &stored);
+
+		if (error == KAFKA_OK && roster_has_sql_members(stored.group))
+			error = KAFKA_UNKNOWN_MEMBER_ID;
+		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
+			return OUTCOME_RETRY;
+	}
+	return OUTCOME_REPLY;
+}
+
+Outcome
+handle_offset_delete(Request *request)
+{
+	OffsetDeleteRequest	 *body = request->body;
+	OffsetDeleteResponse *response = request->response;
+	const char			 *name = group_name_in_database(body->group);
+	bool				  denied;
+
+	request->durability = DURABLE_AS_CONFIGURED;
+	if (name == NULL)
+		response->error = KAFKA_INVALID_GROUP_ID;
+	else if (stored_groups(name, &denied) == NIL)
+		response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND;
+	if (response->error != KAFKA_OK)
+		return OUTCOME_REPLY;
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		TopicPartitions *in = &body->topics.items[t];
+		TopicErrors		*out = &response->topics.items[t];
+		CommitPartition *removals = palloc(in->partitions.count * sizeof(CommitPartition));
+		StoredGroup		 stored;
+		KafkaError		 error = open_stored_group(in->name, name, false, &stored);
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+		{
+			removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1};
+			out->partitions.items[p].index = removals[p].index;
+		}
+		if (error == KAFKA_OK && stored_group_has_members(stored.group))
+			error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
+		if (error != KAFKA_GROUP_ID_NOT_FOUND && !commit_topic(&stored, error, removals, out))
+			return OUTCOME_RETRY;
+	}
+	return OUTCOME_REPLY;
+}
+
+static void
+read_offsets(const StoredGroup *stored, CommittedTopic *out)
+{
+	CursorStore *cursors = cursors_open(stored->topic, stored->group, false);
+
+	wire_foreach (CommittedPartition, result, out->partitions)
+	{
+		char *metadata = NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		if (check_partition(stored->topic, result->index, -1) == KAFKA_OK)
+			result->offset = cursors_committed_offset(cursors, result->index, &metadata);
+		if (metadata != NULL)
+			result->metadata = client_string(pstrdup(metadata));
+	}
+	cursors_close(cursors);
+}
+
+static KafkaError
+fetch_all_offsets(const char *name, OffsetFetchResponse *response)
+{
+	bool	  denied;
+	List	 *groups = stored_groups(name, &denied);
+	ListCell *cell;
+
+	response->topics.items = palloc0(list_length(groups) * sizeof(CommittedTopic));
+	foreach (cell, groups)
+	{
+		const StoredGroup *stored = lfirst(cell);
+		CommittedTopic	  *out = &response->topics.items[response->topics.count];
+		int				   kept = 0;
+
+		out->name = pstrdup(stored->topic->name);
+		wire_allocate(out->partitions, advertised_partitions(stored->topic));
+		for (int p = 0; p < out->partitions.count; p++)
+			out->partitions.items[p] = (CommittedPartition){p, -1, -1};
+		read_offsets(stored, out);
+		wire_foreach (CommittedPartition, result, out->partitions)
+			if (result->offset >= 0)
+				out->partitions.items[kept++] = *result;
+		out->partitions.count = kept;
+		response->topics.count += kept > 0;
+	}
+	return groups == NIL && denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_OK;
+}
+
+static KafkaError
+fetch_named_offsets(const char *name, const TopicPartitions *in, CommittedTopic *out)
+{
+	StoredGroup stored = {0};
+	KafkaError	error = find_topic(in->name, TOPIC_READ, &stored.topic);
+
+	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
+	else if (error == KAFKA_OK && name != NULL)
+		stored.group = group_find(stored.topic, name);
+	if (stored.group != NULL && !group_allows(stored.topic, stored.group, GetUserId()))
+		error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+
+	out->name = in->name;
+	wire_allocate(out->partitions, in->partitions.count);
+	for (int p = 0; p < in->partitions.count; p++)
+		out->partitions.items[p] =
+			(CommittedPartition){in->partitions.items[p].value, -1, -1, .error = error};
+	if (error == KAFKA_OK && stored.group != NULL)
+		read_offsets(&stored, out);
+	return error;
+}
+
+Outcome
+handle_offset_fetch(Request *request)
+{
+	OffsetFetchRequest	*body = request->body;
+	OffsetFetchResponse *response = request->response;
+	const char			*name = group_name_in_database(body->group);
+
+	if (body->topics.count < 0)
+	{
+		response->error = name != NULL ? fetch_all_offsets(name, response) : KAFKA_OK;
+		return OUTCOME_REPLY;
+	}
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+		if (fetch_named_offsets(name, &body->topics.items[t], &response->topics.items[t]) ==
+			KAFKA_GROUP_AUTHORIZATION_FAILED)
+			response->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+	return OUTCOME_REPLY;
+}

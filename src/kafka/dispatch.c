@@ -1,0 +1,220 @@
+/*
+ * dispatch.c
+ *	  Takes a connection's requests, in order, to their handlers.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "kafka/connection.h"
+#include "kafka/pool.h"
+
+/* Limits that keep one connection from taking the listener's time or memory. */
+#define REQUESTS_PER_TURN	 64
+#define MAX_UNANSWERED		 256
+#define MAX_UNANSWERED_BYTES (8 * 1024 * 1024)
+
+#define LOCK_RETRY_MS	 100
+#define LOCK_PATIENCE_MS 30000
+
+typedef struct Call
+{
+	Request *request;
+	Outcome	 outcome;
+} Call;
+
+static bool
+call_handler(void *argument)
+{
+	Call *call = argument;
+
+	call->outcome = routes[call->request->header.key].in_listener(call->request);
+	return true;
+}
+
+static Outcome
+run_in_listener(Request *request)
+{
+	const Route *route = &routes[request->header.key];
+	Call		 call = {request};
+	ErrorData	*error;
+
+	if (route->in_listener == NULL)
+		return OUTCOME_FORWARD;
+	request->retry_at = clock_now() + LOCK_RETRY_MS;
+	if (route->no_transaction)
+		return route->in_listener(request);
+
+	error = transact(route->before_login ? NULL : &request->client, call_handler, &call);
+	if (error != NULL && !error_is_transient(error))
+	{
+		log_error(error);
+		return OUTCOME_CLOSE;
+	}
+	if (error != NULL)
+		call.outcome = OUTCOME_RETRY;
+	if (call.outcome == OUTCOME_RETRY && clock_now() > request->received_at + LOCK_PATIENCE_MS)
+		connection_close(request->connection, "its request waited too long for a lock");
+	return call.outcome;
+}
+
+static void
+forward(Connection *connection, Bytes frame, ApiKey key)
+{
+	JobHeader job = {.kind = connection->bare_tokens ? JOB_BARE_TOKEN : JOB_REQUEST,
+					 .sender = connection->id,
+					 .client = connection->client,
+					 .received_at = connection->first_seen_at};
+	Worker	 *worker =
+		  connection->unanswered > 0 ? connection->worker : pool_choose(routes[key].pool);
+
+	if (worker == NULL || !pool_send(worker, &job, frame))
+	{
+		connection_await(connection, AWAIT_WORKER, clock_now() + WORKER_RETRY_MS);
+		return;
+	}
+	connection->worker = worker;
+	connection->unanswered++;
+	connection->unanswered_bytes += frame.len;
+	if (key == API_Produce)
+		connection_consume(connection);
+	else
+		connection->first_is_out = true;
+}
+
+static void
+apply_outcome(Connection *connection, Outcome outcome)
+{
+	if (outcome == OUTCOME_LAST_REPLY || outcome == OUTCOME_CLOSE)
+		connection->closing = true;
+}
+
+static void
+dispatch(Connection *connection, Bytes frame)
+{
+	Request		request = {.connection = connection,
+						   .approved = connection->first_approved,
+						   .received_at = connection->first_seen_at};
+	const char *problem = request_parse(&request, frame, connection->bare_tokens);
+	Outcome		outcome;
+
+	if (problem != NULL)
+	{
+		connection_close(connection,
+						 psprintf("could not read a request with API key %d, version %d: %s",
+								  request.header.key, request.header.version, problem));
+		return;
+	}
+	if (!routes[request.header.key].before_login && !OidIsValid(connection->client.role) &&
+		!login_anonymously(connection))
+		return;
+	request.client = connection->client;
+
+	outcome = run_in_listener(&request);
+	if (outcome == OUTCOME_FORWARD)
+		forward(connection, frame, request.header.key);
+	else if (outcome == OUTCOME_RETRY)
+		connection_await(connection, request.header.key == API_Fetch ? AWAIT_RECORDS : AWAIT_TIME,
+						 request.retry_at);
+	else if (outcome != OUTCOME_HELD)
+	{
+		request_write_response(&request, outcome, connection_output(connection));
+		apply_outcome(connection, outcome);
+		connection_consume(connection);
+	}
+}
+
+/* An error outside a transaction, such as a lack of memory, costs only this connection. */
+static void
+dispatch_guarded(Connection *connection, Bytes frame)
+{
+	static MemoryContext context;
+	MemoryContext		 previous;
+
+	if (context == NULL)
+		context = AllocSetContextCreate(TopMemoryContext, "Kafka request", (Size) 64 * 1024,
+										(Size) 64 * 1024, (Size) ALLOCSET_DEFAULT_MAXSIZE);
+	previous = MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		dispatch(connection, frame);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		EmitErrorReport();
+		FlushErrorState();
+		connection_close(connection, "its request failed");
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(context);
+}
+
+/* The listener passes these on unread: the key is the frame's first field. */
+static bool
+is_produce(const Connection *connection, Bytes frame)
+{
+	return OidIsValid(connection->client.role) && frame.len >= 2 && frame.data[0] == 0 &&
+		   frame.data[1] == API_Produce;
+}
+
+void
+dispatch_requests(Connection *connection)
+{
+	Bytes frame;
+
+	for (int handled = 0; !connection->closed && !connection->closing; handled++)
+	{
+		if (connection->first_is_out || connection->awaited != AWAIT_NOTHING ||
+			connection_is_backed_up(connection) || !connection_peek(connection, &frame))
+			return;
+		if (connection->unanswered > 0 &&
+			(!is_produce(connection, frame) || connection->unanswered >= MAX_UNANSWERED ||
+			 connection->unanswered_bytes >= MAX_UNANSWERED_BYTES))
+			return;
+
+		if (connection->first_seen_at == 0)
+			connection->first_seen_at = clock_now();
+		if (handled == REQUESTS_PER_TURN)
+			connection_await(connection, AWAIT_TIME, 0);
+		else if (is_produce(connection, frame))
+			forward(connection, frame, API_Produce);
+		else
+			dispatch_guarded(connection, frame);
+	}
+}
+
+ConnectionId
+connection_hold(Connection *connection)
+{
+	connection->worker = NULL;
+	connection->unanswered++;
+	connection->first_is_out = true;
+	return connection->id;
+}
+
+void
+connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 request_bytes)
+{
+	Connection *connection = connection_find(id);
+
+	if (connection == NULL)
+		return;
+	connection->unanswered--;
+	connection->unanswered_bytes -= request_bytes;
+	if (response.len > 0 && !connection->closing)
+		appendBinaryStringInfo(connection_output(connection), response.data, response.len);
+	apply_outcome(connection, outcome);
+
+	if (outcome == OUTCOME_APPROVED)
+	{
+		connection->first_is_out = false;
+		connection->first_approved = true;
+	}
+	else if (connection->first_is_out)
+		connection_consume(connection);
+
+	/* Not at once: replies that arrive together then share a system call. */
+	connection_await(connection, AWAIT_TIME, 0);
+}

@@ -1,0 +1,353 @@
+/*
+ * fetch.c
+ *	  Fetch: stored batches, with Kafka's header put back on them.
+ *
+ * A request with nothing to send is dropped, with its transactions, and run
+ * again when one of its topics has a commit or its time is up.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "kafka/access.h"
+#include "kafka/connection.h"
+#include "log/position.h"
+#include "log/tail.h"
+#include "log/wakeup.h"
+#include "log/writer.h"
+
+/* Bounds the time for which one request keeps the listener from the others. */
+#define MAX_RESPONSE_BYTES (8 * 1024 * 1024)
+#define MAX_WAIT_MS		   (5 * 60 * 1000)
+#define FIRST_ZSTD_VERSION 10
+#define MAX_RECHECK_MS	   100
+#define LOCKED_PAUSE_MS	   200
+#define KNOWN_ENDS		   8192
+#define LOCKED_TOPICS	   64
+
+typedef struct Fetch
+{
+	Request	  *request;
+	StringInfo records; /* of all partitions, in order */
+	int		   max_bytes;
+	bool	   failed;	/* some partition has an error */
+	bool	   full;	/* a byte limit left records out */
+	bool	   blocked; /* by something whose end may not wake us */
+
+	/* What the current transaction is to read. */
+	FetchTopic	 *in;
+	FetchedTopic *out;
+	int			  first;
+	int			  end;
+	TopicCount	 *count;
+} Fetch;
+
+/* High watermarks that we have seen, which spare an idle partition any look-up. */
+static struct KnownEnd
+{
+	Oid	  handle;
+	int	  partition;
+	int64 high_watermark;
+} known_ends[KNOWN_ENDS];
+
+/* Topics with a locked segment, so that each of their consumers does not wait for it in turn. */
+static struct LockedTopic
+{
+	int32  topic_id;
+	Millis until;
+} locked_topics[LOCKED_TOPICS];
+
+static void
+append_batch(Fetch *fetch, Reader *reader)
+{
+	Batch batch = reader->batch;
+
+	/*
+	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
+	 * their users did not ask for the codec that SQL producers use.
+	 */
+	if (!fetch->request->connection->named_software &&
+		(batch.attributes & BATCH_CODEC_MASK) != CODEC_NONE &&
+		(batch.attributes & BATCH_CODEC_MASK) == topic_codec(reader->topic))
+	{
+		reader_decode_batch(reader);
+		batch.records =
+			(Bytes){reader->decoder.next, (int32) (reader->decoder.end - reader->decoder.next)};
+		batch.attributes &= ~BATCH_CODEC_MASK;
+		batch_set_crc(&batch);
+	}
+	else if ((batch.attributes & BATCH_CODEC_MASK) == CODEC_ZSTD &&
+			 fetch->request->header.version < FIRST_ZSTD_VERSION)
+		return;
+	batch_to_kafka(&batch, reader->base_offset, leader_epoch(), fetch->records);
+}
+
+/* An empty batch, which takes the client over offsets that compaction has emptied. */
+static void
+append_gap(Fetch *fetch, int64 from, int64 end)
+{
+	Batch batch = {.last_offset_delta = (int32) Min(end - from - 1, PG_INT32_MAX),
+				   .base_timestamp = -1,
+				   .max_timestamp = -1,
+				   .producer_id = -1,
+				   .producer_epoch = -1,
+				   .base_sequence = -1,
+				   .records = {"", 0}};
+
+	batch_set_crc(&batch);
+	batch_to_kafka(&batch, from, leader_epoch(), fetch->records);
+}
+
+/* Returns the high watermark. */
+static int64
+read_batches(Fetch *fetch, Reader *reader, const FetchPartition *in, FetchedPartition *out)
+{
+	StringInfo records = fetch->records;
+	int		   start = records->len;
+	int64	   limit = Min((int64) start + in->max_bytes, fetch->max_bytes);
+	int64	   reached = in->offset;
+	int64	   end;
+	bool	   full = start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit;
+
+	reader_seek(reader, in->index, in->offset, END_OF_LOG);
+	while (!full && reader_next_batch(reader, false))
+	{
+		int before = records->len;
+
+		/* The response's first batch goes whatever its size, or the client would be stuck. */
+		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
+		if (full)
+			break;
+		append_batch(fetch, reader);
+		if (records->len == before)
+		{
+			if (before == start)
+				out->error = KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
+			full = true;
+		}
+		else if (before > 0 && records->len > limit)
+		{
+			records->len = before;
+			full = true;
+		}
+		else
+			reached = reader->base_offset + reader->batch.last_offset_delta + 1;
+	}
+	fetch->full |= full;
+	if (!full && reached > in->offset)
+		return reached;
+
+	end = high_watermark(reader, in->index);
+	fetch->blocked |= TransactionIdIsValid(reader->blocker);
+	if (!full && in->offset < end)
+		append_gap(fetch, in->offset, end);
+	else if (in->offset > end && in->offset > end_offset(reader, in->index))
+		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
+	return end;
+}
+
+static void
+fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPartition *in,
+				FetchedPartition *out)
+{
+	struct KnownEnd *known = &known_ends[(topic->handle * 257 + in->index) % KNOWN_ENDS];
+	int				 start = fetch->records->len;
+
+	out->error = check_partition(topic, in->index, in->current_leader_epoch);
+	if (out->error != KAFKA_OK)
+		return;
+	out->start_offset = topic->layout.start_offsets[in->index];
+	if (in->offset < out->start_offset)
+	{
+		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
+		return;
+	}
+	if (known->handle != topic->handle || known->partition != in->index ||
+		known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
+	{
+		if (*reader == NULL)
+			*reader = reader_open(topic, GetActiveSnapshot());
+		/* A resize has just made the partition, and our snapshot is older. */
+		if (in->index >= (*reader)->layout->width)
+		{
+			fetch->blocked = true;
+			return;
+		}
+		*known = (struct KnownEnd){topic->handle, in->index, read_batches(fetch, *reader, in, out)};
+	}
+	out->high_watermark = out->last_stable_offset = known->high_watermark;
+	out->records.len = fetch->records->len - start;
+}
+
+/* Without a high watermark and with no error, clients simply ask again. */
+static void
+answer_range(Fetch *fetch, KafkaError error)
+{
+	for (int p = fetch->first; p < fetch->end; p++)
+		fetch->out->partitions.items[p] = (FetchedPartition){
+			fetch->in->partitions.items[p].index, error, -1, -1, -1, .preferred_replica = -1};
+}
+
+static bool
+fetch_range(void *argument)
+{
+	Fetch	  *fetch = argument;
+	Reader	  *reader = NULL;
+	Topic	  *topic;
+	KafkaError error = find_topic(fetch->in->name, TOPIC_READ, &topic);
+
+	if (error == KAFKA_OK)
+	{
+		const struct LockedTopic *locked = &locked_topics[topic->id % LOCKED_TOPICS];
+
+		/* The count, then the snapshot, then the topic: so no commit goes unnoticed. */
+		if (fetch->count->topic_id != topic->id)
+			*fetch->count = (TopicCount){topic->id, wakeup_count(topic->id)};
+		PopActiveSnapshot();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		error = locked->topic_id == topic->id && clock_now() < locked->until
+					? KAFKA_BUSY
+					: lock_topic(&topic, AccessShareLock);
+	}
+	fetch->blocked |= error == KAFKA_BUSY;
+	answer_range(fetch, error == KAFKA_BUSY ? KAFKA_OK : error);
+	for (int p = fetch->first; p < fetch->end && error == KAFKA_OK; p++)
+		fetch_partition(fetch, topic, &reader, &fetch->in->partitions.items[p],
+						&fetch->out->partitions.items[p]);
+	if (reader != NULL)
+		reader_close(reader);
+	return true;
+}
+
+/* Returns NULL, or an error that trying again will not cure. */
+static ErrorData *
+try_range(Fetch *fetch, int first, int end)
+{
+	int		   start = fetch->records->len;
+	ErrorData *error;
+
+	fetch->first = first;
+	fetch->end = end;
+	error = transact(&fetch->request->client, fetch_range, fetch);
+	if (error == NULL)
+		return NULL;
+	fetch->records->len = start;
+	answer_range(fetch, error_is_transient(error) ? KAFKA_OK : KAFKA_STORAGE_ERROR);
+	if (!error_is_transient(error))
+		return error;
+	fetch->blocked = true;
+	locked_topics[fetch->count->topic_id % LOCKED_TOPICS] =
+		(struct LockedTopic){fetch->count->topic_id, clock_now() + LOCKED_PAUSE_MS};
+	return NULL;
+}
+
+static void
+fetch_topic(Fetch *fetch)
+{
+	static Millis next_complaint;
+	int			  count = fetch->in->partitions.count;
+
+	fetch->out->name = fetch->in->name;
+	wire_allocate(fetch->out->partitions, count);
+
+	/* One damaged partition must not cost the client the others. */
+	if (try_range(fetch, 0, count) != NULL)
+		for (int p = 0; p < count; p++)
+		{
+			ErrorData *error = try_range(fetch, p, p + 1);
+
+			if (error != NULL && clock_now() >= next_complaint)
+			{
+				log_error(error);
+				next_complaint = clock_now() + 1000;
+			}
+		}
+	wire_foreach (FetchedPartition, out, fetch->out->partitions)
+		fetch->failed |= out->error != KAFKA_OK;
+}
+
+/* Kept between requests, as fresh memory costs more than filling it. */
+static StringInfo
+record_buffer(void)
+{
+	static StringInfoData buffer;
+
+	if (buffer.maxlen > 2 * MAX_RESPONSE_BYTES)
+	{
+		pfree(buffer.data);
+		buffer.data = NULL;
+	}
+	if (buffer.data == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+		initStringInfo(&buffer);
+		MemoryContextSwitchTo(previous);
+	}
+	resetStringInfo(&buffer);
+	return &buffer;
+}
+
+static Outcome
+wait_for_more(const Fetch *fetch, Millis deadline)
+{
+	Request *request = fetch->request;
+	Millis	 now = clock_now();
+	Millis	 pause = 1 + (now - request->received_at) / 2;
+
+	request->retry_at = deadline;
+	if (fetch->records->len > 0)
+	{
+		/* Short of min_bytes.  Reading it all again at every commit would be quadratic. */
+		request->connection->nawaited_topics = 0;
+		request->retry_at = Min(deadline, now + pause);
+	}
+	else if (fetch->blocked)
+		request->retry_at = Min(deadline, now + Min(pause, MAX_RECHECK_MS));
+	return OUTCOME_RETRY;
+}
+
+Outcome
+handle_fetch(Request *request)
+{
+	FetchRequest  *body = request->body;
+	FetchResponse *response = request->response;
+	Connection	  *connection = request->connection;
+	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
+	Fetch		   fetch = {request, record_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
+	const char	  *next;
+
+	/* We make no sessions, so each request must name all its partitions. */
+	if (body->session_epoch > 0)
+	{
+		response->error = KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+		return OUTCOME_REPLY;
+	}
+	if (connection->awaited_topics != NULL)
+		pfree(connection->awaited_topics);
+	connection->nawaited_topics = body->topics.count;
+	connection->awaited_topics =
+		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		fetch.in = &body->topics.items[t];
+		fetch.out = &response->topics.items[t];
+		fetch.count = &connection->awaited_topics[t];
+		fetch_topic(&fetch);
+	}
+	if (fetch.records->len < body->min_bytes && !fetch.failed && !fetch.full &&
+		body->topics.count > 0 && clock_now() < deadline)
+		return wait_for_more(&fetch, deadline);
+
+	next = fetch.records->data;
+	wire_foreach (FetchedTopic, topic, response->topics)
+		wire_foreach (FetchedPartition, out, topic->partitions)
+		{
+			out->records.data = next;
+			next += out->records.len;
+		}
+	return OUTCOME_REPLY;
+}
