@@ -80,15 +80,17 @@ def test_a_payment_is_never_captured_before_it_is_authorized(dsn):
     with Client(dsn) as client:
         client.create(3, lanes=2, session_timeout="200ms")
         client.sql("CREATE TABLE ledger (payment text, event text, n serial)")
+        publish = "SELECT topics.produce('t', value => %s, key => key) FROM unnest(%s::text[]) key"
+        resizes = {120: 5, 210: 2}
         payments = 0
         with running(5, work) as check:
             while payments < 300 or min(events[e] for e in ("retry", "fenced", "leave")) < 3:
                 keys = [f"payment-{payments + n}" for n in range(30)]
                 payments += len(keys)
-                for event in ("Authorized", "Captured"):
-                    client.sql(
-                        "SELECT topics.produce_batch('t', %s, %s)", keys, [event] * len(keys)
-                    )
+                client.sql(publish, "Authorized", keys)
+                if payments in resizes:
+                    client.sql("SELECT topics.resize('t', %s)", resizes[payments])
+                client.sql(publish, "Captured", keys)
                 wait_until(lambda: check() or client.lag() < 30, "the workers to keep up")
                 if payments % 90 == 0:
                     client.configure(lanes=payments // 90 % 4 + 2)
