@@ -90,6 +90,9 @@ run_locked(Job *job, Step step, void *arg)
 	if (job->topic_id == NO_TOPIC || find_topic(job))
 		step(job, arg);
 	PopActiveSnapshot();
+
+	/* The timeout can fire just as a lock is granted. */
+	CHECK_FOR_INTERRUPTS();
 	return !job->gone;
 }
 

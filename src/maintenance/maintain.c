@@ -63,7 +63,7 @@ maintain_topic(const Job *wanted, int error_level)
 
 	for (size_t i = 0; i < lengthof(kinds); i++)
 	{
-		Job job = job_begin(wanted->topic_id, wanted->handle, kinds[i], i < 2);
+		Job job = job_begin(wanted->topic_id, wanted->handle, kinds[i], true);
 
 		visit_topic(&job);
 		job_report(&job, error_level);

@@ -2,9 +2,12 @@
 
 import json
 import random
+import struct
 from dataclasses import dataclass
 
 import pytest
+from kafka.record.default_records import DefaultRecordBatchBuilder
+from kafka_support import fetch_request, fetched
 
 KEYS = ["", *(f"key-{n}" for n in range(11))]
 
@@ -127,3 +130,24 @@ def test_compaction_matches_the_model(db, seed):
         action()
     model.roll()
     model.maintain()
+
+
+def test_batches_keep_their_producer_and_offsets(broker, wire):
+    topic = broker.topic(config='{"cleanup": "compact", "tombstone_retention": "0"}')
+    batches = {0: [(b"a", b"1"), (b"b", b"1"), (b"c", b"1")], 3: [(b"a", None), (b"c", None)]}
+    for sequence, records in batches.items():
+        builder = DefaultRecordBatchBuilder(2, 1, False, 77, 5, sequence, 2**20)
+        for delta, record in enumerate(records):
+            builder.append(delta, 1000, *record, [])
+        assert wire.produce(topic, bytes(builder.build())) == (0, sequence)
+    broker.sql("SELECT topics.roll(%s)", topic)
+    broker.sql("CALL topics.maintain(%s)", topic)
+
+    response = wire.call(fetch_request(topic, 0))
+    assert fetched(response) == (0, 5, [(1, b"1")])
+    data, headers = response.topics[0][1][0][-1], []
+    while data:
+        base, length, last_delta, *producer, count = struct.unpack_from(">qi11xi16xqhii", data)
+        headers.append((base, last_delta, *producer, count))
+        data = data[12 + length :]
+    assert headers == [(0, 2, 77, 5, 0, 1), (3, 1, 77, 5, 3, 0)]

@@ -119,6 +119,32 @@ def test_a_locked_segment_is_left_for_later(db, other, mode):
     assert column(db, "SELECT state FROM topics.segments") == ["active"]
 
 
+def test_a_rewrite_leaves_the_topic_free_and_checks_again(db, other):
+    create(db, cleanup="compact")
+    seal(db, "1", "2")
+    other.execute("""BEGIN; SELECT topics.configure('t', '{"cleanup": "delete"}')""")
+    has_new_table = """SELECT FROM pg_locks
+                       WHERE pid = %s AND locktype = 'relation' AND mode = 'AccessExclusiveLock'"""
+    pid = db.info.backend_pid
+    stop = threading.Event()
+
+    def maintain():
+        while not stop.is_set():
+            db.execute(MAINTAIN)
+
+    with ThreadPoolExecutor(1) as pool:
+        calls = pool.submit(maintain)
+        try:
+            wait_until(lambda: other.execute(has_new_table, [pid]).fetchall(), "the rewrite")
+            other.execute("SELECT topics.resize('t', 2); COMMIT")
+        finally:
+            stop.set()
+        calls.result()
+    assert values(db) == ["1", "2"]
+    tables = "SELECT count(*) FROM pg_tables WHERE tablename ~ '^segment_'"
+    assert column(db, tables) == column(db, "SELECT count(*) FROM topics.segments") == [3]
+
+
 def dump(cluster, database, *options):
     return subprocess.run(
         ["pg_dump", *options], env=cluster.env(database), check=True, capture_output=True, text=True
