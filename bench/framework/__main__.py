@@ -10,8 +10,10 @@ from typing import Any
 
 from cluster import Cluster
 
-from . import report
+from . import chart, report
 from .comparison import WORKLOADS, Bench, Workload
+
+SCRIPTED_PEERS = ("pgmq", "PgQue")
 
 # Checkpoints come between runs, when a database is dropped, and not during them.
 SETTINGS = {
@@ -40,14 +42,25 @@ def parse_arguments(workloads: dict[str, Workload]) -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="one round, at a tenth of the size")
     parser.add_argument("--rounds", type=int, help="runs of each contender (default 5)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every sample there")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the headlines as SVG")
+    for peer in SCRIPTED_PEERS:
+        parser.add_argument(
+            f"--{peer.lower()}", type=Path, metavar="FILE", help=f"the SQL file of {peer}"
+        )
     arguments = parser.parse_args()
 
     if arguments.rounds is None:
         arguments.rounds = 1 if arguments.quick else 5
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"there is no directory {arguments.json.parent}")
+    for output in (arguments.json, arguments.chart):
+        if output and not output.parent.is_dir():
+            parser.error(f"there is no directory {output.parent}")
+    scripts = {peer: getattr(arguments, peer.lower()) for peer in SCRIPTED_PEERS}
+    arguments.peer_scripts = {peer: path for peer, path in scripts.items() if path}
+    for path in arguments.peer_scripts.values():
+        if not path.is_file():
+            parser.error(f"there is no file {path}")
     for name in arguments.names:
         if not any(is_called(full_name, name) for full_name in workloads):
             parser.error(f"there is no workload {name!r}; see --list")
@@ -73,17 +86,21 @@ def main() -> None:
         return
 
     with Cluster(SETTINGS) as cluster:
-        bench = Bench(cluster, quick=arguments.quick, rounds=arguments.rounds)
+        bench = Bench(cluster, arguments.quick, arguments.rounds, arguments.peer_scripts)
         conditions = report.conditions(bench)
         print(conditions, end="\n\n", flush=True)
         saved: list[dict[str, Any]] = []
+        results = []
         for name, run in chosen.items():
             for result in run(bench):
+                results.append(result)
                 print(report.markdown(result), flush=True)
                 saved.append({"workload": name, **report.as_json(result)})
 
     verdicts = [target["met"] for result in saved for target in result["targets"]]
     print(f"{verdicts.count(True)} targets met, {verdicts.count(False)} missed")
+    if arguments.chart:
+        arguments.chart.write_text(chart.svg(results))
     if arguments.json:
         document = {"conditions": conditions, "results": saved}
         arguments.json.write_text(json.dumps(document, indent=1) + "\n")

@@ -4,6 +4,7 @@ import contextlib
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cluster import Cluster, Settings
 
@@ -17,11 +18,14 @@ Contender = Callable[[Database], Sample]
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a contender's median or, with `against`, on its ratio to another's."""
+    """A bound on a contender's median or, with `against`, on its ratio to another's.
+
+    Against several, the ratio is to the best of those that ran.
+    """
 
     contender: str
     metric: str
-    against: str | None = None
+    against: str | tuple[str, ...] = ()
     at_least: float | None = None
     at_most: float | None = None
 
@@ -36,6 +40,8 @@ class Result:
     title: str
     samples: Mapping[str, Sequence[Sample]]
     targets: Sequence[Target]
+    # For the chart: the contenders to draw, ours first, and the metric.
+    headline: tuple[Sequence[str], str] | None = None
 
     def values(self, contender: str, metric: str) -> list[float]:
         return [sample[metric] for sample in self.samples[contender] if metric in sample]
@@ -43,9 +49,16 @@ class Result:
     def median(self, contender: str, metric: str) -> float:
         return statistics.median(self.values(contender, metric))
 
+    def rival(self, target: Target) -> str | None:
+        names = (target.against,) if isinstance(target.against, str) else target.against
+        best = max if target.at_most is None else min
+        ran = (name for name in names if name in self.samples)
+        return best(ran, key=lambda name: self.median(name, target.metric), default=None)
+
     def measured(self, target: Target) -> float:
         value = self.median(target.contender, target.metric)
-        return value / self.median(target.against, target.metric) if target.against else value
+        rival = self.rival(target)
+        return value / self.median(rival, target.metric) if rival else value
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,8 @@ class Bench:
     cluster: Cluster
     quick: bool
     rounds: int
+    # The install scripts of the peers that the user has pointed to, by name.
+    peer_scripts: Mapping[str, Path]
 
     def scaled(self, size: int) -> int:
         """The size to use in place of the full one, which --quick divides by ten."""
@@ -64,6 +79,7 @@ class Bench:
         contenders: Mapping[str, Contender],
         targets: Sequence[Target] = (),
         rounds: int | None = None,
+        headline: tuple[Sequence[str], str] | None = None,
     ) -> Result:
         """Each round starts with a different contender, so that none always runs first."""
         names = list(contenders)
@@ -73,7 +89,9 @@ class Bench:
             for name in names[first:] + names[:first]:
                 with Database.fresh(self.cluster) as database:
                     samples[name].append(contenders[name](database))
-        return Result(title, samples, targets)
+        result = Result(title, samples, targets)
+        judged = [target for target in targets if not target.against or result.rival(target)]
+        return Result(title, samples, judged, headline)
 
     @contextlib.contextmanager
     def restarted_with(self, settings: Settings) -> Iterator[None]:

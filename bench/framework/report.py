@@ -48,7 +48,8 @@ def _figure(result: Result, contender: str, metric: str) -> str:
 
 
 def _verdict(result: Result, target: Target) -> list[str]:
-    subject = f"{target.contender} ÷ {target.against}" if target.against else target.contender
+    rival = result.rival(target)
+    subject = f"{target.contender} ÷ {rival}" if rival else target.contender
     bounds = (("≥", target.at_least), ("≤", target.at_most))
     measured = result.measured(target)
     return [
@@ -76,6 +77,7 @@ def as_json(result: Result) -> dict[str, Any]:
     targets = [
         {
             **dataclasses.asdict(target),
+            "against": result.rival(target),
             "measured": result.measured(target),
             "met": target.is_met_by(result.measured(target)),
         }

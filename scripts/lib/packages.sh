@@ -46,5 +46,6 @@ SLOW_TEST_PACKAGES=(
 
 # For bench/run.
 BENCH_PACKAGES=(
+	libpq-dev
 	python3-psycopg
 )

@@ -1,0 +1,169 @@
+"""Writing, against a plain table, the counter-row design and the queues."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from framework import Bench, Database, Result, Sample, Target, loads, workload
+from framework.loads import KINDS, RATE, SMALL
+from framework.stores import PAGE, QUEUES, CounterRow, Plain, Store, Topic, queues
+
+PLAIN = "plain INSERT"
+WAL = "WAL bytes/record"
+DISK = "disk bytes/record"
+
+
+def singly(store: Store, kind: str, clients: int, records: int, db: Database) -> Sample:
+    store.create(db)
+    [value] = loads.values(kind, 1)
+    records -= records % clients
+    sample = loads.write_singly(store, db, value, clients, records)
+    loads.must_hold(store, db, store.expected(db, loads.SENT, value, records))
+    return sample
+
+
+def partitions_label(count: int) -> str:
+    return f"{count:,} partition{'s' if count > 1 else ''}"
+
+
+def single_targets(ours: str, *others: str) -> list[Target]:
+    twice = [Target(ours, RATE, against=other, at_least=2) for other in ("pgmq", "PgQue", *others)]
+    return [Target(ours, RATE, against=PLAIN, at_least=0.95), *twice]
+
+
+@workload
+def single(bench: Bench) -> Iterator[Result]:
+    """One record a transaction: 1, 16 and 64 clients; 1, 8 and 1,000 partitions."""
+    for clients in (1, 16, 64):
+        stores: dict[str, Store] = {}
+        targets = []
+        for count in (1, 8, 1000):
+            ours = partitions_label(count)
+            stores |= {ours: Topic(count), f"counter row, {ours}": CounterRow(count)}
+            targets += single_targets(ours, f"counter row, {ours}")
+        stores |= {PLAIN: Plain(), **queues(bench)}
+        records = bench.scaled(3000 if clients == 1 else 16_000)
+        yield bench.compare(
+            f"1 record a transaction, {clients} client{'s' if clients > 1 else ''}",
+            {name: partial(singly, it, SMALL, clients, records) for name, it in stores.items()},
+            targets,
+            headline=(("8 partitions", PLAIN, *QUEUES), RATE) if clients == 16 else None,
+        )
+
+
+@workload
+def single_sizes(bench: Bench) -> Iterator[Result]:
+    """One record a transaction, of each other kind of value."""
+    stores = {"8 partitions": Topic(8), PLAIN: Plain(), **queues(bench)}
+    for kind in list(KINDS)[1:]:
+        records = bench.scaled(8000 if KINDS[kind][0] <= 1000 else 480)
+        yield bench.compare(
+            f"1 record of {kind} a transaction, 16 clients",
+            {name: partial(singly, it, kind, 16, records) for name, it in stores.items()},
+            single_targets("8 partitions"),
+        )
+
+
+def with_slow_flush(store: Store, records: int, db: Database) -> Sample:
+    # With no siblings required, whoever flushes first sleeps, holding the WAL write lock.
+    db.sql(f"ALTER DATABASE {db.name} SET commit_delay = 1000")
+    db.sql(f"ALTER DATABASE {db.name} SET commit_siblings = 0")
+    return singly(store, SMALL, 16, records, db)
+
+
+@workload
+def slow_flush(bench: Bench) -> Iterator[Result]:
+    """One record a transaction on one partition, with each WAL flush 1 ms slower."""
+    stores = {"1 partition": Topic(), PLAIN: Plain(), **queues(bench)}
+    runs = {name: partial(with_slow_flush, it, bench.scaled(8000)) for name, it in stores.items()}
+    runs["counter row"] = partial(with_slow_flush, CounterRow(1), bench.scaled(960))
+    yield bench.compare(
+        "1 record a transaction, 16 clients, each flush 1 ms slower (commit_delay)",
+        runs,
+        [
+            Target("1 partition", RATE, against=PLAIN, at_least=0.95),
+            Target("1 partition", RATE, against="counter row", at_least=8),
+        ],
+    )
+
+
+def in_batches(store: Store, kind: str, transactions: int, db: Database) -> Sample:
+    store.create(db)
+    db.load_input(loads.values(kind, loads.page_size(kind)))
+    written = store.expected(db, "input") * transactions
+    arrays = "SELECT array_agg(key) AS keys, array_agg(value) AS payloads FROM input"
+    db.sql("CREATE TABLE input_arrays (keys text[], payloads text[])")
+    db.sql("ALTER TABLE input_arrays ALTER keys SET STORAGE EXTERNAL")
+    db.sql("ALTER TABLE input_arrays ALTER payloads SET STORAGE EXTERNAL")
+    db.sql(f"INSERT INTO input_arrays {arrays}")
+    file = db.cluster.data / "input.copy"
+    db.sql(f"COPY input (key, value) TO '{file}'")
+
+    script = store.write_input(db).replace("FILE", f"'{file}'")
+    with db.usage() as usage:
+        rate = db.pgbench(script, transactions=transactions) * loads.page_size(kind)
+    disk = store.disk_bytes(db) / written.records
+    loads.must_hold(store, db, written)
+    return {RATE: rate, **usage.per_record(written.records), DISK: disk}
+
+
+def compare_batches(
+    bench: Bench, kind: str, ways: Mapping[str, Store], more_targets: list[Target]
+) -> Result:
+    stores = {**ways, PLAIN: Plain(), **queues(bench)}
+    transactions = bench.scaled({100: 300, 120: 300, 1000: 60}.get(KINDS[kind][0], 10))
+    targets = [
+        Target(way, RATE, against=rival, at_least=ratio)
+        for way in ways
+        for rival, ratio in ((PLAIN, 4), (QUEUES, 6))
+        if KINDS[kind][0] < 1000
+    ]
+    return bench.compare(
+        f"{loads.page_size(kind):,} records of {kind} a transaction, 1 client",
+        {name: partial(in_batches, it, kind, transactions) for name, it in stores.items()},
+        targets + more_targets,
+        headline=(("produce", PLAIN, *QUEUES), RATE) if kind == SMALL else None,
+    )
+
+
+@workload
+def batch(bench: Bench) -> Iterator[Result]:
+    """1,000 small records a transaction: by function, produce_batch, INSERT and COPY."""
+    arrays = "SELECT topics.produce_batch('events', keys, payloads) FROM input_arrays"
+    ways = {
+        "produce": Topic(),
+        "produce_batch": Topic(write=arrays),
+        "INSERT": Topic(write="INSERT INTO topic.events (key, value) SELECT key, value FROM input"),
+        "COPY": Topic(write="COPY topic.events (key, value) FROM FILE"),
+    }
+    space = [Target("produce", metric, against=QUEUES, at_most=0.25) for metric in (WAL, DISK)]
+    yield compare_batches(bench, SMALL, ways, space)
+
+
+@workload
+def batch_sizes(bench: Bench) -> Iterator[Result]:
+    """Many records a transaction, of each other kind of value."""
+    for kind in list(KINDS)[1:]:
+        twice = [Target("produce", RATE, against=QUEUES, at_least=2)]
+        yield compare_batches(bench, kind, {"produce": Topic()}, twice)
+
+
+def one_transaction(copies: int, db: Database) -> Sample:
+    topic = Topic(8)
+    topic.create(db)
+    written = db.load_input(loads.values(SMALL, PAGE)) * copies
+    with db.usage() as usage:
+        peak = db.peak_private_bytes(f"{topic.write_input(db)}, generate_series(1, {copies})")
+    loads.must_hold(topic, db, written)
+    return {RATE: written.records / usage.seconds, "private MB": peak / 1e6}
+
+
+@workload
+def huge_transaction(bench: Bench) -> Iterator[Result]:
+    """The backend's private memory in a transaction of 10 million records."""
+    copies = bench.scaled(10_000)
+    yield bench.compare(
+        f"One transaction of {copies * PAGE:,} records, 8 partitions",
+        {"produce": partial(one_transaction, copies)},
+        [Target("produce", "private MB", at_most=100)],
+        rounds=1,
+    )
