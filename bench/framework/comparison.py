@@ -52,8 +52,8 @@ class Result:
     def rival(self, target: Target) -> str | None:
         names = (target.against,) if isinstance(target.against, str) else target.against
         best = max if target.at_most is None else min
-        ran = (name for name in names if name in self.samples)
-        return best(ran, key=lambda name: self.median(name, target.metric), default=None)
+        ran = [name for name in names if name in self.samples]
+        return best(ran, key=lambda name: self.median(name, target.metric)) if ran else None
 
     def measured(self, target: Target) -> float:
         value = self.median(target.contender, target.metric)

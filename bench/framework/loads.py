@@ -85,7 +85,7 @@ def drain_to_client(store: Store, db: Database, pages: int) -> Sample:
 
 def take_turns(store: Store, db: Database, value: str, records: int) -> Sample:
     """One client produces a record and commits, then consumes it and commits."""
-    options = {**store.drain, "produce": store.produce_sql(), "value": value}
+    options: dict[str, object] = {**store.drain, "produce": store.produce_sql(), "value": value}
     if store.after_page():
         options["before"] = store.after_page()
     figures = run_reader(db, records, store.checksum(db, ONE, value) * records, options)

@@ -35,7 +35,7 @@ def backlog(drain: Drain, store: Store, kind: str, pages: int, db: Database) -> 
 
 
 def readers(bench: Bench) -> dict[str, Store]:
-    ours = {"consume": Topic(), POLL: PolledTopic(), "read": ReadTopic()}
+    ours: dict[str, Store] = {"consume": Topic(), POLL: PolledTopic(), "read": ReadTopic()}
     return {**ours, "plain SELECT": Plain(), **queues(bench)}
 
 
@@ -78,7 +78,7 @@ def on_new_store(
 @workload
 def together(bench: Bench) -> Iterator[Result]:
     """Producing and consuming together, one record a transaction."""
-    stores = {"consume": Topic(), **queues(bench)}
+    stores: dict[str, Store] = {"consume": Topic(), **queues(bench)}
     cases = [
         ("One client produces a record, then consumes it", loads.take_turns, (bench.scaled(1500),)),
         ("16 producers and a consumer that keeps up", loads.stream, (16, bench.scaled(16_000))),
@@ -104,7 +104,11 @@ def latencies(store: Store, db: Database, value: str, records: int) -> Sample:
 @workload
 def latency(bench: Bench) -> Iterator[Result]:
     """From a producer's commit to a waiting consumer, at 1,000 records a second."""
-    ours = {"read": ReadTopic(), "poll": PolledTopic(), "wait and consume": Topic()}
+    ours: dict[str, Store] = {
+        "read": ReadTopic(),
+        "poll": PolledTopic(),
+        "wait and consume": Topic(),
+    }
     sizes = (bench.scaled(2000),)
     yield bench.compare(
         "From commit to a waiting consumer, 1,000 records a second",

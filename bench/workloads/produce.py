@@ -12,6 +12,10 @@ WAL = "WAL bytes/record"
 DISK = "disk bytes/record"
 
 
+def peers(bench: Bench) -> dict[str, Store]:
+    return {PLAIN: Plain()} | queues(bench)
+
+
 def singly(store: Store, kind: str, clients: int, records: int, db: Database) -> Sample:
     store.create(db)
     [value] = loads.values(kind, 1)
@@ -40,7 +44,7 @@ def single(bench: Bench) -> Iterator[Result]:
             ours = partitions_label(count)
             stores |= {ours: Topic(count), f"counter row, {ours}": CounterRow(count)}
             targets += single_targets(ours, f"counter row, {ours}")
-        stores |= {PLAIN: Plain(), **queues(bench)}
+        stores |= peers(bench)
         records = bench.scaled(3000 if clients == 1 else 16_000)
         yield bench.compare(
             f"1 record a transaction, {clients} client{'s' if clients > 1 else ''}",
@@ -53,7 +57,7 @@ def single(bench: Bench) -> Iterator[Result]:
 @workload
 def single_sizes(bench: Bench) -> Iterator[Result]:
     """One record a transaction, of each other kind of value."""
-    stores = {"8 partitions": Topic(8), PLAIN: Plain(), **queues(bench)}
+    stores: dict[str, Store] = {"8 partitions": Topic(8), **peers(bench)}
     for kind in list(KINDS)[1:]:
         records = bench.scaled(8000 if KINDS[kind][0] <= 1000 else 480)
         yield bench.compare(
@@ -73,7 +77,7 @@ def with_slow_flush(store: Store, records: int, db: Database) -> Sample:
 @workload
 def slow_flush(bench: Bench) -> Iterator[Result]:
     """One record a transaction on one partition, with each WAL flush 1 ms slower."""
-    stores = {"1 partition": Topic(), PLAIN: Plain(), **queues(bench)}
+    stores: dict[str, Store] = {"1 partition": Topic(), **peers(bench)}
     runs = {name: partial(with_slow_flush, it, bench.scaled(8000)) for name, it in stores.items()}
     runs["counter row"] = partial(with_slow_flush, CounterRow(1), bench.scaled(960))
     yield bench.compare(
@@ -109,12 +113,13 @@ def in_batches(store: Store, kind: str, transactions: int, db: Database) -> Samp
 def compare_batches(
     bench: Bench, kind: str, ways: Mapping[str, Store], more_targets: list[Target]
 ) -> Result:
-    stores = {**ways, PLAIN: Plain(), **queues(bench)}
+    stores: dict[str, Store] = {**ways, **peers(bench)}
     transactions = bench.scaled({100: 300, 120: 300, 1000: 60}.get(KINDS[kind][0], 10))
+    rivals: dict[str | tuple[str, ...], int] = {PLAIN: 4, QUEUES: 6}
     targets = [
         Target(way, RATE, against=rival, at_least=ratio)
         for way in ways
-        for rival, ratio in ((PLAIN, 4), (QUEUES, 6))
+        for rival, ratio in rivals.items()
         if KINDS[kind][0] < 1000
     ]
     return bench.compare(
