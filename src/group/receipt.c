@@ -31,7 +31,8 @@ receipt_format(const Receipt *receipt, int64 secret, char *out)
 
 	memcpy(bytes, receipt, SEALED_BYTES);
 	memcpy(bytes + SEALED_BYTES, &seal, sizeof(seal));
-	pg_b64_encode((void *) bytes, RECEIPT_BYTES, out, RECEIPT_LENGTH);
+	if (pg_b64_encode((void *) bytes, RECEIPT_BYTES, out, RECEIPT_LENGTH) != RECEIPT_LENGTH)
+		elog(ERROR, "could not encode a receipt");
 }
 
 bool
