@@ -143,4 +143,19 @@ DROP ROLE regress_key_reader, regress_key_writer;
 -- A report can be run for each topic of a query, and left unfinished.
 SELECT t, i.keys FROM unnest('{six,empty,clicks}'::text[]) t, topics.remap_impact(t, 8) i;
 SET work_mem = '64kB';
-SELECT count(*) FROM (SELECT FROM topics_data.key_counts('six') LIMIT 5) s;
+SELECT count(*) FROM (SELECT topics_report.key_counts('six') LIMIT 5) s;
+
+-- Anyone can call the reports' parts, so each checks its arguments and its caller.
+SELECT topics_report.key_counts(NULL);
+SELECT topics_report.report_subject('six', NULL, NULL);
+SELECT topics_report.partition_loads('six', NULL, NULL);
+SELECT topics_report.partition_loads('six', '{0}', NULL);
+SELECT topics_report.partition_loads('six', '{NULL}', NULL);
+SELECT topics_report.partition_loads('six', array_fill(1, '{10,10}'), NULL);
+CREATE ROLE regress_key_stranger;
+SET ROLE regress_key_stranger;
+SELECT topics_report.report_subject('six');
+SELECT topics_report.key_counts('six');
+SELECT topics_report.partition_loads('six', '{1}', NULL);
+RESET ROLE;
+DROP ROLE regress_key_stranger;

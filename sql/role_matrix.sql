@@ -161,7 +161,7 @@ SELECT has_server_privilege('pg_database_owner', 'pg_topics', 'USAGE') AS server
        has_schema_privilege('pg_database_owner', 'topics', 'CREATE') AS create_functions;
 
 CREATE VIEW own_functions AS
-SELECT * FROM pg_proc WHERE pronamespace IN ('topics'::regnamespace, 'topics_data'::regnamespace);
+SELECT * FROM pg_proc WHERE pronamespace IN ('topics'::regnamespace, 'topics_data'::regnamespace, 'topics_report'::regnamespace);
 
 -- A body that is parsed at run time pins its search path.
 SELECT oid::regprocedure FROM own_functions

@@ -199,9 +199,9 @@ end_early(Datum tally)
 	tally_end((Tally *) DatumGetPointer(tally));
 }
 
-PG_FUNCTION_INFO_V1(topics_key_stream);
+PG_FUNCTION_INFO_V1(topics_key_counts);
 Datum
-topics_key_stream(PG_FUNCTION_ARGS)
+topics_key_counts(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo	*result = (ReturnSetInfo *) fcinfo->resultinfo;
 	FuncCallContext *call;

@@ -13,11 +13,11 @@ COMMENT ON FUNCTION topics.key_history_bytes IS 'key_history, with a binary key 
 
 CREATE FUNCTION topics.split_keys(topic text)
     RETURNS TABLE (key text, partitions int[], records bigint, stray_records bigint, cause text)
-    LANGUAGE sql STABLE
-BEGIN ATOMIC
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT topics.show_key(k.key), k.split_over, k.records, k.stray_records, k.split_cause
-    FROM topics_data.key_counts(topic, explain_splits => true) k
+    FROM (SELECT (topics_report.key_counts(topic, explain_splits => true)).*) k
     WHERE k.split_over IS NOT NULL
-    ORDER BY k.key;
-END;
+    ORDER BY k.key
+$$;
 COMMENT ON FUNCTION topics.split_keys IS 'Keys that are in more than one partition, and why';

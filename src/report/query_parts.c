@@ -23,7 +23,7 @@ topics_report_subject(PG_FUNCTION_ARGS)
 	Datum	  values[3];
 	bool	  nulls[3] = {0};
 
-	if (!PG_ARGISNULL(1) || PG_GETARG_BOOL(2))
+	if (!PG_ARGISNULL(1) || DatumGetBool(required_arg(fcinfo, 2, "required")))
 		proposed = partition_count_arg(fcinfo, 1, "partitions");
 
 	values[0] = CStringGetTextDatum(topic->name);

@@ -7,28 +7,28 @@ COMMENT ON FUNCTION topics.remap IS 'Where given keys go before and after a resi
 
 CREATE FUNCTION topics.remap_keys(topic text, partitions int)
     RETURNS TABLE (key text, old_partition int, new_partition int, moved boolean, records bigint)
-    LANGUAGE sql STABLE
-BEGIN ATOMIC
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT topics.show_key(k.key), (k.hash % s.partitions)::int, (k.hash % s.proposed)::int,
            (k.hash % s.partitions <> k.hash % s.proposed) IS TRUE, k.records
-    FROM topics_data.report_subject(topic, partitions, required => true) s,
-         topics_data.key_counts(s.topic) k
+    FROM topics_report.report_subject(topic, partitions, required => true) s,
+         LATERAL (SELECT (topics_report.key_counts(s.topic)).*) k
     WHERE k.key IS NOT NULL
-    ORDER BY k.key;
-END;
+    ORDER BY k.key
+$$;
 COMMENT ON FUNCTION topics.remap_keys IS 'Where each retained key goes before and after a resize';
 
 CREATE FUNCTION topics.remap_impact(topic text, partitions int)
     RETURNS TABLE (keys bigint, moved_keys bigint, records bigint, moved_records bigint,
                    moved_fraction numeric, expected_fraction numeric,
                    keyless_records bigint, stray_records bigint)
-    LANGUAGE sql STABLE ROWS 1
-BEGIN ATOMIC
+    LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT t.keys, t.moved_keys, t.records, t.moved_records,
-           topics_data.share(t.moved_keys, t.keys),
-           topics_data.expected_fraction(s.partitions, s.proposed),
+           topics_report.share(t.moved_keys, t.keys),
+           topics_report.expected_fraction(s.partitions, s.proposed),
            t.keyless_records, t.stray_records
-    FROM topics_data.report_subject(topic, partitions, required => true) s,
+    FROM topics_report.report_subject(topic, partitions, required => true) s,
     LATERAL (
         SELECT count(k.key) AS keys,
                count(*) FILTER (WHERE m.moved) AS moved_keys,
@@ -36,9 +36,9 @@ BEGIN ATOMIC
                coalesce(sum(k.records - k.stray_records) FILTER (WHERE m.moved), 0) AS moved_records,
                coalesce(sum(k.records) FILTER (WHERE k.key IS NULL), 0) AS keyless_records,
                coalesce(sum(k.stray_records), 0) AS stray_records
-        FROM topics_data.key_counts(s.topic) k,
-             LATERAL (SELECT k.hash % s.partitions <> k.hash % s.proposed) m (moved)) t;
-END;
+        FROM (SELECT (topics_report.key_counts(s.topic)).*) k,
+             LATERAL (SELECT k.hash % s.partitions <> k.hash % s.proposed) m (moved)) t
+$$;
 COMMENT ON FUNCTION topics.remap_impact IS 'How many keys and records a resize would move';
 
 CREATE FUNCTION topics.remap_waits(topic text, partitions int)
@@ -50,11 +50,11 @@ COMMENT ON FUNCTION topics.remap_waits IS
 CREATE FUNCTION topics.remap_risk(topic text, partitions int)
     RETURNS TABLE (group_name text, key text, old_partition int, new_partition int,
                    unread_records bigint, waits_for text)
-    LANGUAGE sql STABLE
-BEGIN ATOMIC
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT g.name, topics.show_key(k.key), k.partition, (k.hash % s.proposed)::int,
            k.records - k.stray_records, coalesce(w.waits_for, '{}')
-    FROM topics_data.report_subject(topic, partitions, required => true) s
+    FROM topics_report.report_subject(topic, partitions, required => true) s
     CROSS JOIN LATERAL (
         SELECT group_name AS name,
                convert_to(group_name, getdatabaseencoding()) || '\x00'::bytea AS prefix
@@ -62,7 +62,7 @@ BEGIN ATOMIC
         WHERE topic = s.topic
         OFFSET 0
     ) g
-    CROSS JOIN topics_data.key_counts(s.topic, unread_by => g.name) k
+    CROSS JOIN LATERAL (SELECT (topics_report.key_counts(s.topic, unread_by => g.name)).*) k
     LEFT JOIN (
         -- Whole lists would make the result as large as keys times partitions.
         SELECT group_name, partition,
@@ -73,7 +73,7 @@ BEGIN ATOMIC
     ) w ON w.group_name = g.name AND w.partition = k.hash % s.proposed
     WHERE k.hash % s.proposed <> k.partition
     -- By group and key, as one value: a sort is much faster when its first column decides.
-    ORDER BY g.prefix || k.key, k.partition;
-END;
+    ORDER BY g.prefix || k.key, k.partition
+$$;
 COMMENT ON FUNCTION topics.remap_risk IS
     'For each group, the keys with unread records that a resize would move';
