@@ -48,6 +48,7 @@ key_history|'t', 'secret'
 key_history_bytes|'t', 'secret'
 last_sequence|'t', 'p'
 leave|'t', 'p', 'm'
+metrics|
 murmur2|'k'
 nack|current_setting('test.receipt')
 offset_for_time|'t', 0, now()
