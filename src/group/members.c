@@ -148,6 +148,7 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 	if (find_sql_member(roster, name) == NULL)
 	{
 		join(topic, group, name);
+		result.changed_roster = true;
 		roster = roster_read(group);
 	}
 	member = roster_find(roster, name);
@@ -169,6 +170,7 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 	if (timed_out || lanes_can_move(topic, group, roster, member->id))
 	{
 		result.retry_soon = !rebalance(topic, group, member->id, now);
+		result.changed_roster = true;
 		roster = roster_read(group);
 	}
 	result.roster = roster;

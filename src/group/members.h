@@ -13,6 +13,7 @@ typedef struct Membership
 	const Roster *roster;
 	TimestampTz	  next_due;	  /* our heartbeat, or another's time-out */
 	bool		  retry_soon; /* a hand-over is due, but the roster was busy */
+	bool		  changed_roster;
 } Membership;
 
 /*

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "catalog/args.h"
 #include "group/cache.h"
 #include "group/dead_letter.h"
@@ -14,6 +16,7 @@
 #include "group/members.h"
 #include "group/receipt.h"
 #include "group/relay.h"
+#include "log/commit.h"
 #include "log/sink.h"
 
 typedef struct PollCall
@@ -22,6 +25,7 @@ typedef struct PollCall
 	char	  *member_name;
 	int32	   member_id;
 	int		   room; /* for more records */
+	bool	   changed_roster;
 	RecordSink sink;
 } PollCall;
 
@@ -140,6 +144,7 @@ deliver(PollCall *call, const Topic *topic, ConsumerGroup *group, Snapshot snaps
 	LaneWalk   walk;
 
 	call->member_id = membership.member_id;
+	call->changed_roster |= membership.changed_roster || relay_is_pending(group);
 	*look_again_at = Min(*look_again_at, membership.next_due);
 	if (relay_is_pending(group))
 	{
@@ -186,10 +191,15 @@ topics_poll(PG_FUNCTION_ARGS)
 						.member_name = name_arg(fcinfo, 2, "member"),
 						.room = max_records_arg(fcinfo, 3)};
 	TimestampTz deadline = deadline_arg(fcinfo, 4, "wait");
+	bool		first_to_write = !TransactionIdIsValid(GetTopTransactionIdIfAny());
 
 	prevent_if_read_only("topics.poll()");
 	sink_begin(&call.sink, fcinfo, "poll_bytes");
 	wakeup_wait(topic, deadline, poll_once, &call);
 	sink_end(&call.sink);
+
+	/* If a crash forgets a delivery, its records are only delivered again. */
+	if (first_to_write && !call.changed_roster)
+		commit_need_not_wait();
 	return 0;
 }

@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "log/buffer.h"
@@ -17,6 +19,15 @@
 #include "log/roll.h"
 #include "log/wakeup.h"
 #include "log/writer.h"
+
+/* Where our WAL ended when the transaction had written nothing that must last. */
+static XLogRecPtr expendable_to;
+
+void
+commit_need_not_wait(void)
+{
+	expendable_to = XactLastRecEnd;
+}
 
 static void
 pre_commit(bool prepare)
@@ -35,11 +46,16 @@ pre_commit(bool prepare)
 	}
 	buffer_close_files();
 	roll_pre_commit(prepare);
+
+	if (!prepare && !XLogRecPtrIsInvalid(expendable_to) && expendable_to == XactLastRecEnd)
+		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+						  true, 0, false);
 }
 
 static void
 end_transaction(void)
 {
+	expendable_to = InvalidXLogRecPtr;
 	wakeup_end_transaction();
 	writer_end_transaction();
 	buffer_end_transaction();

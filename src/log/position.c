@@ -54,22 +54,24 @@ is_settled(Reader *reader, bool for_writer)
 }
 
 static int64
-last_checkpoint(Reader *reader, int partition, int64 below, bool for_writer)
+last_checkpoint(Reader *reader, int partition, int64 lowest, int64 below, bool for_writer)
 {
 	int64 start = reader->layout->start_offsets[partition];
 
 	for (int i = layout_find_segment(reader->layout, partition, below); i >= 0; i--)
 	{
-		SegmentScan *scan =
-			scan_segment(reader, i, partition, start, below - 1, BackwardScanDirection);
+		SegmentScan *scan = scan_segment(reader, i, partition, Max(start, lowest), below - 1,
+										 BackwardScanDirection);
 
 		while (scan != NULL && segment_scan_next(scan))
 		{
 			if (scan->row.checkpoint != NO_CHECKPOINT && is_settled(reader, for_writer))
 				return Max(scan->row.checkpoint, start);
 		}
+		if (reader->layout->segments[i].start_offsets[partition] <= lowest)
+			break;
 	}
-	return start;
+	return NO_CHECKPOINT;
 }
 
 /*
@@ -77,15 +79,20 @@ last_checkpoint(Reader *reader, int partition, int64 below, bool for_writer)
  * would not do: if it and the row before it abort, lower offsets come again.
  */
 static int64
-find_watermark(Reader *reader, int partition, int64 below, bool for_writer)
+find_watermark(Reader *reader, int partition, int64 below, int64 guess, bool for_writer)
 {
 	const Layout *layout = reader->layout;
-	int64		  watermark;
+	int64		  watermark = NO_CHECKPOINT;
 	int			  last;
 
 	if (!take_reader(reader, partition))
 		return 0;
-	watermark = last_checkpoint(reader, partition, below, for_writer);
+	if (guess >= 0)
+		watermark = last_checkpoint(reader, partition, guess, guess + 1, for_writer);
+	if (watermark == NO_CHECKPOINT)
+		watermark = last_checkpoint(reader, partition, 0, below, for_writer);
+	if (watermark == NO_CHECKPOINT)
+		watermark = layout->start_offsets[partition];
 	last = layout_find_segment(layout, partition, below);
 	for (int i = layout_find_segment(layout, partition, watermark); i <= last; i++)
 	{
@@ -108,19 +115,19 @@ find_watermark(Reader *reader, int partition, int64 below, bool for_writer)
 int64
 high_watermark(Reader *reader, int partition)
 {
-	return find_watermark(reader, partition, END_OF_LOG, false);
+	return find_watermark(reader, partition, END_OF_LOG, -1, false);
 }
 
 int64
 high_watermark_below(Reader *reader, int partition, int64 below)
 {
-	return find_watermark(reader, partition, below, false);
+	return find_watermark(reader, partition, below, -1, false);
 }
 
 int64
-writer_checkpoint(Reader *reader, int partition)
+writer_checkpoint(Reader *reader, int partition, int64 guess)
 {
-	return find_watermark(reader, partition, END_OF_LOG, true);
+	return find_watermark(reader, partition, END_OF_LOG, guess, true);
 }
 
 /* Puts reader->scan on the partition's last row in the segment. */

@@ -18,8 +18,11 @@ extern int64 high_watermark(Reader *reader, int partition);
 /* The same, looking only at the rows that end below an offset. */
 extern int64 high_watermark_below(Reader *reader, int partition, int64 below);
 
-/* The same for a writer, whose own rows do not hold it back. */
-extern int64 writer_checkpoint(Reader *reader, int partition);
+/*
+ * The same for a writer, whose own rows do not hold it back.  "guess" is where
+ * the row with the last checkpoint probably ends.
+ */
+extern int64 writer_checkpoint(Reader *reader, int partition, int64 guess);
 
 /* One past the last row that has not aborted. */
 extern int64 end_offset(Reader *reader, int partition);

@@ -30,6 +30,7 @@ typedef struct Tail
 	uint16			 since_checkpoint; /* rows */
 	int64			 next_offset;
 	RunningSummary	 summary;
+	uint32			 checkpoint_distance; /* back from next_offset to that row; may wrap */
 
 	/* In the slot of a topic's partition 0: whose turn it is for keyless records. */
 	pg_atomic_uint32 sticky_turn;

@@ -63,10 +63,14 @@ void
 tail_advance(Tail *tail, const SegmentRow *row)
 {
 	pg_atomic_fetch_add_u32(&tail->changes, 1);
+	tail->checkpoint_distance += (uint32) (row->last_offset + 1 - tail->next_offset);
 	tail->next_offset = row->last_offset + 1;
 	tail->summary = row->summary;
 	if (row->checkpoint != NO_CHECKPOINT)
+	{
 		tail->since_checkpoint = 0;
+		tail->checkpoint_distance = 1;
+	}
 	else if (tail->since_checkpoint < CHECKPOINT_INTERVAL)
 		tail->since_checkpoint++;
 	pg_atomic_fetch_add_u32(&tail->changes, 1);

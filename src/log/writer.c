@@ -111,7 +111,8 @@ checkpoint_if_due(Writer *writer, int partition)
 
 	snapshot = register_latest_snapshot();
 	reader = reader_open(writer->topic, snapshot);
-	checkpoint = writer_checkpoint(reader, partition);
+	checkpoint =
+		writer_checkpoint(reader, partition, tail->next_offset - tail->checkpoint_distance);
 	reader_close(reader);
 	UnregisterSnapshot(snapshot);
 	return checkpoint;
