@@ -3,8 +3,8 @@
  *	  Taking a strong lock on a topic without stalling its users.
  *
  * A plain lock wait would queue every new producer behind us for as long as
- * one transaction sat idle.  So we first wait, outside the queue, for those
- * who hold the lock now.  Then we queue, but only for a moment.
+ * one transaction sat idle.  So we queue only for a moment.  If that fails, we
+ * wait outside the queue for those who were in the way, and try again.
  */
 #include "postgres.h"
 
@@ -80,6 +80,28 @@ try_lock_for(Oid handle, LOCKMODE mode, int milliseconds)
 	return locked;
 }
 
+/*
+ * Waits for the transactions that held the lock both before and after a failed
+ * attempt.  Not for all that hold it now: a reader in a long wait takes it for
+ * a moment at a time.
+ */
+static void
+wait_for_holders(const LOCKTAG *tag, LOCKMODE mode, const VirtualTransactionId *before, int nbefore)
+{
+	int					  count;
+	VirtualTransactionId *holders = GetLockConflicts(tag, mode, &count);
+
+	for (int i = 0; i < count; i++)
+	{
+		for (int j = 0; j < nbefore; j++)
+		{
+			if (VirtualTransactionIdEquals(holders[i], before[j]))
+				VirtualXactLock(holders[i], true);
+		}
+	}
+	pfree(holders);
+}
+
 Topic *
 admin_lock(const Topic *topic, LOCKMODE mode)
 {
@@ -90,9 +112,13 @@ admin_lock(const Topic *topic, LOCKMODE mode)
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, topic->handle);
 	while (!ConditionalLockRelationOid(topic->handle, mode))
 	{
-		WaitForLockers(tag, mode, false);
+		int					  count;
+		VirtualTransactionId *holders = GetLockConflicts(&tag, mode, &count);
+
 		if (try_lock_for(topic->handle, mode, attempt_ms))
 			break;
+		wait_for_holders(&tag, mode, holders, count);
+		pfree(holders);
 		attempt_ms = Min(attempt_ms * 3 / 2, LONGEST_ATTEMPT_MS);
 	}
 
