@@ -55,6 +55,12 @@ installcheck:
 	@for test in $(REGRESS); do $(pg_regress_installcheck) $(REGRESS_OPTS) $$test || exit; done
 	@for test in $(ISOLATION); do $(pg_isolation_regress_installcheck) $(ISOLATION_OPTS) $$test || exit; done
 
+# The archive for PGXN, of what is committed.
+DIST = $(EXTENSION)-$(EXTVERSION)
+.PHONY: dist
+dist:
+	git -C $(srcdir) archive --prefix=$(DIST)/ --output="$(CURDIR)/$(DIST).zip" HEAD
+
 # For tools that parse the sources: one preprocessor flag a line.
 .PHONY: print-cppflags print-install-sql
 print-cppflags:

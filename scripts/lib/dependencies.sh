@@ -54,17 +54,16 @@ install_postgresql() {
 	export PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
 }
 
-# cached FILL FILE...: prints a directory that "FILL DIRECTORY FILE..." has filled,
-# once for each content of the files.
-cached() {
-	local fill=$1 directory
-	shift
-	directory=$CACHE/${fill#fill_}-$(cat "$@" | sha256sum | cut -c 1-12)
-	mkdir -p "$CACHE"
+# fill_once DIRECTORY FILL ARGUMENT...: prints the directory, after running
+# "FILL DIRECTORY ARGUMENT..." unless that has succeeded before.
+fill_once() {
+	local directory=$1 fill=$2
+	shift 2
+	mkdir -p "${directory%/*}"
 	(
 		flock 9
 		if [[ ! -e $directory/.complete ]]; then
-			say "Installing what ${*#"$ROOT"/} lists into $directory"
+			say "Installing ${*#"$ROOT"/} into $directory"
 			rm -rf "$directory"
 			mkdir "$directory"
 			"$fill" "$directory" "$@" >&2 || die "could not fill $directory"
@@ -72,6 +71,25 @@ cached() {
 		fi
 	) 9>"$directory.lock" || return
 	echo "$directory"
+}
+
+# cached FILL FILE...: a directory that is filled once for each content of the files.
+cached() {
+	fill_once "$CACHE/${1#fill_}-$(cat "${@:2}" | sha256sum | cut -c 1-12)" "$@"
+}
+
+# conda_programs PACKAGE[=VERSION]: prints the directory of its programs.  Needs micromamba.
+conda_programs() (
+	local cache=$CACHE directory
+	umask 022
+	mkdir -p "$cache"
+	# A server must read its files, and root's home is often closed to the server's user.
+	as_server test -x "$cache" || cache=/var/cache/pg_topics
+	directory=$(fill_once "$cache/conda-${1/=/-}" fill_conda "$1") && echo "$directory/env/bin"
+)
+
+fill_conda() {
+	micromamba create -q -y -p "$1/env" --override-channels -c conda-forge "$2"
 }
 
 fill_venv() {

@@ -5,6 +5,10 @@ is_complete_postgresql() {
 	have "$1" && [[ -x $("$1" --bindir 2>/dev/null)/postgres && -f $("$1" --includedir-server)/postgres.h ]]
 }
 
+major_version() {
+	"$1" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
+}
+
 # Sets PG_CONFIG, installing PostgreSQL if there is none, and BUILD, the build directory.
 find_postgresql() {
 	if [[ -z ${PG_CONFIG:-} ]]; then
@@ -23,7 +27,7 @@ find_postgresql() {
 	read -r compiler _ < <("$PG_CONFIG" --cc)
 	have "$compiler" || CC=${CC:-gcc}
 
-	major=$("$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+	major=$(major_version "$PG_CONFIG")
 	BUILD=$ROOT/build/pg$major-$({ "$PG_CONFIG" && echo "${CC:-} ${COPT:-}"; } | sha256sum | cut -c 1-6)
 	mkdir -p "$BUILD"
 }

@@ -41,6 +41,11 @@ TEST_PACKAGES=(
 
 # For scripts/test --all.
 SLOW_TEST_PACKAGES=(
+	build-essential
+	debhelper
+	git
+	postgresql-server-dev-all
+	unzip
 	python3-venv
 )
 

@@ -59,6 +59,29 @@ run_pg_regress() {
 	done
 }
 
+# test_other_version MAJOR PG_CONFIG: that is the pg_config to try before conda-forge's.
+test_other_version() {
+	local program=$2
+	if ! is_complete_postgresql "$program"; then
+		program=$(conda_programs "postgresql=$1")/pg_config || return
+	fi
+	PG_CONFIG=$program COPT=-Werror scripts/test regress isolation
+}
+
+# run_versions MAJOR...: builds without warnings, and runs regress and isolation, on each.
+run_versions() {
+	local major debian
+	for major; do
+		debian=/usr/lib/postgresql/$major/bin/pg_config
+		if is_complete_postgresql "$debian" || have micromamba; then
+			run_program "pg$major" test_other_version "$major" "$debian"
+		else
+			echo "SKIPPED pg$major: PostgreSQL $major is not installed, and there is no micromamba to fetch it"
+			skipped=$((skipped + 1))
+		fi
+	done
+}
+
 # The tests run as the server's user, who may be unable to read the checkout.
 run_tap() {
 	local copy=$SCRATCH/checkout work=$SCRATCH/tap logs=$BUILD/tap support modules file log
