@@ -85,9 +85,9 @@ interval_to_usecs(const Interval *interval)
 	double total = days * USECS_PER_DAY + (double) interval->time;
 
 	/* Far enough from the ends of int64 that adding a timestamp is safe. */
-	if (total >= (double) (PG_INT64_MAX / 4))
+	if (total >= (double) PG_INT64_MAX / 4)
 		return PG_INT64_MAX / 4;
-	if (total <= (double) (PG_INT64_MIN / 4))
+	if (total <= (double) PG_INT64_MIN / 4)
 		return PG_INT64_MIN / 4;
 	return (int64) total;
 }

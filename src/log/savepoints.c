@@ -43,7 +43,7 @@ undo_end_subtransaction(Undo **undo, void *state, size_t size, bool commit)
 	int	  level = GetCurrentTransactionNestLevel();
 	Undo *saved = *undo;
 
-	if (saved_level(saved) < level)
+	if (saved == NULL || saved->level < level)
 		return false;
 	if (commit && saved_level(saved->outer) < level - 1)
 	{
