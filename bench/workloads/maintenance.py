@@ -112,8 +112,10 @@ def fill_for_compaction(batches: int, keys: int, db: Database) -> int:
     return batches * 1000
 
 
-def scan(batches: int, keys: int, db: Database) -> Sample:
+def scan(batches: int, keys: int, db: Database, parallel: bool = False) -> Sample:
     records = fill_for_compaction(batches, keys, db)
+    if not parallel:
+        db.sql("SET max_parallel_workers_per_gather = 0")
     with db.usage() as usage:
         [(found, _)] = db.sql(
             "SELECT count(*), sum(octet_length(key) + octet_length(value)) FROM topic.events"
@@ -135,7 +137,7 @@ def compact(batches: int, keys: int, db: Database) -> Sample:
 
 @workload
 def compaction(bench: Bench) -> Iterator[Result]:
-    """Compacting a topic, against reading all of it."""
+    """Compacting a topic, against reading all of it, in one process each."""
     batches = bench.scaled(3000)
     for keys in (batches * 10, batches * 500):
         yield bench.compare(
@@ -143,6 +145,7 @@ def compaction(bench: Bench) -> Iterator[Result]:
             {
                 "compaction": partial(compact, batches, keys),
                 "full scan": partial(scan, batches, keys),
+                "parallel scan": partial(scan, batches, keys, parallel=True),
             },
             [Target("compaction", RATE, against="full scan", at_least=0.25)],
         )

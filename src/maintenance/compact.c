@@ -254,8 +254,20 @@ look_for_resizes(Compaction *compaction, int count)
 	}
 }
 
+static uint64
+most_records(const Compaction *compaction, Extent extent)
+{
+	const Layout *layout = compaction->survey->layout;
+	uint64		  offsets = 0;
+
+	for (int p = 0; p < layout->width; p++)
+		offsets += layout->segments[extent.count].start_offsets[p] -
+				   layout->segments[compaction->first].start_offsets[p];
+	return offsets;
+}
+
 /*
- * Each judged record takes a bit, and the bits an eighth of the memory.  What
+ * Each judged record takes a bit, and the bits up to a quarter of the memory.  What
  * is judged must start with the oldest segment; the rest waits for a new round.
  */
 static void
@@ -266,7 +278,8 @@ judge_segments(Compaction *compaction, Extent extent)
 	int	   first_dirty = Max(extent.clean, compaction->first);
 	int	   end = compaction->first;
 
-	compaction->keys = keymap_create(memory - 2 * allowance, doom, compaction);
+	compaction->keys = keymap_create(
+		memory - Min(2 * allowance, most_records(compaction, extent) / 4), doom, compaction);
 	compaction->bitmap_bytes = 0;
 	for (int i = first_dirty; i < extent.count; i++)
 	{

@@ -143,25 +143,23 @@ double_buckets(KeyMap *map)
 	map->nbuckets = count;
 }
 
-/* A third of the memory is for buckets, the rest for keys.  One key always fits. */
+/* One key always fits. */
 static bool
 make_room(KeyMap *map, size_t size)
 {
 	size_t needed = map->arena_used + size;
-	size_t limit = map->memory / 3 * 2;
+	size_t bucket_bytes = sizeof(Bucket) * map->nbuckets;
+	bool   crowded = map->nkeys >= map->nbuckets / 4 * 3;
 
+	/* While the buckets double, we have the old ones too. */
+	if (needed + bucket_bytes * (crowded ? 3 : 1) > map->memory && map->nkeys > 0)
+		return false;
+	if (crowded)
+		double_buckets(map);
 	if (needed > map->arena_size)
 	{
-		if (needed > limit && map->nkeys > 0)
-			return false;
-		map->arena_size = Max(needed, Min(map->arena_size * 2, limit));
+		map->arena_size = Max(needed, Min(map->arena_size * 2, map->memory - bucket_bytes));
 		map->arena = repalloc_huge(map->arena, map->arena_size);
-	}
-	if (map->nkeys >= map->nbuckets / 4 * 3)
-	{
-		if (sizeof(Bucket) * map->nbuckets * 2 > map->memory / 3)
-			return false;
-		double_buckets(map);
 	}
 	return true;
 }
@@ -214,11 +212,30 @@ add(KeyMap *map, const Lookup *lookup)
 	map->nkeys++;
 }
 
+static inline void
+prefetch_entry(const KeyMap *map, uint32 hash)
+{
+	for (size_t i = hash;; i++)
+	{
+		const Bucket *bucket = &map->buckets[i & (map->nbuckets - 1)];
+
+		if (bucket->entry == 0)
+			return;
+		if (bucket->hash == hash)
+		{
+			/* It may end in the next cache line. */
+			__builtin_prefetch(entry_at(map, bucket));
+			__builtin_prefetch(entry_at(map, bucket) + 2);
+			return;
+		}
+	}
+}
+
 void
 keymap_flush(KeyMap *map)
 {
 	for (int i = 0; i < map->queued; i++)
-		__builtin_prefetch(entry_at(map, &map->buckets[map->queue[i].hash & (map->nbuckets - 1)]));
+		prefetch_entry(map, (uint32) map->queue[i].hash);
 	for (int i = 0; i < map->queued; i++)
 		add(map, &map->queue[i]);
 	map->queued = 0;
