@@ -35,7 +35,8 @@ scan_segment(Reader *reader, int segment, int partition, int64 lowest, int64 hig
 		Max(start, layout->start_offsets[partition]))
 		return NULL;
 	scan = reader_use_segment(reader, segment);
-	segment_scan_range(scan, partition, lowest, highest, direction);
+	if (scan != NULL)
+		segment_scan_range(scan, partition, lowest, highest, direction);
 	return scan;
 }
 
@@ -127,7 +128,12 @@ high_watermark_below(Reader *reader, int partition, int64 below)
 int64
 writer_checkpoint(Reader *reader, int partition, int64 guess)
 {
-	return find_watermark(reader, partition, END_OF_LOG, guess, true);
+	int64 watermark;
+
+	/* A commit must not queue behind, say, VACUUM FULL of a sealed segment. */
+	reader->impatient = true;
+	watermark = find_watermark(reader, partition, END_OF_LOG, guess, true);
+	return reader->gave_up ? NO_CHECKPOINT : watermark;
 }
 
 /* Puts reader->scan on the partition's last row in the segment. */

@@ -20,7 +20,8 @@ extern int64 high_watermark_below(Reader *reader, int partition, int64 below);
 
 /*
  * The same for a writer, whose own rows do not hold it back.  "guess" is where
- * the row with the last checkpoint probably ends.
+ * the row with the last checkpoint probably ends.  Returns NO_CHECKPOINT rather
+ * than wait for a lock.
  */
 extern int64 writer_checkpoint(Reader *reader, int partition, int64 guess);
 

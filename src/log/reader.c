@@ -61,17 +61,23 @@ reader_close(Reader *reader)
 SegmentScan *
 reader_use_segment(Reader *reader, int segment)
 {
+	Segment		 *stored = &reader->layout->segments[segment];
 	MemoryContext caller;
+	OpenSegment	  open;
 
 	if (reader->open_segment == segment)
 		return &reader->scan;
 
 	close_segment(reader);
+	if (!reader->impatient)
+		open = segment_open(reader->topic, stored, AccessShareLock);
+	else if (!segment_try_open(stored, AccessShareLock, &open))
+	{
+		reader->gave_up = true;
+		return NULL;
+	}
 	caller = MemoryContextSwitchTo(reader->context);
-	segment_scan_begin(
-		&reader->scan,
-		segment_open(reader->topic, &reader->layout->segments[segment], AccessShareLock),
-		reader->snapshot);
+	segment_scan_begin(&reader->scan, open, reader->snapshot);
 	MemoryContextSwitchTo(caller);
 	reader->open_segment = segment;
 	return &reader->scan;

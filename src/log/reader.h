@@ -38,6 +38,8 @@ typedef struct Reader
 	bool		   decoding;
 	bool		   checked_below;
 	bool		   all_flushed;
+	bool		   impatient; /* reader_use_segment returns NULL rather than wait */
+	bool		   gave_up;
 	TransactionId  durable_xid;
 	SegmentScan	   scan;
 	BatchDecoder   decoder;

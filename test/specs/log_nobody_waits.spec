@@ -17,6 +17,13 @@ setup				{ BEGIN; }
 step idle_produce	{ SELECT topics.produce('t', 'k', 'idle'); }
 step idle_named		{ SELECT topics.produce('t', 'k', 'idle', producer => 'p', sequence => 0); }
 step idle_elsewhere	{ SAVEPOINT s; SELECT topics.append('t', 'k', 'undone'); ROLLBACK TO s; INSERT INTO unrelated VALUES (1); }
+step idle_lock_sealed
+{
+	DO $$ BEGIN
+		EXECUTE format('LOCK topics_data.segment_%s',
+			(SELECT id FROM topics_data.segment WHERE sealed_at IS NOT NULL));
+	END $$;
+}
 step idle_commit	{ COMMIT; }
 step idle_rollback	{ ROLLBACK; }
 
@@ -36,3 +43,6 @@ permutation idle_elsewhere produce consume idle_commit
 # A retry learns the fate of the first attempt.
 permutation idle_named other_name retry idle_commit consume
 permutation idle_named retry idle_rollback consume
+
+# Nor does a lock on a sealed segment, as VACUUM FULL takes, delay a producer.
+permutation produce roll idle_lock_sealed append idle_commit consume
