@@ -110,14 +110,19 @@ producer_check(VersionStore *store, int32 topic_id, int partition, const Batch *
 void
 producer_remember(VersionStore *store, ProducerState *state, const Batch *batch, int64 base_offset)
 {
-	Datum values[COLUMN_COUNT];
-	bool  nulls[COLUMN_COUNT] = {0};
-
 	if (state->nbatches == REMEMBERED_BATCHES)
 		memmove(state->batches, state->batches + 1, --state->nbatches * sizeof(RememberedBatch));
 	state->batches[state->nbatches++] = (RememberedBatch){
 		batch->base_sequence, sequence_after(batch->base_sequence, batch->last_offset_delta),
 		base_offset};
+	producer_store(store, state, batch);
+}
+
+void
+producer_store(VersionStore *store, const ProducerState *state, const Batch *batch)
+{
+	Datum values[COLUMN_COUNT];
+	bool  nulls[COLUMN_COUNT] = {0};
 
 	values[COLUMN_TOPIC_ID] = Int32GetDatum(state->topic_id);
 	values[COLUMN_PRODUCER_ID] = Int64GetDatum(batch->producer_id);

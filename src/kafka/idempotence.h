@@ -47,4 +47,7 @@ extern void		  producer_remember(VersionStore *store, ProducerState *state, cons
 /* Forgets producers that have long been silent.  Makes its own transaction. */
 extern void expire_producers(void);
 
+/* Stores the state as it is. */
+extern void producer_store(VersionStore *store, const ProducerState *state, const Batch *batch);
+
 #endif

@@ -274,8 +274,14 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 									   &result->base_offset);
 	}
 	result->start_offset = writer->topic->layout.start_offsets[result->index];
-	if (result->error != KAFKA_OK || result->base_offset >= 0)
+	if (result->error != KAFKA_OK)
 		return;
+	if (result->base_offset >= 0)
+	{
+		/* Only a commit that wrote something waits until the first attempt is safe. */
+		producer_store(*producers, &state, batch);
+		return;
+	}
 
 	result->base_offset =
 		writer_store(writer, result->index, batch, incoming->min_timestamp, incoming->strays);

@@ -3,7 +3,9 @@
  *	  Named producers, whose sequence numbers make a retry harmless.
  *
  * A transaction locks each producer that it uses, counts in memory, and stores
- * the last number once, as it commits.
+ * the last number once, as it commits.  It does so after a repeat too: the first
+ * attempt may be visible but not yet on disk or on the synchronous standby, and
+ * only a commit that wrote something waits for those.
  */
 #include "postgres.h"
 
@@ -34,7 +36,6 @@ typedef struct ProducerState
 {
 	bool  locked;
 	int64 stored_version;
-	int64 stored_sequence;
 	int64 sequence;
 } ProducerState;
 
@@ -75,7 +76,6 @@ read_stored(const Topic *topic, const char *name)
 	if (versions_find(store, key, 0, &info))
 		state.sequence = DatumGetInt64(store->row->tts_values[PRODUCER_SEQUENCE]);
 	state.stored_version = info.version;
-	state.stored_sequence = state.sequence;
 	versions_close(store);
 	return state;
 }
@@ -146,8 +146,7 @@ producers_pre_commit(void)
 		bool		  nulls[PRODUCER_COLUMNS] = {false};
 		VersionStore *store;
 
-		if (producer->state.sequence == producer->state.stored_sequence ||
-			topic_find_by_id(producer->topic_id) == NULL)
+		if (!producer->state.locked || topic_find_by_id(producer->topic_id) == NULL)
 			continue;
 		values[PRODUCER_TOPIC_ID] = Int32GetDatum(producer->topic_id);
 		values[PRODUCER_NAME] = CStringGetTextDatum(producer->name);
