@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "log/buffer.h"
@@ -32,8 +33,10 @@ commit_need_not_wait(void)
 static void
 pre_commit(bool prepare)
 {
-	List	 *topic_ids = buffer_topic_ids();
-	ListCell *cell;
+	/* A procedure that commits keeps its own memory context. */
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	List		 *topic_ids = buffer_topic_ids();
+	ListCell	 *cell;
 
 	if (topic_ids != NIL || producers_are_pending())
 	{
@@ -50,6 +53,7 @@ pre_commit(bool prepare)
 	if (!prepare && !XLogRecPtrIsInvalid(expendable_to) && expendable_to == XactLastRecEnd)
 		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
 						  true, 0, false);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
