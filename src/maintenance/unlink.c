@@ -12,10 +12,12 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/tables.h"
 #include "maintenance/survey.h"
@@ -79,6 +81,12 @@ unlink_segments(int32 topic_id, const Segment *segments, int count)
 }
 
 static void
+leave_extension(Oid class, Oid object)
+{
+	deleteDependencyRecordsForClass(class, object, ExtensionRelationId, DEPENDENCY_EXTENSION);
+}
+
+static void
 drop_segment(const Unlinked *segment)
 {
 	Oid relid = segment_table_oid(segment->id);
@@ -86,8 +94,11 @@ drop_segment(const Unlinked *segment)
 	if (OidIsValid(relid))
 	{
 		LockRelationOid(relid, AccessExclusiveLock);
-		deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
-										DEPENDENCY_EXTENSION);
+		leave_extension(RelationRelationId, relid);
+
+		/* An upgrade to PostgreSQL 17 or later makes its types members too. */
+		leave_extension(TypeRelationId, get_rel_type_id(relid));
+		leave_extension(TypeRelationId, get_array_type(get_rel_type_id(relid)));
 		CommandCounterIncrement();
 		segment_drop_table(segment->id);
 	}
