@@ -25,7 +25,7 @@ topic_delete_by_id(int32 topic_id)
 	catalog_execute(
 		"WITH producers AS (DELETE FROM topics_data.producer WHERE topic_id = $1),"
 		" kafka_producers AS (DELETE FROM topics_data.kafka_producer WHERE topic_id = $1),"
-		" kafka_epochs AS (DELETE FROM topics_data.kafka_epoch WHERE topic_id = $1),"
+		" timelines AS (DELETE FROM topics_data.timeline WHERE topic_id = $1),"
 		" resizes AS (DELETE FROM topics_data.resize WHERE topic_id = $1)"
 		" DELETE FROM topics_data.topic WHERE id = $1",
 		INT4_ARG(topic_id));

@@ -95,6 +95,7 @@ typedef struct Topic
 	TopicConfig	  config;
 	Layout		  layout; /* the latest */
 	TransactionId layout_xmin;
+	TransactionId timeline_noted_by; /* a cache of timeline.c's; frozen once committed */
 } Topic;
 
 /* Each names a privilege and the lock on the handle that goes with it. */

@@ -17,7 +17,6 @@
 
 #include "kafka/connection.h"
 #include "kafka/coordinator.h"
-#include "kafka/epochs.h"
 #include "kafka/pool.h"
 #include "kafka/settings.h"
 
@@ -244,7 +243,6 @@ kafka_listener_main(Datum unused)
 	open_sockets();
 	pools_init();
 	MemoryContextSwitchTo(turn_context);
-	record_epoch_starts();
 	ereport(LOG, (errmsg("listening for Kafka clients on \"%s\"", kafka_settings.listen)));
 
 	for (;;)

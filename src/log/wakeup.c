@@ -7,6 +7,7 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -14,10 +15,14 @@
 
 #include "catalog/tables.h"
 #include "log/shared.h"
+#include "log/timeline.h"
 #include "log/wakeup.h"
 
 #define USECS_PER_MSEC	  1000
 #define MAX_RECHECK_DELAY (25 * USECS_PER_MSEC)
+
+/* So that callers do not spin while replay waits for someone else. */
+#define SHORTEST_YIELDING_WAIT (100 * USECS_PER_MSEC)
 
 /* The channels to signal when this transaction ends.  No allocation can fail then. */
 static bool	  is_due[CHANNEL_SLOTS];
@@ -121,6 +126,20 @@ sleep_until(int32 topic_id, uint64 count, TimestampTz until)
 	ConditionVariableCancelSleep();
 }
 
+/* Our statement's snapshot may be what it waits for, and then no record can come. */
+static bool
+replay_is_held_up(void)
+{
+	for (int i = 0; i < NUM_AUXILIARY_PROCS; i++)
+	{
+		const volatile PGPROC *process = &ProcGlobal->allProcs[MaxBackends + i];
+
+		if (process->wait_event_info == WAIT_EVENT_RECOVERY_CONFLICT_SNAPSHOT)
+			return true;
+	}
+	return false;
+}
+
 bool
 wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, void *context)
 {
@@ -128,6 +147,7 @@ wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, voi
 	MemoryContext round =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(round);
+	TimeLineID	  timeline = current_timeline();
 	LookResult	  result;
 
 	for (;;)
@@ -138,10 +158,19 @@ wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, voi
 		TimestampTz until = deadline;
 		TimestampTz now;
 
-		result = look(topic, snapshot, &until, context);
+		/* After a failover, the caller must get to check its position first. */
+		if (current_timeline() != timeline)
+		{
+			result = LOOK_NOTHING;
+			deadline = began;
+		}
+		else
+			result = look(topic, snapshot, &until, context);
 		UnregisterSnapshot(snapshot);
 		now = GetCurrentTimestamp();
 		if (result == LOOK_DONE || now >= deadline)
+			break;
+		if (RecoveryInProgress() && now >= began + SHORTEST_YIELDING_WAIT && replay_is_held_up())
 			break;
 
 		UnlockRelationOid(topic->handle, AccessShareLock);

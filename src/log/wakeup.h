@@ -37,6 +37,7 @@ typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot,
 /*
  * Calls "look", on the latest snapshot and with the topic open for reading,
  * until it is done or the deadline has passed.  Holds no lock in between.
+ * On a standby it gives up when the timeline changes or replay is held up.
  */
 extern bool wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look,
 						void *context);

@@ -12,14 +12,18 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "access/table.h"
+#include "access/toast_internals.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/tables.h"
 #include "log/position.h"
 #include "log/tail.h"
+#include "log/timeline.h"
 #include "log/upkeep.h"
 #include "log/wakeup.h"
 #include "log/writer.h"
@@ -131,6 +135,19 @@ note_written(Topic *topic)
 	wakeup_at_end(topic->id);
 }
 
+/* Under the partition's lock, a wait for these would escape cancel and the deadlock detector. */
+static void
+lock_toast(Relation heap)
+{
+	Relation  toast = table_open(heap->rd_rel->reltoastrelid, RowExclusiveLock);
+	Relation *indexes;
+	int		  count;
+
+	toast_open_indexes(toast, RowExclusiveLock, &indexes, &count);
+	toast_close_indexes(indexes, count, NoLock);
+	table_close(toast, NoLock);
+}
+
 int64
 writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
 {
@@ -143,8 +160,11 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	note_written(writer->topic);
 
 	/* All that can be is done before the lock. */
+	timeline_note_write(writer->topic);
 	row.checkpoint = checkpoint_if_due(writer, partition);
 	tuple = segment_form_tuple(writer->open, batch, row.checkpoint != NO_CHECKPOINT);
+	if (tuple->t_len > TOAST_TUPLE_TARGET_MAIN)
+		lock_toast(writer->open.heap);
 	GetCurrentTransactionId();
 
 	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
