@@ -71,11 +71,9 @@ rewrite_paths() {
 	done
 }
 
-# Installs under the scratch directory and puts that installation first on PATH.
-install_privately() {
-	find_postgresql
-	make_scratch
-	PREFIX=$SCRATCH/install
+# install_under DIRECTORY: makes a copy of PostgreSQL there, with the extension.
+install_under() {
+	PREFIX=$1
 	(
 		umask 022
 		copy_postgresql
@@ -84,6 +82,22 @@ install_privately() {
 		rm -f "$BUILD"/pg_topics.so "$BUILD"/pg_topics--*.sql
 		run_make -j "$(nproc)" install DESTDIR="$PREFIX" >&2
 	) 9>"$BUILD/lock"
+}
+
+# For pg_upgrade: prints the bin directory of a private copy of UPGRADE_PG_CONFIG's PostgreSQL.
+# It changes PG_CONFIG and BUILD, so call it in a subshell.
+install_upgrade_target() {
+	PG_CONFIG=$UPGRADE_PG_CONFIG
+	find_postgresql
+	install_under "$SCRATCH/upgrade"
+	echo "$PREFIX$("$PG_CONFIG" --bindir)"
+}
+
+# Installs under the scratch directory and puts that installation first on PATH.
+install_privately() {
+	find_postgresql
+	make_scratch
+	install_under "$SCRATCH/install"
 	export PG_TOPICS_BINDIR
 	PG_TOPICS_BINDIR=$PREFIX$("$PG_CONFIG" --bindir)
 	PATH=$PG_TOPICS_BINDIR:$PATH

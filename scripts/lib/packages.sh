@@ -29,6 +29,7 @@ TEST_PACKAGES=(
 	clang
 	kcat
 	libclang-rt-dev
+	libdbd-pg-perl
 	libipc-run-perl
 	openssl
 	perl
@@ -43,10 +44,13 @@ TEST_PACKAGES=(
 SLOW_TEST_PACKAGES=(
 	build-essential
 	debhelper
+	etcd-server
 	git
+	patroni
 	postgresql-server-dev-all
-	unzip
+	python3-etcd
 	python3-venv
+	unzip
 )
 
 # For bench/run.

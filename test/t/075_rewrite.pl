@@ -1,0 +1,62 @@
+# PostgreSQL's own maintenance commands may run on segments and the catalog under load.
+use strict;
+use warnings;
+
+use DBD::Pg qw(:async);
+use Test::More;
+use TopicsLoad;
+use TopicsTest qw(await_wait_event connect_to error_of start_node);
+
+my $node = start_node('rewrite', 'deadlock_timeout = 100ms');
+my $conninfo = $node->connstr('postgres');
+my $db = connect_to($conninfo);
+my $load = TopicsLoad->new($conninfo, chores => ['SELECT pg_sleep(0.1)']);
+
+# The catalog, and each topic's first and last segment.
+my $tables = q{
+	SELECT indrelid::regclass, relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+	WHERE indrelid::regclass::text ~ '^topics_data\.(topic|segment|consumer_group|cursor|producer|roster)$'
+		AND indisprimary
+		OR indrelid IN (SELECT relation FROM topics.segments WHERE state = 'active'
+			UNION (SELECT relation FROM topics.segments WHERE topic = 'events' ORDER BY segment LIMIT 1))};
+
+$load->start;
+for my $command ('VACUUM (FULL, FREEZE) %1$s', 'CLUSTER %1$s USING %2$s', 'REINDEX TABLE %1$s',
+	'REINDEX TABLE CONCURRENTLY %1$s', 'VACUUM (FREEZE) %1$s')
+{
+	my @errors;
+
+	for (1 .. 3)
+	{
+		$load->await_progress;
+		push @errors, grep { $_ ne 'no error' }
+		  map { error_of($db, sprintf $command, @$_) } @{ $db->selectall_arrayref($tables) };
+	}
+	is("@errors", '', $command =~ s/ %.*//r);
+	$db->do($_) for q{SELECT topics.roll('events')}, q{SELECT topics.roll('state')};
+}
+$load->await_progress;
+$load->stop;
+$load->check('the clients notice nothing');
+
+# A writer that waits for the TOAST table must not hold its partition's lock.
+my $large = q{SELECT topics.append('t', 'k', repeat('x', 20000))};
+my ($holder, $waiter) = map { connect_to($conninfo) } 1 .. 2;
+
+$db->do(q{SELECT topics.create_topic('t', config => '{"compression": "none"}')});
+
+my $toast = $db->selectrow_array(
+	q{SELECT reltoastrelid::regclass FROM pg_class JOIN topics.segments ON oid = relation WHERE topic = 't'});
+
+$holder->do("BEGIN; $large");
+$db->do("REINDEX TABLE $toast", { pg_async => PG_ASYNC });
+await_wait_event($node, $db, 'relation');
+$waiter->do($large, { pg_async => PG_ASYNC });
+await_wait_event($node, $waiter, 'relation');
+is( $node->psql('postgres', q{SELECT topics.append('t', 'k', 'small')},
+		timeout => $PostgreSQL::Test::Utils::timeout_default),
+	0, 'a writer that waits for REINDEX of a TOAST table holds up no other');
+$holder->do('COMMIT');
+$_->pg_result for $db, $waiter;
+
+done_testing();
