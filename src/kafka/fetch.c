@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "kafka/access.h"
@@ -100,9 +99,10 @@ append_gap(Fetch *fetch, int64 from, int64 end)
 	batch_to_kafka(&batch, from, leader_epoch(), fetch->records);
 }
 
-/* Returns the high watermark. */
+/* Returns the high watermark.  "known_end" is an earlier one, or -1. */
 static int64
-read_batches(Fetch *fetch, Reader *reader, const FetchPartition *in, FetchedPartition *out)
+read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition *in,
+			 FetchedPartition *out)
 {
 	StringInfo records = fetch->records;
 	int		   start = records->len;
@@ -111,7 +111,10 @@ read_batches(Fetch *fetch, Reader *reader, const FetchPartition *in, FetchedPart
 	int64	   end;
 	bool	   full = start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit;
 
-	reader_seek(reader, in->index, in->offset, END_OF_LOG);
+	if (in->offset <= known_end)
+		reader_resume(reader, in->index, in->offset, END_OF_LOG);
+	else
+		reader_seek(reader, in->index, in->offset, END_OF_LOG);
 	while (!full && reader_next_batch(reader, false))
 	{
 		int before = records->len;
@@ -136,8 +139,14 @@ read_batches(Fetch *fetch, Reader *reader, const FetchPartition *in, FetchedPart
 			reached = reader->base_offset + reader->batch.last_offset_delta + 1;
 	}
 	fetch->full |= full;
-	if (!full && reached > in->offset)
+	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
+
+	/* Finding the high watermark costs more than reading a few batches, so avoid it. */
+	if (!full &&
+		(reached > in->offset || (reached == known_end && TransactionIdIsValid(reader->blocker))))
 		return reached;
+	if (full && in->offset <= known_end && !tail_reaches(reader->topic, in->index, known_end))
+		return known_end;
 
 	end = high_watermark(reader, in->index);
 	fetch->blocked |= TransactionIdIsValid(reader->blocker);
@@ -164,8 +173,9 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
 		return;
 	}
-	if (known->handle != topic->handle || known->partition != in->index ||
-		known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
+	if (known->handle != topic->handle || known->partition != in->index)
+		*known = (struct KnownEnd){topic->handle, in->index, -1};
+	if (known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
 	{
 		if (*reader == NULL)
 			*reader = reader_open(topic, GetActiveSnapshot());
@@ -175,7 +185,7 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 			fetch->blocked = true;
 			return;
 		}
-		*known = (struct KnownEnd){topic->handle, in->index, read_batches(fetch, *reader, in, out)};
+		known->high_watermark = read_batches(fetch, *reader, known->high_watermark, in, out);
 	}
 	out->high_watermark = out->last_stable_offset = known->high_watermark;
 	out->records.len = fetch->records->len - start;
@@ -268,28 +278,6 @@ fetch_topic(Fetch *fetch)
 		fetch->failed |= out->error != KAFKA_OK;
 }
 
-/* Kept between requests, as fresh memory costs more than filling it. */
-static StringInfo
-record_buffer(void)
-{
-	static StringInfoData buffer;
-
-	if (buffer.maxlen > 2 * MAX_RESPONSE_BYTES)
-	{
-		pfree(buffer.data);
-		buffer.data = NULL;
-	}
-	if (buffer.data == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-
-		initStringInfo(&buffer);
-		MemoryContextSwitchTo(previous);
-	}
-	resetStringInfo(&buffer);
-	return &buffer;
-}
-
 static Outcome
 wait_for_more(const Fetch *fetch, Millis deadline)
 {
@@ -316,7 +304,7 @@ handle_fetch(Request *request)
 	FetchResponse *response = request->response;
 	Connection	  *connection = request->connection;
 	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
-	Fetch		   fetch = {request, record_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
+	Fetch		   fetch = {request, scratch_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
 	const char	  *next;
 
 	/* We make no sessions, so each request must name all its partitions. */

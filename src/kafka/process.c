@@ -19,6 +19,8 @@
 #include "kafka/process.h"
 #include "kafka/settings.h"
 
+#define MAX_KEPT_SCRATCH_BYTES (16 * 1024 * 1024)
+
 Millis
 clock_now(void)
 {
@@ -97,6 +99,27 @@ process_report_statistics(void)
 	long delay = pgstat_report_stat(false);
 
 	return delay > 0 ? clock_now() + delay : NEVER;
+}
+
+StringInfo
+scratch_buffer(void)
+{
+	static StringInfoData buffer;
+
+	if (buffer.maxlen > MAX_KEPT_SCRATCH_BYTES)
+	{
+		pfree(buffer.data);
+		buffer = (StringInfoData){0};
+	}
+	if (buffer.data == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+		initStringInfo(&buffer);
+		MemoryContextSwitchTo(previous);
+	}
+	resetStringInfo(&buffer);
+	return &buffer;
 }
 
 void

@@ -5,6 +5,7 @@
 #ifndef TOPICS_KAFKA_PROCESS_H
 #define TOPICS_KAFKA_PROCESS_H
 
+#include "lib/stringinfo.h"
 #include "postmaster/bgworker.h"
 
 /* Milliseconds on a clock that never goes back and that all processes share. */
@@ -27,6 +28,9 @@ extern bool process_check_signals(void);
 
 /* Call before sleeping; returns when to call it again. */
 extern Millis process_report_statistics(void);
+
+/* The process's one buffer for records, emptied.  Fresh memory costs more than filling it. */
+extern StringInfo scratch_buffer(void);
 
 /* Whom a connection has logged in as. */
 typedef struct Client

@@ -8,8 +8,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
@@ -95,8 +95,9 @@ conclude(const Request *request)
 Outcome
 refuse_produce(Request *request, bool timed_out, const char *message)
 {
+	/* Outside a transaction there is no conversion to UTF-8. */
 	prepare_response(request, timed_out ? KAFKA_REQUEST_TIMED_OUT : KAFKA_STORAGE_ERROR,
-					 client_string(message));
+					 pg_is_ascii(message) ? message : "See the server's log.");
 	return conclude(request);
 }
 
@@ -129,21 +130,6 @@ check_record(const Topic *topic, const Record *record, ProducedPartition *result
 	return true;
 }
 
-static StringInfo
-inflation_buffer(void)
-{
-	static StringInfoData buffer;
-
-	if (buffer.data == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-
-		initStringInfo(&buffer);
-		MemoryContextSwitchTo(previous);
-	}
-	return &buffer;
-}
-
 static bool
 check_records(const Topic *topic, Incoming *incoming)
 {
@@ -151,7 +137,7 @@ check_records(const Topic *topic, Incoming *incoming)
 	BatchDecoder decoder;
 	Record		 record;
 	int64		 max_timestamp = PG_INT64_MIN;
-	const char	*problem = batch_decoder_open(&decoder, batch, 0, inflation_buffer());
+	const char	*problem = batch_decoder_open(&decoder, batch, 0, scratch_buffer());
 
 	if (problem != NULL)
 		return reject(incoming->result, KAFKA_INVALID_RECORD, problem);

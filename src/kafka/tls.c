@@ -10,6 +10,7 @@
 #include <openssl/ssl.h>
 
 #include "libpq/libpq.h"
+#include "utils/guc.h"
 
 #include "kafka/tls.h"
 
@@ -66,7 +67,7 @@ tls_load_certificate(int elevel, bool at_start)
 		SSL_CTX_check_private_key(fresh) == 1 &&
 		SSL_CTX_set_min_proto_version(fresh, openssl_version(ssl_min_protocol_version)) == 1 &&
 		SSL_CTX_set_max_proto_version(fresh, openssl_version(ssl_max_protocol_version)) == 1 &&
-		SSL_CTX_set_cipher_list(fresh, SSLCipherSuites) == 1)
+		SSL_CTX_set_cipher_list(fresh, GetConfigOption("ssl_ciphers", false, false)) == 1)
 	{
 		SSL_CTX_free(context);
 		context = fresh;

@@ -49,7 +49,7 @@ ROLES = """
 REFUSED = [
     ("alice", "wrong"),
     ("nobody", "secret"),
-    ("alice" + "e" * 100, "secret"),
+    pytest.param("alice" + "e" * 100, "secret", id="overlong"),
     ("locked", "secret"),
     ("expired", "secret"),
     ("outsider", "secret"),

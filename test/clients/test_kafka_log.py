@@ -1,5 +1,8 @@
 """Produce, Fetch and offsets, request by request."""
 
+import contextlib
+import os
+import signal
 import struct
 import threading
 
@@ -17,6 +20,11 @@ FOR_EVER = PATIENCE * 4000
 def altered(records, at, new):
     changed = records[:at] + new + records[at + len(new) :]
     return changed[:17] + struct.pack(">I", calc_crc32c(changed[21:])) + changed[21:]
+
+
+def segment_of(broker, topic):
+    find = "SELECT s.id FROM topics_data.segment s JOIN topics_data.topic t ON t.id = topic_id"
+    return f"topics_data.segment_{broker.value(f'{find} WHERE name = %s', topic)}"
 
 
 def string(text):
@@ -206,14 +214,12 @@ def test_no_commit_goes_unnoticed(broker, wire):
 def test_a_lock_stalls_only_those_who_need_it(broker, wire, what):
     locked, free = broker.topic(), broker.topic()
     broker.produce(locked, "0")
-    segment = """SELECT 'topics_data.segment_' || s.id FROM topics_data.segment s
-                 JOIN topics_data.topic t ON t.id = topic_id WHERE name = %s"""
     with broker.connect() as db, broker.wire() as writer, broker.wire() as reader:
         db.execute("BEGIN")
         if what == "handle":
             db.execute("SELECT topics.drop_topic(%s)", [locked])
         else:
-            db.execute(f"LOCK TABLE {broker.value(segment, locked)}")
+            db.execute(f"LOCK TABLE {segment_of(broker, locked)}")
         assert wire.produce(locked, batch(b"late"), timeout=50) == (7, -1)
         writer.send(produce_request(locked, batch(b"1")))
         writer.send(produce_request(free, batch(b"behind")))
@@ -245,15 +251,59 @@ def test_damage_is_confined_to_its_partition(broker, wire):
     topic = broker.topic(2)
     for partition in (0, 1):
         wire.produce(topic, batch(b"value"), partition)
-    find = "SELECT s.id FROM topics_data.segment s JOIN topics_data.topic t ON t.id = topic_id"
-    segment = broker.value(f"{find} WHERE name = %s", topic)
-    broker.sql(f"UPDATE topics_data.segment_{segment} SET batch = batch || 'x' WHERE partition = 0")
-    broker.sql(f"VACUUM FULL topics_data.segment_{segment}")
+    segment = segment_of(broker, topic)
+    broker.sql(f"UPDATE {segment} SET batch = batch || 'x' WHERE partition = 0")
+    broker.sql(f"VACUUM FULL {segment}")
     request = fetch_request(topic, 0)
     request.topics[0][1].append((1, 0, -1, 1000))
     damaged, sound = wire.call(request).topics[0][1]
     assert (damaged[1], sound[1]) == (56, 0)
     assert b"value" in sound[-1]
+
+
+def test_consumer_passes_an_end_that_compaction_emptied(broker):
+    topic = broker.topic(config='{"cleanup": "compact", "tombstone_retention": "0"}')
+    broker.produce(topic, "kept", key="a")
+    broker.produce(topic, "gone", None, key="b")
+    broker.sql("SELECT topics.roll(%s)", topic)
+
+    def compacted():
+        broker.sql("CALL topics.maintain(%s)", topic)
+        return broker.values(topic) == [b"kept"]
+
+    wait_until(compacted, "compaction")
+    assert broker.kcat("-C", "-e", "-t", topic, "-X", "check.crcs=true") == "kept\n"
+
+
+def test_connections_share_commits(broker):
+    topic = broker.topic()
+    writers = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_topics kafka writer'"
+    with contextlib.ExitStack() as stack:
+        wires = [stack.enter_context(broker.wire()) for _ in range(20)]
+        with contextlib.ExitStack() as paused:
+            for (pid,) in broker.sql(writers):
+                os.kill(pid, signal.SIGSTOP)
+                paused.callback(os.kill, pid, signal.SIGCONT)
+            for wire in wires:
+                wire.send(produce_request(topic, batch(b"v")))
+            with broker.wire() as last:
+                assert last.list_offset(topic, -1)[0] == 0
+        assert sorted(produced(wire.receive()) for wire in wires) == [(0, n) for n in range(20)]
+    assert broker.value(f"SELECT count(DISTINCT xmin::text) FROM {segment_of(broker, topic)}") < 20
+
+
+def test_listener_comes_back_and_shares_scarce_worker_slots(new_broker):
+    broker = new_broker({"max_worker_processes": 7, "pg_topics.kafka_workers": 8})
+    listener = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_topics kafka listener'"
+    topic = broker.topic()
+    assert broker.value("SELECT pg_terminate_backend(%s, 60000)", broker.value(listener))
+    broker.wait_for_listener()
+    with contextlib.ExitStack() as stack:
+        wires = [stack.enter_context(broker.wire()) for _ in range(20)]
+        for wire in wires:
+            wire.send(produce_request(topic, batch(b"v")))
+        assert sorted(produced(wire.receive()) for wire in wires) == [(0, n) for n in range(20)]
+        assert wires[0].call(DeleteTopicsRequest[1]([topic], 0)).topic_error_codes == [(topic, 0)]
 
 
 def test_shrunk_topic(broker, wire):
