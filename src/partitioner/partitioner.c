@@ -17,10 +17,11 @@
 #define FNV1A_BASIS		   0x811c9dc5U
 #define FNV1A_PRIME		   0x01000193U
 
-static const char *const partitioner_names[] = {
+const char *const partitioner_names[] = {
 	[PARTITIONER_MURMUR2] = "murmur2",
 	[PARTITIONER_CRC32] = "crc32",
 	[PARTITIONER_FNV1A] = "fnv1a",
+	NULL,
 };
 
 static inline uint32
@@ -81,7 +82,7 @@ partitioner_hash(Partitioner partitioner, const char *key, int len)
 Partitioner
 partitioner_from_name(const char *name)
 {
-	for (size_t i = 0; i < lengthof(partitioner_names); i++)
+	for (int i = 0; partitioner_names[i] != NULL; i++)
 	{
 		if (pg_strcasecmp(name, partitioner_names[i]) == 0)
 			return (Partitioner) i;
@@ -89,12 +90,6 @@ partitioner_from_name(const char *name)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("unknown partitioner \"%s\"", name),
 			errhint("Use murmur2 (Java clients), crc32 (librdkafka) or fnv1a (Sarama)."));
-}
-
-const char *
-partitioner_name(Partitioner partitioner)
-{
-	return partitioner_names[partitioner];
 }
 
 void

@@ -14,6 +14,9 @@ typedef enum Partitioner
 	PARTITIONER_FNV1A	 /* Sarama */
 } Partitioner;
 
+/* By Partitioner, then a NULL. */
+extern const char *const partitioner_names[];
+
 extern int32 murmur2(const char *key, int len);
 
 /* A key's partition is this value modulo the number of partitions. */
@@ -27,7 +30,6 @@ partition_for_key(Partitioner partitioner, const char *key, int len, int partiti
 
 /* Ignores letter case; raises 22023 on an unknown name. */
 extern Partitioner partitioner_from_name(const char *name);
-extern const char *partitioner_name(Partitioner partitioner);
 
 /* Raises 22023 unless the count is from 1 to MAX_PARTITIONS. */
 extern void check_partition_count(int partitions);

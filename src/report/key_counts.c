@@ -159,7 +159,7 @@ split_cause(const KeyTotal *total)
 	{
 		if (total->matches & (1 << other))
 			return psprintf("%sanother partitioner (%s) or a named partition", resize,
-							partitioner_name(other));
+							partitioner_names[other]);
 	}
 	return psprintf("%sa named partition or an unknown partitioner", resize);
 }
