@@ -10,7 +10,6 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
@@ -173,41 +172,6 @@ catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_r
 	UnregisterSnapshot(snapshot);
 	restore_user(saved);
 	return processed;
-}
-
-Datum
-int64_array(const int64 *values, int count)
-{
-	Datum *datums = palloc(sizeof(Datum) * count);
-
-	for (int i = 0; i < count; i++)
-		datums[i] = Int64GetDatum(values[i]);
-	return PointerGetDatum(
-		construct_array(datums, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-}
-
-int
-array_count(Datum array)
-{
-	ArrayType *values = DatumGetArrayTypeP(array);
-
-	return ArrayGetNItems(ARR_NDIM(values), ARR_DIMS(values));
-}
-
-int64 *
-int64_array_values(Datum array, int count)
-{
-	ArrayType *values = DatumGetArrayTypeP(array);
-	int		   present = array_count(PointerGetDatum(values));
-	int64	  *result = palloc0(sizeof(int64) * count);
-
-	if (ARR_HASNULL(values) || ARR_ELEMTYPE(values) != INT8OID)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("the catalog of pg_topics holds a malformed array of offsets")));
-	memcpy(result, ARR_DATA_PTR(values), sizeof(int64) * Min(count, present));
-	if (PointerGetDatum(values) != array)
-		pfree(values);
-	return result;
 }
 
 bool

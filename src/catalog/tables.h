@@ -8,6 +8,8 @@
 #include "executor/spi.h"
 #include "utils/snapshot.h"
 
+#include "catalog/arrays.h"
+
 #define DATA_SCHEMA	  "topics_data"
 #define HANDLE_SCHEMA "topic"
 
@@ -71,12 +73,6 @@ extern uint64 catalog_query(const char *sql, const SqlArg *args, int nargs, RowC
 #define SQL_ARGS(...) \
 	((SqlArg[]){__VA_ARGS__}), (int) (sizeof((SqlArg[]){__VA_ARGS__}) / sizeof(SqlArg))
 #define catalog_execute(sql, ...) catalog_query(sql, SQL_ARGS(__VA_ARGS__), NULL, NULL)
-
-extern Datum int64_array(const int64 *values, int count);
-
-/* A copy of a bigint[] with exactly "count" elements, padded with zeros. */
-extern int64 *int64_array_values(Datum array, int count);
-extern int	  array_count(Datum array);
 
 /*
  * Transaction-level locks on things that are not relations.  They show in

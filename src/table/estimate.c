@@ -11,6 +11,7 @@
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/arrays.h"
 #include "table/estimate.h"
 #include "table/traversal.h"
 
@@ -182,8 +183,7 @@ count_values(const Condition *condition)
 		return list_length(((ArrayExpr *) list)->elements);
 	if (!IsA(list, Const) || list->constisnull)
 		return UNKNOWN_LIST_LENGTH;
-	return ArrayGetNItems(ARR_NDIM(DatumGetArrayTypeP(list->constvalue)),
-						  ARR_DIMS(DatumGetArrayTypeP(list->constvalue)));
+	return array_count(list->constvalue);
 }
 
 static Selectivity
