@@ -12,7 +12,6 @@
 #include "commands/tablecmds.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "parser/parser.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -84,9 +83,8 @@ create_handle(const char *relation, const char *key_type, const char *value_type
 															 " \"offset\" pg_catalog.int8, key pg_catalog.%s, value pg_catalog.%s,"
 															 " headers pg_catalog.jsonb, ts pg_catalog.timestamptz) SERVER pg_topics",
 										   quote_qualified_identifier(HANDLE_SCHEMA, relation), key_type, value_type);
-	CreateForeignTableStmt *statement = castNode(
-		CreateForeignTableStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt);
-	ObjectAddress table =
+	CreateForeignTableStmt *statement = parse_statement(sql);
+	ObjectAddress			table =
 		DefineRelation(&statement->base, RELKIND_FOREIGN_TABLE, InvalidOid, NULL, sql);
 	SavedUser saved = become_catalog_owner();
 

@@ -16,31 +16,20 @@
 
 #define ROLE_ARG(role) ((SqlArg){OIDOID, ObjectIdGetDatum(role), false})
 
-static void
-collect_group(HeapTuple row, TupleDesc desc, void *context)
-{
-	List		 **groups = context;
-	bool		   isnull;
-	ConsumerGroup *group = group_find_by_id(DatumGetInt32(heap_getattr(row, 1, desc, &isnull)));
-
-	if (group != NULL)
-		*groups = lappend(*groups, group);
-}
-
 /* Each is locked against its users, and as it is after that wait. */
 static List *
 lock_groups_of_role(Oid role)
 {
-	List	 *seen = NIL;
+	List *ids = catalog_query_ids(
+		"SELECT id FROM topics_data.consumer_group WHERE owner::oid = $1 ORDER BY id",
+		SQL_ARGS(ROLE_ARG(role)));
 	List	 *locked = NIL;
 	ListCell *cell;
 
-	catalog_query("SELECT id FROM topics_data.consumer_group WHERE owner::oid = $1 ORDER BY id",
-				  SQL_ARGS(ROLE_ARG(role)), collect_group, &seen);
-	foreach (cell, seen)
+	foreach (cell, ids)
 	{
-		ConsumerGroup *group = lfirst(cell);
-		Topic		  *topic = topic_find_by_id(group->topic_id);
+		ConsumerGroup *group = group_find_by_id(lfirst_int(cell));
+		Topic		  *topic = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
 
 		if (topic == NULL || (topic = topic_lock(topic, AccessShareLock, true)) == NULL)
 			continue;

@@ -9,6 +9,7 @@
 #include "catalog/pg_namespace.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
+#include "parser/parser.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -128,6 +129,12 @@ restore_user(SavedUser saved)
 	SetUserIdAndSecContext(saved.user, saved.security_context);
 }
 
+void *
+parse_statement(const char *sql)
+{
+	return linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
+}
+
 uint64
 catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
 {
@@ -172,6 +179,28 @@ catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_r
 	UnregisterSnapshot(snapshot);
 	restore_user(saved);
 	return processed;
+}
+
+static void
+collect_id(HeapTuple row, TupleDesc desc, void *context)
+{
+	List **ids = context;
+	bool   isnull;
+	Datum  id = heap_getattr(row, 1, desc, &isnull);
+
+	if (TupleDescAttr(desc, 0)->atttypid == INT4OID)
+		*ids = lappend_int(*ids, DatumGetInt32(id));
+	else
+		*ids = lappend_oid(*ids, DatumGetObjectId(id));
+}
+
+List *
+catalog_query_ids(const char *sql, const SqlArg *args, int nargs)
+{
+	List *ids = NIL;
+
+	catalog_query(sql, args, nargs, collect_id, &ids);
+	return ids;
 }
 
 bool

@@ -70,6 +70,12 @@ typedef void (*RowCallback)(HeapTuple row, TupleDesc desc, void *context);
 extern uint64 catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
 							void *context);
 
+/* The first column of the result: a list of integers, or else of OIDs. */
+extern List *catalog_query_ids(const char *sql, const SqlArg *args, int nargs);
+
+/* The raw parse tree, for a command that we run below SQL. */
+extern void *parse_statement(const char *sql);
+
 #define SQL_ARGS(...) \
 	((SqlArg[]){__VA_ARGS__}), (int) (sizeof((SqlArg[]){__VA_ARGS__}) / sizeof(SqlArg))
 #define catalog_execute(sql, ...) catalog_query(sql, SQL_ARGS(__VA_ARGS__), NULL, NULL)

@@ -229,20 +229,8 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	return topic;
 }
 
-static void
-collect_id(HeapTuple row, TupleDesc desc, void *context)
-{
-	List **ids = context;
-	bool   isnull;
-
-	*ids = lappend_int(*ids, DatumGetInt32(heap_getattr(row, 1, desc, &isnull)));
-}
-
 List *
 topic_list_ids(void)
 {
-	List *ids = NIL;
-
-	catalog_query("SELECT id FROM topics_data.topic ORDER BY name", NULL, 0, collect_id, &ids);
-	return ids;
+	return catalog_query_ids("SELECT id FROM topics_data.topic ORDER BY name", NULL, 0);
 }

@@ -18,7 +18,6 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parser.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
@@ -53,12 +52,6 @@ segment_descriptor(void)
 	/* Batches come compressed. */
 	TupleDescAttr(desc, SEGMENT_COLUMN_BATCH)->attstorage = TYPSTORAGE_EXTERNAL;
 	return desc;
-}
-
-static void *
-parse_statement(const char *sql)
-{
-	return linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
 }
 
 int64

@@ -328,23 +328,12 @@ release_table(Oid relid, const char *topic)
 	capture_sync_partitions(relid);
 }
 
-static void
-collect_relid(HeapTuple row, TupleDesc desc, void *context)
-{
-	List **relids = context;
-	bool   isnull;
-
-	*relids = lappend_oid(*relids, DatumGetObjectId(heap_getattr(row, 1, desc, &isnull)));
-}
-
 static List *
 captured_tables(const char *topic)
 {
-	List *relids = NIL;
-
-	catalog_query("SELECT source FROM topics_data.capture WHERE topic = $1 ORDER BY source",
-				  SQL_ARGS(TEXT_ARG(topic)), collect_relid, &relids);
-	return relids;
+	return catalog_query_ids(
+		"SELECT source FROM topics_data.capture WHERE topic = $1 ORDER BY source",
+		SQL_ARGS(TEXT_ARG(topic)));
 }
 
 PG_FUNCTION_INFO_V1(topics_release);
