@@ -108,7 +108,7 @@ Datum
 topics_create_topic(PG_FUNCTION_ARGS)
 {
 	char	   *name = required_string(fcinfo, 0, "topic");
-	int			partitions = DatumGetInt32(required_arg(fcinfo, 1, "partitions"));
+	int			partitions = partition_count_arg(fcinfo, 1, "partitions");
 	const char *key_type =
 		topic_type_name(DatumGetObjectId(required_arg(fcinfo, 2, "key_type")), true);
 	const char *value_type =
@@ -121,7 +121,6 @@ topics_create_topic(PG_FUNCTION_ARGS)
 
 	prevent_if_read_only("topics.create_topic()");
 	check_topic_name(name);
-	check_partition_count(partitions);
 	if (namespace_aclcheck_compat(get_namespace_oid(HANDLE_SCHEMA, false), GetUserId(),
 								  ACL_CREATE) != ACLCHECK_OK)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -26,15 +26,10 @@
 Topic *
 admin_open(FunctionCallInfo fcinfo, const char *command)
 {
-	char  *name = required_string(fcinfo, 0, "topic");
-	Topic *topic;
+	char *name = required_string(fcinfo, 0, "topic");
 
 	prevent_if_read_only(command);
-	topic = topic_find(name);
-	if (topic == NULL)
-		topic_not_found(name);
-	topic_check_access(topic, GetUserId(), TOPIC_ADMIN);
-	return topic;
+	return topic_get(name, GetUserId(), TOPIC_ADMIN);
 }
 
 static bool

@@ -28,11 +28,10 @@ Datum
 topics_resize(PG_FUNCTION_ARGS)
 {
 	Topic *topic = admin_open(fcinfo, "topics.resize()");
-	int	   partitions = DatumGetInt32(required_arg(fcinfo, 1, "partitions"));
+	int	   partitions = partition_count_arg(fcinfo, 1, "partitions");
 	bool   preserve_order = DatumGetBool(required_arg(fcinfo, 2, "preserve_order"));
 	int64 *end_offsets;
 
-	check_partition_count(partitions);
 	if (partitions == topic->layout.partitions)
 		PG_RETURN_VOID();
 

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/args.h"
+#include "partitioner/partitioner.h"
 
 Datum
 required_arg(FunctionCallInfo fcinfo, int n, const char *name)
@@ -50,6 +51,15 @@ max_records_arg(FunctionCallInfo fcinfo, int n)
 						errmsg("max_records must be at least 1, not %d", count),
 						errhint("Leave it out to get up to 500 records.")));
 	return count;
+}
+
+int
+partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	int partitions = DatumGetInt32(required_arg(fcinfo, n, name));
+
+	check_partition_count(partitions);
+	return partitions;
 }
 
 /* Input functions hold nothing but memory, so their errors need no subtransaction. */

@@ -21,6 +21,9 @@ extern char *required_string(FunctionCallInfo fcinfo, int n, const char *name);
 extern char *name_arg(FunctionCallInfo fcinfo, int n, const char *name);
 extern int	 max_records_arg(FunctionCallInfo fcinfo, int n);
 
+/* Raises 22023 unless it is a valid number of partitions. */
+extern int partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name);
+
 /* When a wait of the given interval ends, or 0 for no wait. */
 extern TimestampTz deadline_arg(FunctionCallInfo fcinfo, int n, const char *name);
 

@@ -126,6 +126,9 @@ extern void topic_check_access(const Topic *topic, Oid role, TopicAccess access)
  */
 extern Topic *topic_lock(const Topic *topic, LOCKMODE mode, bool wait);
 
+/* Finds and checks, with no lock, or raises an error. */
+extern Topic *topic_get(const char *name, Oid role, TopicAccess access);
+
 /* Finds, checks and locks for the current user, or raises an error. */
 extern Topic *topic_open(const char *name, TopicAccess access);
 extern Topic *topic_open_as(const char *name, Oid role, TopicAccess access);

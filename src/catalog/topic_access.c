@@ -116,6 +116,17 @@ topic_not_found(const char *name)
 }
 
 Topic *
+topic_get(const char *name, Oid role, TopicAccess access)
+{
+	Topic *topic = topic_find(name);
+
+	if (topic == NULL)
+		topic_not_found(name);
+	topic_check_access(topic, role, access);
+	return topic;
+}
+
+Topic *
 topic_open(const char *name, TopicAccess access)
 {
 	return topic_open_as(name, GetUserId(), access);
@@ -126,14 +137,11 @@ topic_open_as(const char *name, Oid role, TopicAccess access)
 {
 	for (;;)
 	{
-		Topic *topic = topic_find(name);
 		uint64 changes = catalog_changes;
 
-		if (topic == NULL)
-			topic_not_found(name);
-
 		/* Check first, so that a stranger cannot queue for the lock. */
-		topic_check_access(topic, role, access);
+		Topic *topic = topic_get(name, role, access);
+
 		topic = topic_lock(topic, access_locks[access], true);
 		if (topic == NULL)
 			continue; /* dropped, and perhaps made again */

@@ -1,6 +1,6 @@
 /*
  * walk.c
- *	  A report's pass over a topic, and the arguments that reports share.
+ *	  A report's pass over a topic: partition by partition, epoch by epoch.
  */
 #include "postgres.h"
 
@@ -9,7 +9,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/args.h"
 #include "log/position.h"
 #include "log/rows.h"
 #include "report/walk.h"
@@ -138,13 +137,4 @@ int64
 since_arg(FunctionCallInfo fcinfo, int n)
 {
 	return PG_ARGISNULL(n) ? ALL_TIMES : timestamp_to_millis_up(PG_GETARG_TIMESTAMPTZ(n));
-}
-
-int
-partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name)
-{
-	int partitions = DatumGetInt32(required_arg(fcinfo, n, name));
-
-	check_partition_count(partitions);
-	return partitions;
 }

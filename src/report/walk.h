@@ -47,7 +47,4 @@ walk_is_stray(const Walk *walk, uint32 hash)
 /* A null time means all times. */
 extern int64 since_arg(FunctionCallInfo fcinfo, int n);
 
-/* Raises 22023 unless it is a valid number of partitions. */
-extern int partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name);
-
 #endif
