@@ -12,21 +12,14 @@
 
 #include "admin/admin.h"
 #include "catalog/tables.h"
-#include "log/produce.h"
 #include "log/reader.h"
-
-/* Each type admits less than the one before. */
-static int
-strictness(Oid type)
-{
-	return type == BYTEAOID ? 0 : type == TEXTOID ? 1 : type == JSONOID ? 2 : 3;
-}
+#include "log/types.h"
 
 static void
 check_field(const Reader *reader, const Record *record, const char *field, Bytes bytes, Oid from,
 			Oid to)
 {
-	const char *problem = strictness(to) > strictness(from) ? check_type(bytes, to) : NULL;
+	const char *problem = type_holds(to, from) ? NULL : check_type(bytes, to);
 
 	if (problem != NULL)
 		ereport(ERROR,
@@ -100,8 +93,7 @@ topics_set_types(PG_FUNCTION_ARGS)
 	if (key_type == topic->key_type && value_type == topic->value_type)
 		PG_RETURN_VOID();
 
-	if (strictness(key_type) > strictness(topic->key_type) ||
-		strictness(value_type) > strictness(topic->value_type))
+	if (!type_holds(key_type, topic->key_type) || !type_holds(value_type, topic->value_type))
 		check_records(topic, key_type, value_type);
 
 	/* The catalog first: the guard in ddl.c compares the table with it. */

@@ -7,26 +7,10 @@
 
 #include "batch/batch.h"
 #include "catalog/topic.h"
+#include "log/types.h"
 
 #define ANY_PARTITION (-1)
 #define CURRENT_TIME  PG_INT64_MIN /* as a record's timestamp */
-
-/*
- * NULL if the bytes are of the type (text, bytea, json or jsonb), else what
- * is wrong with them.  It raises no error, and leaks nothing.
- */
-extern const char *check_type(Bytes bytes, Oid type);
-
-/* Whether every value of type "known" is also one of type "wanted". */
-static inline bool
-type_holds(Oid wanted, Oid known)
-{
-	return wanted == known || wanted == BYTEAOID || known == JSONBOID ||
-		   (known == JSONOID && wanted == TEXTOID);
-}
-
-/* The stored bytes for a datum of one of those types. */
-extern Bytes bytes_from_datum(Datum value, Oid type);
 
 /* Raises 22023 unless the time is finite. */
 extern int64 record_timestamp(TimestampTz ts);

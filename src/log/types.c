@@ -10,9 +10,9 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
 #include "catalog/args.h"
-#include "log/produce.h"
+#include "compat.h"
+#include "log/types.h"
 
 /* Too short to hold a number or a nesting that jsonb cannot take. */
 #define PLAIN_JSON_BYTES 4096

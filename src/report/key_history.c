@@ -13,8 +13,8 @@
 
 #include "catalog/args.h"
 #include "log/position.h"
-#include "log/produce.h"
 #include "log/sink.h"
+#include "log/types.h"
 
 static int
 epoch_of(const Layout *layout, int partition, int64 offset)

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "group/lanes.h"
 #include "log/position.h"
 #include "log/rows.h"
 #include "report/walk.h"
@@ -108,9 +109,9 @@ walk_next_stretch(Walk *walk)
 static bool
 is_unread(const Walk *walk, const Record *record)
 {
-	const Cursor *cursor = &walk->cursors[record_lane(record, walk->group->lanes)];
+	int lanes = walk->group->lanes;
 
-	return record->offset >= cursor->next_offset && !ranges_contain(&cursor->done, record);
+	return lane_wants(&walk->cursors[record_lane(record, lanes)], lanes, record);
 }
 
 bool
