@@ -7,29 +7,9 @@
 #ifndef TOPICS_SELECTION_H
 #define TOPICS_SELECTION_H
 
-#include "access/stratnum.h"
 #include "datatype/timestamp.h"
-#include "nodes/pathnodes.h"
 
-#include "log/rows.h"
-
-/* "column <strategy> value", or "column = ANY (value)". */
-typedef struct Condition
-{
-	RecordColumn   column;
-	StrategyNumber strategy;
-	bool		   is_array;
-	Oid			   type; /* of the value, or of its elements */
-	Expr		  *value;
-} Condition;
-
-/* False if the clause is not one that a selection can stand for. */
-extern bool condition_from_clause(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *clause,
-								  Condition *condition);
-
-/* A plan holds the value apart from the rest. */
-extern List		*condition_pack(const Condition *condition);
-extern Condition condition_unpack(List *packed, Expr *value);
+#include "table/condition.h"
 
 /* The integers from min to max; of those, only the members if there is a list. */
 typedef struct IntSet
