@@ -58,10 +58,12 @@ topic_type_name(Oid type, bool is_key)
 		return "bytea";
 	if (!is_key && (type == JSONOID || type == JSONBOID))
 		return type == JSONOID ? "json" : "jsonb";
-	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a topic's %s cannot be of type %s", is_key ? "key" : "value",
-						   format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID)),
-					errhint("Use %s.", is_key ? "text or bytea" : "text, bytea, json or jsonb")));
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a topic's %s cannot be of type %s", is_key ? "key" : "value",
+					format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID)),
+			 is_key ? errhint("Use text or bytea. The values' type is the argument value_type.")
+					: errhint("Use text, bytea, json or jsonb.")));
 }
 
 /* No topic's name has a tilde, so a shortened name collides with none. */

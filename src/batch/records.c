@@ -44,15 +44,19 @@ batch_builder_add(BatchBuilder *builder, const Record *record, int32 offset_delt
 		builder->base_timestamp = builder->min_timestamp = builder->max_timestamp = timestamp;
 	if (unlikely(pg_sub_s64_overflow(timestamp, builder->base_timestamp, &time_delta)))
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("record timestamp is out of range"));
+				errmsg("record timestamp is out of range"),
+				errhint("Write records whose times are that far apart in separate transactions."));
 
 	size = 1 + varint_size(time_delta) + varint_size(offset_delta) + sized_bytes_size(record->key) +
 		   sized_bytes_size(record->value) + Max(record->headers.len, 1);
 
 	/* A larger batch could be stored, but never read. */
 	if (unlikely(raw->len + size + MAX_VARINT_SIZE > MAX_BATCH_RAW_BYTES))
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("record batch would be larger than %d bytes", MAX_BATCH_RAW_BYTES));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("record batch would be larger than %d bytes", MAX_BATCH_RAW_BYTES),
+			errhint(
+				"Make the record smaller, or store its value elsewhere and publish a reference."));
 	if (unlikely(raw->len + size + MAX_VARINT_SIZE >= raw->maxlen))
 		enlargeStringInfo(raw, (int) size + MAX_VARINT_SIZE);
 

@@ -67,7 +67,8 @@ handle_topic(Relation table)
 	if (!handle_has_columns(table, topic))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("foreign table \"%s\" does not have the columns of topic \"%s\"",
-					   RelationGetRelationName(table), topic->name));
+					   RelationGetRelationName(table), topic->name),
+				errhint("It was altered with event triggers off. Change its columns back."));
 	return topic;
 }
 

@@ -311,7 +311,8 @@ defining_trigger(FunctionCallInfo fcinfo)
 			return fired->tg_trigger;
 	}
 	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-					errmsg("this function serves only the triggers that topics.capture() makes")));
+					errmsg("this function serves only the triggers that topics.capture() makes"),
+					errhint("Drop the trigger, and call topics.capture().")));
 }
 
 PG_FUNCTION_INFO_V1(topics_publish_change);
