@@ -1,6 +1,8 @@
 /*
  * compat.h
  *	  Every difference between PostgreSQL 15, 16, 17 and 18 that we meet.
+ *
+ * The Makefile includes it in every file.
  */
 #ifndef TOPICS_COMPAT_H
 #define TOPICS_COMPAT_H

@@ -20,7 +20,6 @@
 #include "admin/admin.h"
 #include "catalog/args.h"
 #include "catalog/tables.h"
-#include "compat.h"
 #include "log/roll.h"
 #include "log/upkeep.h"
 

@@ -36,7 +36,6 @@ typedef enum Codec
 #define BATCH_CODEC_MASK	0x07
 #define BATCH_APPEND_TIME	0x08
 #define BATCH_TRANSACTIONAL 0x10
-#define BATCH_CONTROL		0x20
 
 typedef struct Record
 {

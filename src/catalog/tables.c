@@ -20,7 +20,6 @@
 #include "utils/syscache.h"
 
 #include "catalog/tables.h"
-#include "compat.h"
 
 uint64 catalog_changes = 1;
 
@@ -100,7 +99,7 @@ register_latest_snapshot(void)
 	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
 }
 
-Oid
+static Oid
 catalog_owner(void)
 {
 	Oid schema = data_schema();

@@ -42,7 +42,6 @@ typedef struct SavedUser
 	int guc_level;
 } SavedUser;
 
-extern Oid		 catalog_owner(void);
 extern SavedUser become_catalog_owner(void);
 extern void		 restore_user(SavedUser saved);
 

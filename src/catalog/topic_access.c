@@ -17,7 +17,6 @@
 #include "catalog/args.h"
 #include "catalog/tables.h"
 #include "catalog/topic.h"
-#include "compat.h"
 
 static const LOCKMODE access_locks[] = {
 	[TOPIC_DESCRIBE] = AccessShareLock,

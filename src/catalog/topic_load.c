@@ -18,7 +18,6 @@
 
 #include "catalog/tables.h"
 #include "catalog/topic.h"
-#include "compat.h"
 
 enum
 {

@@ -14,7 +14,6 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/versions.h"
-#include "compat.h"
 
 VersionStore *
 versions_open(CatalogTable *table, LOCKMODE mode)

@@ -11,7 +11,6 @@
 
 #include "catalog/args.h"
 #include "catalog/errcodes.h"
-#include "compat.h"
 #include "log/position.h"
 #include "log/sink.h"
 #include "log/wakeup.h"

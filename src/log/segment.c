@@ -18,7 +18,6 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/tables.h"
-#include "compat.h"
 #include "log/segment.h"
 
 /* More than any packed header takes. */

@@ -23,7 +23,6 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/tables.h"
-#include "compat.h"
 #include "log/segment.h"
 
 char *

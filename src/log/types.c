@@ -11,7 +11,6 @@
 #include "utils/memutils.h"
 
 #include "catalog/args.h"
-#include "compat.h"
 #include "log/types.h"
 
 /* Too short to hold a number or a nesting that jsonb cannot take. */

@@ -178,8 +178,7 @@ start_worker(Oid database, WorkerKind kind)
 	strlcpy(worker.bgw_type,
 			kind == WORKER_RETENTION ? "pg_topics maintenance" : "pg_topics compaction",
 			BGW_MAXLEN);
-	snprintf(worker.bgw_name, BGW_MAXLEN, "%s of database %u",
-			 kind == WORKER_RETENTION ? "pg_topics maintenance" : "pg_topics compaction", database);
+	snprintf(worker.bgw_name, BGW_MAXLEN, "%s of database %u", worker.bgw_type, database);
 	worker.bgw_extra[0] = (char) kind;
 	return RegisterDynamicBackgroundWorker(&worker, NULL);
 }

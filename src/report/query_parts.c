@@ -1,5 +1,5 @@
 /*
- * key_parts.c
+ * query_parts.c
  *	  Small functions that the reports' queries are built from.
  */
 #include "postgres.h"

@@ -17,7 +17,6 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
 #include "table/estimate.h"
 #include "table/handle.h"
 #include "table/wrapper.h"

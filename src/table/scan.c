@@ -14,7 +14,6 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "compat.h"
 #include "table/handle.h"
 #include "table/traversal.h"
 #include "table/wrapper.h"
