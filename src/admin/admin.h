@@ -26,6 +26,5 @@ extern const char *topic_type_name(Oid type, bool is_key);
 
 /* Removes everything of a topic but its handle. */
 extern void topic_delete(const Topic *topic);
-extern void topic_delete_by_id(int32 topic_id);
 
 #endif

@@ -6,30 +6,36 @@
 
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "admin/admin.h"
 #include "catalog/args.h"
 #include "catalog/tables.h"
-#include "compat.h"
 #include "group/group.h"
 #include "log/buffer.h"
 #include "log/wakeup.h"
 #include "maintenance/unlink.h"
 #include "table/capture.h"
 
-void
-topic_delete_by_id(int32 topic_id)
+/* From the table of any module.  Rows of unlinked segments stay until those are dropped. */
+static void
+delete_rows_of_topic(int32 topic_id)
 {
-	discard_segments(topic_id);
-	groups_delete_of_topic(topic_id);
-	catalog_execute(
-		"WITH producers AS (DELETE FROM topics_data.producer WHERE topic_id = $1),"
-		" kafka_producers AS (DELETE FROM topics_data.kafka_producer WHERE topic_id = $1),"
-		" timelines AS (DELETE FROM topics_data.timeline WHERE topic_id = $1),"
-		" resizes AS (DELETE FROM topics_data.resize WHERE topic_id = $1)"
-		" DELETE FROM topics_data.topic WHERE id = $1",
-		INT4_ARG(topic_id));
-	wakeup_at_end(topic_id);
+	List	 *tables = catalog_query_ids("SELECT a.attrelid FROM pg_extension e"
+											 " JOIN pg_attribute a ON a.attrelid = ANY (e.extconfig)"
+											 " WHERE e.extname = 'pg_topics' AND a.attname = 'topic_id'"
+											 " AND a.attrelid <> 'topics_data.segment'::regclass",
+										 NULL, 0);
+	ListCell *cell;
+
+	foreach (cell, tables)
+	{
+		char *table = quote_qualified_identifier(DATA_SCHEMA, get_rel_name(lfirst_oid(cell)));
+
+		catalog_execute(psprintf("DELETE FROM %s WHERE topic_id = $1", table), INT4_ARG(topic_id));
+	}
+	catalog_execute("DELETE FROM topics_data.topic WHERE id = $1", INT4_ARG(topic_id));
 }
 
 void
@@ -37,7 +43,10 @@ topic_delete(const Topic *topic)
 {
 	buffer_check_unused(topic, "drop");
 	capture_forget_topic(topic->name, false);
-	topic_delete_by_id(topic->id);
+	discard_segments(topic->id);
+	groups_delete_of_topic(topic->id);
+	delete_rows_of_topic(topic->id);
+	wakeup_at_end(topic->id);
 }
 
 PG_FUNCTION_INFO_V1(topics_drop_topic);
