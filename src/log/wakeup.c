@@ -106,8 +106,9 @@ wakeup_disarm(void)
 	ConditionVariableCancelSleep();
 }
 
-int64
-wakeup_recheck_delay(TimestampTz waiting_since)
+/* Microseconds until the next look, for a wait that began at the given time. */
+static int64
+recheck_delay(TimestampTz waiting_since)
 {
 	int64 delay = (GetCurrentTimestamp() - waiting_since) / 8;
 
@@ -175,7 +176,7 @@ wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, voi
 
 		UnlockRelationOid(topic->handle, AccessShareLock);
 		if (result == LOOK_BLOCKED || RecoveryInProgress())
-			until = Min(until, now + wakeup_recheck_delay(began));
+			until = Min(until, now + recheck_delay(began));
 		sleep_until(topic->id, count, until);
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round);

@@ -5,7 +5,7 @@
  * Read the counter, then take a snapshot and look, then sleep on that count.
  * Neither COMMIT PREPARED nor a standby's replay moves the counter, so a
  * reader that stopped at an undecided row, or is on a standby, must look
- * again soon: wakeup_recheck_delay says when.
+ * again soon.
  */
 #ifndef TOPICS_WAKEUP_H
 #define TOPICS_WAKEUP_H
@@ -19,9 +19,6 @@ extern uint64 wakeup_count(int32 topic_id);
 /* Has the topic's readers woken when this transaction ends, however it does. */
 extern void wakeup_at_end(int32 topic_id);
 extern void wakeup_end_transaction(void);
-
-/* Microseconds until the next look, for a wait that began at the given time. */
-extern int64 wakeup_recheck_delay(TimestampTz waiting_since);
 
 typedef enum LookResult
 {
