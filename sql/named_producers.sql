@@ -51,3 +51,15 @@ SELECT topics.produce('payments', 'k', 'v', producer => 'till', sequence => -1);
 SELECT topics.drop_topic('payments');
 SELECT topics.create_topic('payments');
 SELECT topics.last_sequence('payments', 'till');
+
+-- Dropping a topic forgets its producers and resizes, and no other topic's.
+SELECT topics.create_topic('kept'), topics.create_topic('gone');
+SELECT topics.resize(t, 2) FROM unnest('{kept,gone}'::text[]) t;
+SELECT topics.produce(t, 'k', 'v', producer => 'p', sequence => 0) FROM unnest('{kept,gone}'::text[]) t;
+SELECT topics.drop_topic('gone');
+SELECT t.name, count(*)
+FROM (SELECT topic_id FROM topics_data.producer WHERE name = 'p'
+      UNION ALL SELECT topic_id FROM topics_data.resize) r
+LEFT JOIN topics_data.topic t ON t.id = r.topic_id
+WHERE t.name = 'kept' OR t.id IS NULL
+GROUP BY 1;
