@@ -17,6 +17,7 @@
 #include "common/scram-common.h"
 #include "libpq/scram.h"
 
+#include "compat.h"
 #include "kafka/scram.h"
 
 #define NONCE_BYTES		18

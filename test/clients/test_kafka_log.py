@@ -352,10 +352,11 @@ def test_crashes_under_load_lose_and_repeat_nothing(new_broker):
     stored = broker.values(topic)
     assert stored == [b"%d" % n for n in range(len(stored))]
     read = 'SELECT 0, "offset" FROM topics.read(%s, 0, NULL, %s)'
-    assert broker.sql(read, topic, len(acknowledged)) == acknowledged
-    last = len(acknowledged) - 1
+    replies = broker.sql(read, topic, len(stored))
+    assert replies[: len(acknowledged)] == acknowledged
+    last = len(stored) - 1
     with broker.wire() as wire:
-        assert wire.produce(topic, batch(b"again", producer=1, sequence=last)) == acknowledged[-1]
+        assert wire.produce(topic, batch(b"again", producer=1, sequence=last)) == replies[last]
 
 
 def test_wait_for_a_standby(new_broker):

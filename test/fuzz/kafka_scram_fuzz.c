@@ -1,0 +1,53 @@
+/*
+ * kafka_scram_fuzz.c
+ *	  A client's two SCRAM messages, with a zero byte between them.
+ *
+ * Sources: src/kafka/scram.c
+ * Libraries: -lcrypto
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_control.h"
+
+#include "kafka/scram.h"
+
+#include "fuzz.h"
+
+/* A setting of the server's, from PostgreSQL 16. */
+extern int scram_sha_256_iterations;
+int		   scram_sha_256_iterations = 4096;
+
+char *
+GetMockAuthenticationNonce(void)
+{
+	static char nonce[MOCK_AUTH_NONCE_LEN];
+
+	return nonce;
+}
+
+void
+fuzz_prepare(void)
+{
+	static const char exchange[] = "n,,n=a=2Cb,r=x\0c=biws,r=xy,"
+								   "p=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
+
+	fuzz_add_seed((Bytes){exchange, sizeof(exchange) - 1});
+}
+
+void
+fuzz_one(Bytes input)
+{
+	const char *first = pnstrdup(input.data, input.len);
+	size_t		used = Min(strlen(first) + 1, (size_t) input.len);
+	Scram		scram = {0};
+
+	if (!scram_read_first(&scram, first))
+		return;
+	scram_challenge(&scram, NULL);
+
+	/* A nonce that the input can guess, and a key that it cannot. */
+	scram.nonce = "xy";
+	scram.has_secret = true;
+	FUZZ_CHECK(scram_verify(&scram, pnstrdup(input.data + used, input.len - used)) == NULL);
+}
