@@ -66,8 +66,13 @@ typedef struct Mapping
 
 static const Choice timestamp_types[] = {
 	{"CreateTime", "create"}, {"LogAppendTime", "append"}, {0}};
-static const Choice compressions[] = {
-	{"uncompressed", "none"}, {"lz4", "lz4"}, {"zstd", "zstd"}, {"producer", NULL}, {0}};
+static const Choice		 compressions[] = {{"uncompressed", "none"},
+										   {"lz4", "lz4"},
+										   {"zstd", "zstd"},
+										   {"producer", NULL},
+										   {"gzip", NULL},
+										   {"snappy", NULL},
+										   {0}};
 static const char *const policies[] = {"", "delete", "compact", "compact,delete"};
 
 #define SETTING(name) #name, offsetof(TopicConfig, name)
@@ -277,11 +282,16 @@ describe_resource(const ConfigQuery *query, bool with_synonyms, DescribedResourc
 	if (out->error != KAFKA_OK)
 		return;
 
-	out->configs.items = palloc(lengthof(mappings) * sizeof(DescribedConfig));
+	out->configs.items = palloc((lengthof(mappings) + 1) * sizeof(DescribedConfig));
 	if (query->type == RESOURCE_TOPIC)
 	{
 		for (size_t i = 0; i < lengthof(mappings); i++)
 			add_if_wanted(query, with_synonyms, describe_setting(topic, &mappings[i]), out);
+		/* Kafka's tools take it for granted that this one is there. */
+		add_if_wanted(query, with_synonyms,
+					  (DescribedConfig){"min.insync.replicas", "1", .source = SOURCE_DEFAULT,
+										.type = TYPE_INT},
+					  out);
 		return;
 	}
 	add_if_wanted(query, with_synonyms,
