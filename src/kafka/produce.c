@@ -187,7 +187,12 @@ check_batch(const Topic *topic, Bytes sent, int16 version, Incoming *incoming)
 	if (sent.len > MAX_BATCH_RAW_BYTES)
 		return reject(result, KAFKA_MESSAGE_TOO_LARGE, "The batch is too large.");
 	if ((problem = batch_from_kafka(sent, batch, &base_offset)) != NULL)
-		return reject(result, KAFKA_CORRUPT_MESSAGE, problem);
+	{
+		/* Clients send a corrupt batch again, which helps only if it was damaged on the way. */
+		bool damaged = batch->records.data != NULL && batch_check_crc(batch) != NULL;
+
+		return reject(result, damaged ? KAFKA_CORRUPT_MESSAGE : KAFKA_INVALID_RECORD, problem);
+	}
 
 	if (base_offset != 0 || batch->count - 1 != batch->last_offset_delta)
 		return reject(result, KAFKA_INVALID_RECORD, "A batch's offsets must count up from 0.");

@@ -55,7 +55,7 @@ def test_batch_comes_back_as_it_was_sent(broker, wire):
     ("records", "error"),
     [
         (batch(b"1")[:-1] + b"\x01", 2),
-        (batch(b"1")[:-1], 2),
+        (batch(b"1")[:-1], 87),
         (b"", 87),
         (altered(batch(b"1"), 0, struct.pack(">q", 5)), 87),
         (altered(batch(b"1"), 21, b"\0\x10"), 87),
