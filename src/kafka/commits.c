@@ -71,20 +71,43 @@ is_committed(CursorStore *cursors, const CommitPartition *in, const char *metada
 }
 
 static KafkaError
-commit_partition(CursorStore *cursors, const Topic *topic, const CommitPartition *in)
+check_commit(const Topic *topic, const CommitPartition *in, char **metadata)
 {
-	char *metadata = NULL;
-
+	*metadata = NULL;
 	if (check_partition(topic, in->index, -1) != KAFKA_OK)
 		return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 	if (in->metadata.len > MAX_METADATA_BYTES)
 		return KAFKA_OFFSET_METADATA_TOO_LARGE;
 	if (in->metadata.len > 0 &&
 		(!bytes_are_utf8(in->metadata) ||
-		 (metadata = database_string(pnstrdup(in->metadata.data, in->metadata.len))) == NULL))
+		 (*metadata = database_string(pnstrdup(in->metadata.data, in->metadata.len))) == NULL))
 		return KAFKA_INVALID_REQUEST;
-	if (is_committed(cursors, in, metadata))
-		return KAFKA_OK;
+	return KAFKA_OK;
+}
+
+/* Sets the partitions' errors, as far as the first that has none. */
+static bool
+refuses_all(const Topic *topic, const CommitPartition *in, TopicErrors *out)
+{
+	char *metadata;
+
+	for (int p = 0; p < out->partitions.count; p++)
+	{
+		out->partitions.items[p].error = check_commit(topic, &in[p], &metadata);
+		if (out->partitions.items[p].error == KAFKA_OK)
+			return false;
+	}
+	return true;
+}
+
+static KafkaError
+commit_partition(CursorStore *cursors, const Topic *topic, const CommitPartition *in)
+{
+	char	  *metadata;
+	KafkaError error = check_commit(topic, in, &metadata);
+
+	if (error != KAFKA_OK || is_committed(cursors, in, metadata))
+		return error;
 	return cursors_set_offset(cursors, topic, in->index, Max(in->offset, -1), metadata, false)
 			   ? KAFKA_OK
 			   : KAFKA_BUSY;
@@ -125,8 +148,15 @@ handle_offset_commit(Request *request)
 	{
 		CommitTopic *in = &body->topics.items[t];
 		StoredGroup	 stored;
-		KafkaError	 error = open_stored_group(in->name, name, true, &stored);
+		KafkaError	 error = open_stored_group(in->name, name, false, &stored);
 
+		if (error == KAFKA_GROUP_ID_NOT_FOUND)
+		{
+			/* A commit that fails must not leave a new group behind. */
+			if (refuses_all(stored.topic, in->partitions.items, &response->topics.items[t]))
+				continue;
+			error = open_stored_group(in->name, name, true, &stored);
+		}
 		if (error == KAFKA_OK && roster_has_sql_members(stored.group))
 			error = KAFKA_UNKNOWN_MEMBER_ID;
 		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
