@@ -170,8 +170,9 @@ create_missing_topics(Request *request)
 }
 
 static Coordinator
-find_coordinator(const char *key, int8 key_type, const Broker *broker)
+find_coordinator(const Request *request, const char *key, const Broker *broker)
 {
+	int8		key_type = ((FindCoordinatorRequest *) request->body)->key_type;
 	Coordinator none = {
 		key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics supports only classic consumer groups."};
 
@@ -179,8 +180,12 @@ find_coordinator(const char *key, int8 key_type, const Broker *broker)
 		return (Coordinator){key, broker->node_id, broker->host, broker->port};
 	if (key_type == TRANSACTION_KEY)
 	{
-		/* The one error on which every client gives up at once. */
-		none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+		/*
+		 * librdkafka, which speaks older versions, gives up on this error alone.
+		 * Java gives up on any, and shows our message with any but this.
+		 */
+		if (request->header.version < 4)
+			none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
 		none.message = "pg_topics does not support Kafka transactions; unset transactional.id.";
 	}
 	return none;
@@ -192,13 +197,13 @@ handle_find_coordinator(Request *request)
 	FindCoordinatorRequest	*body = request->body;
 	FindCoordinatorResponse *response = request->response;
 	const Broker			*broker = this_broker();
-	Coordinator				 only = find_coordinator(body->key, body->key_type, broker);
+	Coordinator				 only = find_coordinator(request, body->key, broker);
 
 	*response =
 		(FindCoordinatorResponse){0, only.error, only.message, only.node_id, only.host, only.port};
 	wire_allocate(response->coordinators, body->keys.count);
 	for (int i = 0; i < body->keys.count; i++)
 		response->coordinators.items[i] =
-			find_coordinator(body->keys.items[i].value, body->key_type, broker);
+			find_coordinator(request, body->keys.items[i].value, broker);
 	return OUTCOME_REPLY;
 }
