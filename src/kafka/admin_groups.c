@@ -98,7 +98,7 @@ describe_live_group(const LiveGroup *group, DescribedGroup *out)
 												  member->client_id,
 												  member->host,
 												  member_metadata(member, out->protocol),
-												  stable ? member->assignment : NULL_BYTES};
+												  member->assignment};
 	}
 }
 

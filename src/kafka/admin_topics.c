@@ -41,7 +41,11 @@ create_topic(void *argument)
 	if (topic->assignments.count > 0 && (partitions != -1 || topic->replication_factor != -1))
 		admin_refuse(KAFKA_INVALID_REQUEST, "Give either counts or a replica assignment.");
 	wire_foreach (ReplicaAssignment, assignment, topic->assignments)
+	{
+		if (assignment->index < 0 || assignment->index >= topic->assignments.count)
+			admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT, "Partitions are numbered from 0.");
 		check_replicas(assignment->brokers.items, assignment->brokers.count);
+	}
 
 	if (topic->assignments.count > 0)
 		partitions = topic->assignments.count;
