@@ -5,6 +5,8 @@ import contextlib
 import pytest
 from kafka_support import Broker
 
+from broker import ApacheKafka
+
 
 @pytest.fixture(scope="session")
 def broker():
@@ -24,3 +26,18 @@ def new_broker():
     """Takes Broker's arguments, and starts one that lasts until the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda *args, **kwargs: stack.enter_context(Broker(*args, **kwargs))
+
+
+@pytest.fixture(scope="session")
+def apache():
+    """A real Kafka broker, for slow tests.  It keeps records whatever their timestamps."""
+    with ApacheKafka(
+        {"log.retention.check.interval.ms": 10**9, "log.initial.task.delay.ms": 10**9}
+    ) as shared:
+        yield shared
+
+
+@pytest.fixture(params=["broker", "apache"], ids=["listener", "apache"])
+def address(request):
+    """Runs a slow test twice, which shows that what it expects is what Kafka does."""
+    return request.getfixturevalue(request.param).address
