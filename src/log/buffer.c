@@ -2,29 +2,24 @@
  * buffer.c
  *	  The records that this transaction has produced and not yet written.
  *
- * Each topic has one stream of records in call order, whose head moves to a
- * temporary file when the streams together outgrow work_mem.  A savepoint is
- * two positions in it.  Rolling back restores both, so records that append()
- * wrote for an outer transaction are written again.
+ * Each topic has one stream of records in call order.  When the streams
+ * together outgrow work_mem, what is in memory moves to a spill file.  A
+ * savepoint is two positions in the stream.  Rolling back restores both, so
+ * records that append() wrote for an outer transaction are written again.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
-#include "utils/wait_event.h"
 
 #include "log/buffer.h"
 #include "log/savepoints.h"
+#include "log/spill.h"
 #include "log/tail.h"
 
 #define STICKY_BYTES	 (16 * 1024) /* Kafka's batch.size */
 #define MIN_SPILL_BYTES	 (16 * 1024)
 #define MAX_MEMORY_BYTES (256 * 1024 * 1024)
-#define READ_CHUNK_BYTES (256 * 1024)
 
 /* In the stream, followed by the key, the value and the headers. */
 typedef struct Entry
@@ -49,7 +44,7 @@ typedef struct TopicBuffer
 	Oid			   role;
 	Positions	   at;
 	Undo		  *undo;
-	File		   file;	/* or -1 */
+	Spill		  *spill;	/* or NULL */
 	int64		   spilled; /* where "memory" starts in the stream */
 	StringInfoData memory;
 	int			   sticky_partition;
@@ -89,7 +84,6 @@ get_buffer(const Topic *topic)
 	buffer = palloc0(sizeof(TopicBuffer));
 	buffer->topic_id = topic->id;
 	buffer->role = GetUserId();
-	buffer->file = -1;
 	initStringInfo(&buffer->memory);
 	buffers = lappend(buffers, buffer);
 	MemoryContextSwitchTo(caller);
@@ -101,48 +95,11 @@ static void
 truncate_stream(TopicBuffer *buffer)
 {
 	buffer->spilled = Min(buffer->spilled, buffer->at.end);
+	if (buffer->spill != NULL)
+		spill_truncate(buffer->spill, buffer->spilled);
 	memory_bytes -= buffer->memory.len;
 	buffer->memory.len = (int) (buffer->at.end - buffer->spilled);
 	memory_bytes += buffer->memory.len;
-}
-
-static void
-spill(TopicBuffer *buffer)
-{
-	StringInfo memory = &buffer->memory;
-
-	if (buffer->file < 0)
-	{
-		/* The file must outlive this statement and any savepoint. */
-		ResourceOwner owner = CurrentResourceOwner;
-
-		PrepareTempTablespaces();
-		CurrentResourceOwner = TopTransactionResourceOwner;
-		buffer->file = OpenTemporaryFile(false);
-		CurrentResourceOwner = owner;
-	}
-
-	errno = ENOSPC;
-	if (FileWrite(buffer->file, memory->data, memory->len, buffer->spilled,
-				  WAIT_EVENT_BUFFILE_WRITE) != memory->len)
-	{
-		if (errno == 0)
-			errno = ENOSPC;
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not write produced records to a temporary file: %m"),
-				 errhint("Free some disk space, or produce fewer records in one transaction.")));
-	}
-	buffer->spilled += memory->len;
-	memory_bytes -= memory->len;
-	memory->len = 0;
-
-	/* With several topics, each in turn could otherwise keep work_mem's worth. */
-	if (list_length(buffers) > 1)
-	{
-		memory->data = repalloc(memory->data, MIN_SPILL_BYTES);
-		memory->maxlen = MIN_SPILL_BYTES;
-	}
 }
 
 static inline char *
@@ -159,6 +116,96 @@ entry_size(const Entry *entry)
 {
 	return (int) sizeof(Entry) + Max(entry->key_length, 0) + Max(entry->value_length, 0) +
 		   Max(entry->headers_length, 0);
+}
+
+static inline const char *
+get_bytes(const char *in, int32 length, Bytes *bytes)
+{
+	*bytes = (Bytes){length < 0 ? NULL : in, length};
+	return in + Max(length, 0);
+}
+
+static void
+visit_memory(TopicBuffer *buffer, int64 from, int64 end, RecordVisitor visitor, void *context)
+{
+	const char *in = buffer->memory.data + (from - buffer->spilled);
+	const char *stop = in + (end - from);
+
+	while (in < stop)
+	{
+		BufferedRecord buffered;
+		Entry		   entry;
+
+		memcpy(&entry, in, sizeof(Entry));
+		buffered.partition = entry.partition;
+		buffered.stray = entry.stray;
+		buffered.record.offset = -1;
+		buffered.record.timestamp = entry.timestamp;
+		in = get_bytes(in + sizeof(Entry), entry.key_length, &buffered.record.key);
+		in = get_bytes(in, entry.value_length, &buffered.record.value);
+		in = get_bytes(in, entry.headers_length, &buffered.record.headers);
+
+		CHECK_FOR_INTERRUPTS();
+		visitor(&buffered, context);
+	}
+}
+
+/* The next position that a rollback or a flush could start from. */
+static int64
+next_cut(TopicBuffer *buffer, int64 after)
+{
+	int64	  cut = buffer->at.end;
+	ListCell *cell;
+
+	foreach (cell, lappend(undo_states(buffer->undo), &buffer->at))
+	{
+		const Positions *at = lfirst(cell);
+
+		if (at->written > after)
+			cut = Min(cut, at->written);
+		if (at->end > after)
+			cut = Min(cut, at->end);
+	}
+	return cut;
+}
+
+static void
+spill_memory(const Topic *topic, TopicBuffer *buffer)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics spill", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	StringInfo	  memory = &buffer->memory;
+	Batcher		 *batcher;
+
+	if (buffer->spill == NULL)
+		buffer->spill = spill_create();
+
+	/* An earlier attempt may have failed half way. */
+	spill_truncate(buffer->spill, buffer->spilled);
+	batcher = batcher_create(topic, spill_add_batch, buffer->spill);
+	for (int64 from = buffer->spilled; from < buffer->at.end;)
+	{
+		int64 end = next_cut(buffer, from);
+
+		visit_memory(buffer, from, end, batcher_add_record, batcher);
+		batcher_finish(batcher, false);
+		spill_end_piece(buffer->spill, end);
+		from = end;
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+
+	buffer->spilled = buffer->at.end;
+	memory_bytes -= memory->len;
+	memory->len = 0;
+
+	/* With several topics, each in turn could otherwise keep work_mem's worth. */
+	if (list_length(buffers) > 1)
+	{
+		memory->data = repalloc(memory->data, MIN_SPILL_BYTES);
+		memory->maxlen = MIN_SPILL_BYTES;
+	}
 }
 
 void
@@ -184,7 +231,7 @@ buffer_add(const Topic *topic, const BufferedRecord *buffered)
 		buffer->role = InvalidOid;
 	if (unlikely(memory_bytes + size > Min((int64) work_mem * 1024, MAX_MEMORY_BYTES)) &&
 		memory->len >= MIN_SPILL_BYTES)
-		spill(buffer);
+		spill_memory(topic, buffer);
 	if (unlikely(memory->len + size >= memory->maxlen))
 		enlargeStringInfo(memory, size);
 
@@ -215,80 +262,15 @@ buffer_sticky_partition(const Topic *topic, int size)
 	return buffer->sticky_partition;
 }
 
-static inline const char *
-get_bytes(const char *in, int32 length, Bytes *bytes)
-{
-	*bytes = (Bytes){length < 0 ? NULL : in, length};
-	return in + Max(length, 0);
-}
-
-/* Visits the whole records in a piece of the stream, and returns their size. */
-static int
-visit_piece(const char *piece, int length, BufferVisitor visitor, void *context)
-{
-	int used = 0;
-
-	while (length - used >= (int) sizeof(Entry))
-	{
-		BufferedRecord buffered;
-		Entry		   entry;
-		const char	  *in = piece + used + sizeof(Entry);
-
-		memcpy(&entry, piece + used, sizeof(Entry));
-		if (entry_size(&entry) > length - used)
-			break;
-		buffered.partition = entry.partition;
-		buffered.stray = entry.stray;
-		buffered.record.offset = -1;
-		buffered.record.timestamp = entry.timestamp;
-		in = get_bytes(in, entry.key_length, &buffered.record.key);
-		in = get_bytes(in, entry.value_length, &buffered.record.value);
-		get_bytes(in, entry.headers_length, &buffered.record.headers);
-
-		CHECK_FOR_INTERRUPTS();
-		visitor(&buffered, context);
-		used += entry_size(&entry);
-	}
-	return used;
-}
-
-static void
-visit_file(TopicBuffer *buffer, BufferVisitor visitor, void *context)
-{
-	int	  capacity = READ_CHUNK_BYTES;
-	char *chunk = palloc(capacity);
-
-	for (int64 at = buffer->at.written; at < buffer->spilled;)
-	{
-		int length = (int) Min(capacity, buffer->spilled - at);
-		int used;
-
-		errno = EIO;
-		if (FileRead(buffer->file, chunk, length, at, WAIT_EVENT_BUFFILE_READ) != length)
-			ereport(ERROR, (errcode_for_file_access(),
-							errmsg("could not read produced records from a temporary file: %m")));
-		used = visit_piece(chunk, length, visitor, context);
-		at += used;
-
-		/* A record larger than the chunk. */
-		if (used == 0)
-		{
-			capacity *= 2;
-			chunk = repalloc(chunk, capacity);
-		}
-	}
-	pfree(chunk);
-}
-
 void
-buffer_visit(int32 topic_id, BufferVisitor visitor, void *context)
+buffer_visit(int32 topic_id, RecordVisitor records, BatchVisitor batches, void *context)
 {
 	TopicBuffer *buffer = find_buffer(topic_id);
-	int			 skip = (int) Max(buffer->at.written - buffer->spilled, 0);
 
 	if (buffer->at.written < buffer->spilled)
-		visit_file(buffer, visitor, context);
-	visit_piece(buffer->memory.data + skip, buffer->memory.len - skip, visitor, context);
+		spill_visit(buffer->spill, buffer->at.written, records, batches, context);
+	visit_memory(buffer, Max(buffer->at.written, buffer->spilled), buffer->at.end, records,
+				 context);
 }
 
 void
@@ -367,9 +349,9 @@ buffer_close_files(void)
 	{
 		TopicBuffer *buffer = lfirst(cell);
 
-		if (buffer->file >= 0)
-			FileClose(buffer->file);
-		buffer->file = -1;
+		if (buffer->spill != NULL)
+			spill_close(buffer->spill);
+		buffer->spill = NULL;
 	}
 }
 

@@ -5,17 +5,7 @@
 #ifndef TOPICS_BUFFER_H
 #define TOPICS_BUFFER_H
 
-#include "batch/batch.h"
-#include "catalog/topic.h"
-
-typedef struct BufferedRecord
-{
-	Record record; /* without an offset */
-	int	   partition;
-	bool   stray; /* its key hashes to another partition */
-} BufferedRecord;
-
-typedef void (*BufferVisitor)(const BufferedRecord *buffered, void *context);
+#include "log/batcher.h"
 
 extern void buffer_add(const Topic *topic, const BufferedRecord *buffered);
 
@@ -28,8 +18,12 @@ extern Oid buffer_role(int32 topic_id);
 /* The ids of the topics that have unwritten records. */
 extern List *buffer_topic_ids(void);
 
-/* Visits a topic's unwritten records in call order. */
-extern void buffer_visit(int32 topic_id, BufferVisitor visitor, void *context);
+/*
+ * Visits a topic's unwritten records, each partition's in call order.  Given
+ * "batches", it passes on whole those that are already in a full batch.
+ */
+extern void buffer_visit(int32 topic_id, RecordVisitor records, BatchVisitor batches,
+						 void *context);
 extern void buffer_mark_written(int32 topic_id);
 
 /* Raises 55006 if this transaction has produced to the topic. */
@@ -39,10 +33,7 @@ extern void buffer_end_subtransaction(bool commit);
 extern void buffer_close_files(void);
 extern void buffer_end_transaction(void);
 
-/*
- * In flush.c: writes the topic's buffered records, and returns the offset
- * of the last.
- */
-extern int64 buffer_flush(int32 topic_id);
+/* In flush.c: writes the topic's buffered records.  Returns the partition's last offset. */
+extern int64 buffer_flush(int32 topic_id, int partition);
 
 #endif

@@ -44,7 +44,7 @@ pre_commit(bool prepare)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		producers_pre_commit();
 		foreach (cell, topic_ids)
-			buffer_flush(lfirst_int(cell));
+			buffer_flush(lfirst_int(cell), 0);
 		PopActiveSnapshot();
 	}
 	buffer_close_files();

@@ -164,7 +164,7 @@ produce_call(FunctionCallInfo fcinfo, Oid value_type, bool append)
 
 	partition = produce_record(topic, &record, key_type, value_type, partition);
 	if (append)
-		return position_datum(fcinfo, partition, buffer_flush(topic->id));
+		return position_datum(fcinfo, partition, buffer_flush(topic->id, partition));
 	PG_RETURN_INT32(partition);
 }
 
@@ -276,7 +276,7 @@ topics_pending(PG_FUNCTION_ARGS)
 								   !topic_allows(rows.topic, GetUserId(), TOPIC_READ)))
 			continue;
 		rows.topic_name = CStringGetTextDatum(rows.topic->name);
-		buffer_visit(rows.topic->id, put_pending, &rows);
+		buffer_visit(rows.topic->id, put_pending, NULL, &rows);
 	}
 	sink_end(&rows.sink);
 	return 0;

@@ -37,6 +37,16 @@ undo_save(Undo **undo, const void *state, size_t size)
 	*undo = saved;
 }
 
+List *
+undo_states(Undo *undo)
+{
+	List *states = NIL;
+
+	for (; undo != NULL; undo = undo->outer)
+		states = lappend(states, undo->state);
+	return states;
+}
+
 bool
 undo_end_subtransaction(Undo **undo, void *state, size_t size, bool commit)
 {

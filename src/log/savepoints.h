@@ -5,11 +5,16 @@
 #ifndef TOPICS_SAVEPOINTS_H
 #define TOPICS_SAVEPOINTS_H
 
+#include "nodes/pg_list.h"
+
 /* What a piece of state was before each open subtransaction first changed it. */
 typedef struct Undo Undo;
 
 /* Call before changing the state. */
 extern void undo_save(Undo **undo, const void *state, size_t size);
+
+/* The saved states, innermost first. */
+extern List *undo_states(Undo *undo);
 
 /* Call as each subtransaction ends.  Returns whether it restored the state. */
 extern bool undo_end_subtransaction(Undo **undo, void *state, size_t size, bool commit);

@@ -28,13 +28,6 @@
 #include "log/wakeup.h"
 #include "log/writer.h"
 
-/* A little under a page, as the next batch may compress a little less well. */
-#define STORED_TARGET	 ((int) TOAST_TUPLE_TARGET_MAIN * 15 / 16)
-#define MAX_RAW_TARGET	 (64 * 1024)
-#define RAW_TARGET_SLOTS 64
-
-static int raw_targets[RAW_TARGET_SLOTS];
-
 /* The topics that this transaction has written to. */
 static List *written_topics;
 
@@ -46,21 +39,6 @@ topic_codec(const Topic *topic)
 								   [COMPRESSION_ZSTD] = CODEC_ZSTD};
 
 	return codecs[topic->config.compression];
-}
-
-int
-batch_raw_target(const Topic *topic)
-{
-	return Max(raw_targets[topic->id % RAW_TARGET_SLOTS], STORED_TARGET);
-}
-
-void
-batch_note_ratio(const Topic *topic, int raw_bytes, int stored_bytes)
-{
-	/* A short batch says little of how a full one would compress. */
-	if (raw_bytes >= batch_raw_target(topic) / 2 || stored_bytes > STORED_TARGET)
-		raw_targets[topic->id % RAW_TARGET_SLOTS] =
-			(int) Min((int64) raw_bytes * STORED_TARGET / Max(stored_bytes, 1), MAX_RAW_TARGET);
 }
 
 bool

@@ -33,10 +33,6 @@ extern void writer_close_gate(const Topic *topic);
 
 extern Codec topic_codec(const Topic *topic);
 
-/* How many raw bytes to put in a batch, so that it compresses into one page. */
-extern int	batch_raw_target(const Topic *topic);
-extern void batch_note_ratio(const Topic *topic, int raw_bytes, int stored_bytes);
-
 /* At abort and PREPARE: stop trusting the tails that our rows have moved. */
 extern void writer_forget_tails(void);
 
