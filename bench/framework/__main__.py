@@ -3,15 +3,17 @@
 import argparse
 import importlib
 import inspect
+import itertools
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from cluster import Cluster
 
 from . import chart, report
-from .comparison import WORKLOADS, Bench, Workload
+from .comparison import WORKLOADS, Bench, Result, Workload
 
 SCRIPTED_PEERS = ("pgmq", "PgQue")
 
@@ -71,6 +73,15 @@ def is_called(full_name: str, name: str) -> bool:
     return name in (full_name, *full_name.split("."))
 
 
+def run_all(bench: Bench, chosen: dict[str, Workload]) -> Iterator[tuple[str, Result]]:
+    for _, names in itertools.groupby(chosen, key=lambda name: chosen[name].__module__):
+        try:
+            for name in names:
+                yield from ((name, result) for result in chosen[name](bench))
+        finally:
+            bench.end_sharing()
+
+
 def main() -> None:
     workloads = find_workloads()
     arguments = parse_arguments(workloads)
@@ -91,19 +102,20 @@ def main() -> None:
         print(conditions, end="\n\n", flush=True)
         saved: list[dict[str, Any]] = []
         results = []
-        for name, run in chosen.items():
-            for result in run(bench):
-                results.append(result)
-                print(report.markdown(result), flush=True)
-                saved.append({"workload": name, **report.as_json(result)})
+        for name, result in run_all(bench, chosen):
+            results.append(result)
+            print(report.markdown(result), flush=True)
+            saved.append({"workload": name, **report.as_json(result)})
+            if arguments.json:
+                document = {"conditions": conditions, "results": saved}
+                arguments.json.write_text(json.dumps(document, indent=1) + "\n")
 
     verdicts = [target["met"] for result in saved for target in result["targets"]]
     print(f"{verdicts.count(True)} targets met, {verdicts.count(False)} missed")
     if arguments.chart:
         arguments.chart.write_text(chart.svg(results))
-    if arguments.json:
-        document = {"conditions": conditions, "results": saved}
-        arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    if failures := sum(len(result.failures) for result in results):
+        sys.exit(f"{failures} runs FAILED")
 
 
 if __name__ == "__main__":

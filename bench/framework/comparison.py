@@ -3,12 +3,15 @@
 import contextlib
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from cluster import Cluster, Settings
 
 from .database import Database
+
+T = TypeVar("T")
 
 # One run's figures, by a name that includes the unit, such as "records/s".
 Sample = Mapping[str, float]
@@ -42,6 +45,8 @@ class Result:
     targets: Sequence[Target]
     # For the chart: the contenders to draw, ours first, and the metric.
     headline: tuple[Sequence[str], str] | None = None
+    # The runs that gave no sample, and why.
+    failures: Sequence[str] = ()
 
     def values(self, contender: str, metric: str) -> list[float]:
         return [sample[metric] for sample in self.samples[contender] if metric in sample]
@@ -68,6 +73,24 @@ class Bench:
     rounds: int
     # The install scripts of the peers that the user has pointed to, by name.
     peer_scripts: Mapping[str, Path]
+    _shared: dict[object, Any] = field(default_factory=dict)
+    _exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def shared(self, start: Callable[[], contextlib.AbstractContextManager[T]]) -> T:
+        """Something that is slow to start, which the workloads of one file use in turn."""
+        if start not in self._shared:
+            self._shared[start] = self._exits.enter_context(start())
+        return cast(T, self._shared[start])
+
+    def end_sharing(self) -> None:
+        self._shared.clear()
+        self._exits.close()
+
+    def turns(self, contenders: Sequence[T], rounds: int | None = None) -> Iterator[T]:
+        """Each round starts with a different contender, so that none always runs first."""
+        for round_number in range(rounds or self.rounds):
+            first = round_number % len(contenders)
+            yield from (*contenders[first:], *contenders[:first])
 
     def scaled(self, size: int) -> int:
         """The size to use in place of the full one, which --quick divides by ten."""
@@ -81,14 +104,10 @@ class Bench:
         rounds: int | None = None,
         headline: tuple[Sequence[str], str] | None = None,
     ) -> Result:
-        """Each round starts with a different contender, so that none always runs first."""
-        names = list(contenders)
-        samples: dict[str, list[Sample]] = {name: [] for name in names}
-        for round_number in range(rounds or self.rounds):
-            first = round_number % len(names)
-            for name in names[first:] + names[:first]:
-                with Database.fresh(self.cluster) as database:
-                    samples[name].append(contenders[name](database))
+        samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+        for name in self.turns(list(contenders), rounds):
+            with Database.fresh(self.cluster) as database:
+                samples[name].append(contenders[name](database))
         result = Result(title, samples, targets)
         judged = [target for target in targets if not target.against or result.rival(target)]
         return Result(title, samples, judged, headline)

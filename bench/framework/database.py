@@ -42,14 +42,18 @@ def _cpu_ticks(pid: int) -> list[int]:
     return [int(field) for field in fields[11:15]]
 
 
+def process_cpu_seconds(pid: int) -> float:
+    return sum(_cpu_ticks(pid)) / os.sysconf("SC_CLK_TCK")
+
+
 def server_cpu_seconds(cluster: Cluster) -> float:
     postmaster = cluster.pids()[0]
     while True:
         reaped = _cpu_ticks(postmaster)[2:]
-        total = sum(sum(_cpu_ticks(pid)) for pid in cluster.pids())
+        total = sum(map(process_cpu_seconds, cluster.pids()))
         # A backend that ended meanwhile would be counted twice, or not at all.
         if _cpu_ticks(postmaster)[2:] == reaped:
-            return total / os.sysconf("SC_CLK_TCK")
+            return total
 
 
 @dataclass(frozen=True)

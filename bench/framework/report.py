@@ -70,6 +70,7 @@ def markdown(result: Result) -> str:
     if result.targets:
         verdicts = [_verdict(result, target) for target in result.targets]
         parts.append(_table([["", "measured", "target", ""], *verdicts]))
+    parts += [f"FAILED: {failure}\n" for failure in result.failures]
     return "\n".join(parts)
 
 
@@ -83,4 +84,9 @@ def as_json(result: Result) -> dict[str, Any]:
         }
         for target in result.targets
     ]
-    return {"title": result.title, "samples": result.samples, "targets": targets}
+    return {
+        "title": result.title,
+        "samples": result.samples,
+        "targets": targets,
+        "failures": result.failures,
+    }

@@ -53,6 +53,12 @@ SLOW_TEST_PACKAGES=(
 	unzip
 )
 
+# For the Kafka workloads of bench/run.
+KAFKA_BENCH_PACKAGES=(
+	librdkafka-dev
+	python3-confluent-kafka
+)
+
 # For bench/run.
 BENCH_PACKAGES=(
 	libpq-dev

@@ -1,0 +1,91 @@
+"""Runs each case on both brokers in turn, and keeps going when a run fails."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from framework import Bench, Result, Sample, Target
+
+from . import clients
+from .servers import Kafka, Listener, Server
+
+Run = Callable[[Server], Sample]
+
+
+@dataclass(frozen=True)
+class Brokers:
+    ours: Listener
+    kafka: Kafka
+
+
+def warm_up(server: Server) -> None:
+    """Has the JVM compile each path, and PostgreSQL make its WAL files and touch its buffers."""
+    for partitions, durable, load in (
+        (100, False, {"size": 100, "producers": 4, "groups": 2, "rate": 20_000, "latency": True}),
+        (8, True, {"size": 100, "producers": 4, "groups": 2, "rate": 10_000, "latency": True}),
+        (8, False, {"size": 1000, "producers": 1, "groups": 1}),
+    ):
+        with server.topic(partitions, durable) as topic:
+            clients.librdkafka(topic, seconds=5 if isinstance(server, Kafka) else 2, **load)
+
+
+@contextlib.contextmanager
+def warm_brokers() -> Iterator[Brokers]:
+    clients.install()
+    with contextlib.ExitStack() as exits:
+        ours = Listener()
+        exits.callback(ours.destroy)
+        kafka = Kafka()
+        exits.callback(kafka.destroy)
+        warm_up(ours)
+        warm_up(kafka)
+        yield Brokers(ours, kafka)
+
+
+def label(server: type[Server] | Server, case: str) -> str:
+    return f"{server.name}, {case}" if case else server.name
+
+
+class Contest:
+    """The samples of some cases.  A failed run is reported, and not repeated."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.brokers = bench.shared(warm_brokers)
+        self.cases: list[str] = []
+        self.samples: dict[str, list[Sample]] = defaultdict(list)
+        self.failures: dict[str, str] = {}
+
+    def attempt(self, name: str, run: Callable[[], Sample]) -> None:
+        if name not in self.failures:
+            try:
+                sample = run()
+            except Exception as error:
+                self.failures[name] = f"{name}: {error}"
+            else:
+                self.samples[name].append(sample)
+
+    def run(self, case: str, run: Run, rounds: int | None = None) -> None:
+        self.cases.append(case)
+        for server in self.bench.turns((self.brokers.ours, self.brokers.kafka), rounds):
+            self.attempt(label(server, case), partial(run, server))
+
+    def ratios(
+        self, metric: str, at_least: float | None = None, at_most: float | None = None
+    ) -> list[Target]:
+        """For each case, a bound on our figure divided by Kafka's."""
+        return [
+            Target(label(Listener, case), metric, label(Kafka, case), at_least, at_most)
+            for case in self.cases
+        ]
+
+    def result(self, title: str, targets: Sequence[Target]) -> Result:
+        ran = {name: runs for name, runs in self.samples.items() if name not in self.failures}
+        judged = [
+            target
+            for target in targets
+            if target.contender in ran and (not target.against or target.against in ran)
+        ]
+        return Result(title, ran, judged, failures=list(self.failures.values()))
