@@ -14,7 +14,7 @@ for my $preload ('', 'pg_topics')
 	is($node->safe_psql('postgres', "DROP EXTENSION pg_topics; $schemas"),
 		0, "dropping leaves no schema (preload '$preload')");
 	is($node->safe_psql('postgres', "CREATE EXTENSION pg_topics; $schemas"),
-		3, "it can be created again (preload '$preload')");
+		4, "it can be created again (preload '$preload')");
 	$node->stop;
 }
 
