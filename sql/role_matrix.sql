@@ -32,6 +32,7 @@ advise_partitions|'t', 2
 append|'t', 'k', 'v'
 append_bytes|'t', 'k', 'v'
 capture|'source', 't'
+check_position|'t', 0, 0, 1
 commit_offset|'t', 'g', 0, 1
 configure|'t', '{}'
 configure_group|'t', 'g', '{}'
@@ -79,6 +80,8 @@ show_key|'k'
 skew|'t'
 skip|'t', 'g', 0, 0
 split_keys|'t'
+timeline|
+timeline_end|'t', 0, 1
 verify|'t'
 wait|'t', 'g', '0'
 \.
