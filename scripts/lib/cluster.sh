@@ -54,7 +54,7 @@ remove_scratch() {
 }
 
 report_crash() {
-	local pattern='terminated by signal|PANIC:|TRAP:'
+	local pattern='terminated by signal|PANIC:|TRAP:|^==[0-9]+==|runtime error:'
 	if [[ -v SERVER_LOG ]] && grep -qsE "$pattern" "$SERVER_LOG"; then
 		cp "$SERVER_LOG" "$BUILD/server.log"
 		say "The server crashed. Its log is in $BUILD/server.log:"
@@ -69,7 +69,7 @@ free_port() {
 # start_cluster [NAME=VALUE...]: points PGHOST and its kin at a new cluster, whose
 # default database has the extension.  It listens on a private socket only.
 start_cluster() {
-	local home=$SCRATCH/cluster setting value
+	local home=$SCRATCH/cluster setting value program=()
 	make_server_directory "$home"
 	export PGHOST=$home PGDATA=$home/data PGUSER=postgres PGDATABASE=postgres PGPORT SERVER_LOG=$home/server.log
 	PGPORT=$(free_port)
@@ -80,7 +80,12 @@ start_cluster() {
 		value=${value//\\/\\\\}
 		echo "${setting%%=*} = '${value//\'/\'\'}'"
 	done >>"$PGDATA/postgresql.conf"
-	if ! as_server pg_ctl start -s -l "$SERVER_LOG" >&2; then
+	if [[ -n ${SERVER_WRAPPER:-} ]]; then
+		install -m 755 /dev/stdin "$home/postgres" <<<"#!/bin/sh
+exec $SERVER_WRAPPER '$PG_TOPICS_BINDIR/postgres' \"\$@\""
+		program=(-p "$home/postgres")
+	fi
+	if ! as_server pg_ctl start -s "${program[@]}" -l "$SERVER_LOG" >&2; then
 		tail -n 20 "$SERVER_LOG" >&2
 		die "the server did not start"
 	fi
