@@ -75,11 +75,13 @@ sub crash_rounds
 		$load->start(durable => $durable);
 		$load->await_progress;
 		sleep rand 0.3;
-		{
-			my $db = connect_to($node->connstr($database));
+		wait_until(
+			'the server has crashed',
+			sub {
+				my $db = connect_to($node->connstr($database));
 
-			crash($node, scalar $choose_victim->($node, $db));
-		}
+				return crash($node, scalar $choose_victim->($node, $db));
+			});
 		$load->await_progress;
 		$load->stop;
 		$load->check("$fault, synchronous_commit " . ($durable ? 'on' : 'off')) or last;

@@ -49,7 +49,7 @@ sub connect_to
 
 	# DBD::Pg would read quotes around the database's name as part of it.
 	return DBI->connect('dbi:Pg:' . $conninfo =~ s/dbname='(\w+)'/dbname=$1/r,
-		'', '', { RaiseError => 1, PrintError => 0, PrintWarn => 0, AutoInactiveDestroy => 1 });
+		'', '', { RaiseError => 1, PrintError => 0, PrintWarn => 0, Warn => 0, AutoInactiveDestroy => 1 });
 }
 
 # error_of(HANDLE, SQL): "SQLSTATE message", or "no error".
@@ -88,21 +88,25 @@ sub await_wait_event
 }
 
 # crash(NODE, PID): kills one of its processes, which needs restart_after_crash, or without a
-# PID shuts it down at once.  Returns when it has recovered.
+# PID shuts it down at once.  True once it has recovered; false if the process had just exited.
 sub crash
 {
 	my ($node, $pid) = @_;
 	my $log_size = -s $node->logfile;
+	my $logged = sub { slurp_file($node->logfile, $log_size) =~ $_[0] ? 1 : 0 };
 
-	if (defined $pid && kill 'KILL', $pid)
+	if (!defined $pid)
 	{
-		wait_until('the server has recovered',
-			sub { slurp_file($node->logfile, $log_size) =~ /ready to accept connections/ });
-		return;
+		$node->stop('immediate');
+		return $node->start;
 	}
-	$node->stop('immediate');
-	$node->start;
-	return;
+	kill 'KILL', $pid;
+	wait_until('the process is gone', sub { !kill 0, $pid });
+
+	# By the time that it answers, the postmaster has logged how its child ended.
+	$node->psql('postgres', 'SELECT');
+	return $logged->(qr/terminated by signal 9/)
+	  && wait_until('the server has recovered', sub { $logged->(qr/ready to accept connections/) });
 }
 
 1;
