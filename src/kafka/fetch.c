@@ -31,9 +31,10 @@ typedef struct Fetch
 	Request	  *request;
 	StringInfo records; /* of all partitions, in order */
 	int		   max_bytes;
-	bool	   failed;	/* some partition has an error */
-	bool	   full;	/* a byte limit left records out */
-	bool	   blocked; /* by something whose end may not wake us */
+	int		   gap_bytes; /* of the empty batches among them */
+	bool	   failed;	  /* some partition has an error */
+	bool	   full;	  /* a byte limit left records out */
+	bool	   blocked;	  /* by something whose end may not wake us */
 
 	/* What the current transaction is to read. */
 	FetchTopic	 *in;
@@ -97,6 +98,14 @@ append_gap(Fetch *fetch, int64 from, int64 end)
 
 	batch_set_crc(&batch);
 	batch_to_kafka(&batch, from, leader_epoch(), fetch->records);
+	fetch->gap_bytes += KAFKA_BATCH_HEADER_SIZE;
+}
+
+/* Gaps do not end a wait: KafkaJS never moves past one, and would ask again without pause. */
+static int
+bytes_found(const Fetch *fetch)
+{
+	return fetch->records->len - fetch->gap_bytes;
 }
 
 /* Returns the high watermark.  "known_end" is an earlier one, or -1. */
@@ -136,7 +145,11 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 			full = true;
 		}
 		else
+		{
 			reached = reader->base_offset + reader->batch.last_offset_delta + 1;
+			if (reader->batch.count == 0)
+				fetch->gap_bytes += records->len - before;
+		}
 	}
 	fetch->full |= full;
 	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
@@ -236,6 +249,7 @@ static ErrorData *
 try_range(Fetch *fetch, int first, int end)
 {
 	int		   start = fetch->records->len;
+	int		   gap_bytes = fetch->gap_bytes;
 	ErrorData *error;
 
 	fetch->first = first;
@@ -244,6 +258,7 @@ try_range(Fetch *fetch, int first, int end)
 	if (error == NULL)
 		return NULL;
 	fetch->records->len = start;
+	fetch->gap_bytes = gap_bytes;
 	answer_range(fetch, error_is_transient(error) ? KAFKA_OK : KAFKA_STORAGE_ERROR);
 	if (!error_is_transient(error))
 		return error;
@@ -286,7 +301,7 @@ wait_for_more(const Fetch *fetch, Millis deadline)
 	Millis	 pause = 1 + (now - request->received_at) / 2;
 
 	request->retry_at = deadline;
-	if (fetch->records->len > 0)
+	if (bytes_found(fetch) > 0)
 	{
 		/* Short of min_bytes.  Reading it all again at every commit would be quadratic. */
 		request->connection->nawaited_topics = 0;
@@ -326,7 +341,7 @@ handle_fetch(Request *request)
 		fetch.count = &connection->awaited_topics[t];
 		fetch_topic(&fetch);
 	}
-	if (fetch.records->len < body->min_bytes && !fetch.failed && !fetch.full &&
+	if (bytes_found(&fetch) < body->min_bytes && !fetch.failed && !fetch.full &&
 		body->topics.count > 0 && clock_now() < deadline)
 		return wait_for_more(&fetch, deadline);
 
