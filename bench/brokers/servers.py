@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import Any
 
 from broker import ApacheKafka
-from cluster import Cluster, accepts_connections, free_port, process_status, wait_until
+from cluster import Cluster, Settings, accepts_connections, free_port, process_status, wait_until
 from framework.database import process_cpu_seconds, server_cpu_seconds
 
 PATIENCE = 30  # seconds for one step of a run
 TOPIC_NUMBERS = itertools.count()
 
 # As in the other benchmarks, checkpoints come between runs.
-POSTGRESQL_SETTINGS = {
+POSTGRESQL_SETTINGS: Settings = {
     "fsync": "on",
     "shared_buffers": "1GB",
     "min_wal_size": "2GB",
