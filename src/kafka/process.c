@@ -5,6 +5,9 @@
 #include "postgres.h"
 
 #include <time.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "access/xact.h"
 #include "miscadmin.h"
@@ -20,6 +23,8 @@
 #include "kafka/settings.h"
 
 #define MAX_KEPT_SCRATCH_BYTES (16 * 1024 * 1024)
+
+#define KEPT_FREE_BYTES (16 * 1024 * 1024)
 
 Millis
 clock_now(void)
@@ -60,6 +65,19 @@ force_setting(const char *name, const char *value)
 	SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+/*
+ * Batches pass through buffers of about a megabyte.  Left alone, glibc returns
+ * each to the kernel when it is freed, and the next one faults in every page.
+ */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES / 2);
+	mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+#endif
+}
+
 void
 process_start(int lock_timeout_ms)
 {
@@ -71,6 +89,7 @@ process_start(int lock_timeout_ms)
 	force_setting("search_path", "pg_catalog, pg_temp");
 	force_setting("default_transaction_isolation", "read committed");
 	force_setting("lock_timeout", psprintf("%d", lock_timeout_ms));
+	keep_freed_memory();
 	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
