@@ -23,6 +23,9 @@
 /* More than any packed header takes. */
 #define BATCH_HEADER_SLICE 96
 
+/* So many of a large batch's bytes give its column a full-length header. */
+#define FORMED_BYTES (VARATT_SHORT_MAX + 1)
+
 typedef enum OpenResult
 {
 	OPENED,
@@ -138,6 +141,22 @@ segment_close(OpenSegment open, LOCKMODE mode)
 	indexed_close(open, mode);
 }
 
+/* Spares a large batch a copy, and the zeroing of its room, in heap_form_tuple. */
+static HeapTuple
+extend_last_column(HeapTuple tuple, int column_size, Bytes more)
+{
+	char *end;
+
+	tuple = repalloc(tuple, HEAPTUPLESIZE + tuple->t_len + more.len);
+	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	end = (char *) tuple->t_data + tuple->t_len;
+	memcpy(end, more.data, more.len);
+	SET_VARSIZE(end - column_size, column_size + more.len);
+	tuple->t_len += more.len;
+	HeapTupleHeaderSetDatumLength(tuple->t_data, tuple->t_len);
+	return tuple;
+}
+
 HeapTuple
 segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint)
 {
@@ -145,15 +164,21 @@ segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint)
 	bool		   nulls[SEGMENT_COLUMNS] = {false};
 	StringInfoData stored;
 	HeapTuple	   tuple;
+	Batch		   head = *batch;
+	int32		   rest = batch->records.len > BLCKSZ ? batch->records.len - FORMED_BYTES : 0;
 
+	head.records.len -= rest;
 	initStringInfo(&stored);
 	appendStringInfoSpaces(&stored, VARHDRSZ);
-	batch_pack(batch, &stored);
+	batch_pack(&head, &stored);
 	SET_VARSIZE(stored.data, stored.len);
 
 	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(stored.data);
 	nulls[SEGMENT_COLUMN_CHECKPOINT] = !has_checkpoint;
 	tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
+	if (rest > 0)
+		tuple = extend_last_column(tuple, stored.len,
+								   (Bytes){head.records.data + head.records.len, rest});
 	pfree(stored.data);
 	return tuple;
 }
