@@ -100,7 +100,7 @@ class Listener(Server):
     def __init__(self) -> None:
         self.port = free_port()
         self.durable = True
-        settings = {**POSTGRESQL_SETTINGS, "pg_topics.kafka_listen": self.address}
+        settings: Settings = {**POSTGRESQL_SETTINGS, "pg_topics.kafka_listen": self.address}
         self.cluster = Cluster(settings, preload=True)
         self.cluster.sql("CREATE ROLE client; GRANT CREATE ON SCHEMA topic TO client")
         self.await_port()
