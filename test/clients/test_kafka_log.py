@@ -377,6 +377,22 @@ def test_wait_for_a_standby(new_broker):
         assert wire.produce(other, batch(b"x"), acks=1) == (0, 2)
 
 
+def test_a_repeated_batch_waits_for_the_standby_too(new_broker):
+    broker = new_broker()
+    topic = broker.topic()
+    broker.restart({"synchronous_standby_names": "absent"})
+    broker.wait_for_listener()
+    in_wait = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    records = batch(b"v", producer=7, sequence=0)
+    with broker.wire() as wire:
+        assert wire.produce(topic, records, acks=1) == (0, 0)
+        wire.send(produce_request(topic, records))
+        wait_until(lambda: broker.sql(in_wait), "the repeat to wait")
+        broker.reload({"synchronous_standby_names": ""})
+        assert produced(wire.receive()) == (0, 0)
+    assert broker.values(topic) == [b"v"]
+
+
 def test_failover_ends_the_leader_epoch(new_broker):
     primary = new_broker()
     topic = primary.topic()
