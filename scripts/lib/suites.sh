@@ -13,6 +13,12 @@ attempt() {
 	shift
 	OUTPUT=$SCRATCH/output
 	if "$@" >"$OUTPUT" 2>&1 </dev/null; then
+		# This is how prove reports a file that skips all of its tests.
+		if grep -q '^Result: NOTESTS' "$OUTPUT"; then
+			echo "skipped $name: $(sed -n 's/.* skipped: //p' "$OUTPUT")"
+			skipped=$((skipped + 1))
+			return
+		fi
 		echo "ok      $name ($((SECONDS - started)) s)"
 		passed=$((passed + 1))
 	else
