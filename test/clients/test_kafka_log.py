@@ -5,6 +5,7 @@ import os
 import signal
 import struct
 import threading
+import time
 
 import pytest
 from kafka.protocol.admin import DeleteTopicsRequest
@@ -210,6 +211,21 @@ def test_no_commit_goes_unnoticed(broker, wire):
             assert fetched(wire.receive()) == (0, offset + 1, [(offset, b"v")])
 
 
+def test_the_commit_wakes_a_waiting_fetch(broker, wire):
+    """Left to its timers, the listener would take about a second for each round."""
+    topic = broker.topic()
+    rounds = 200
+    deadline = time.monotonic() + rounds / 5
+    with broker.connect() as db, broker.wire() as other:
+        for offset in range(rounds):
+            wire.send(fetch_request(topic, offset, wait=FOR_EVER))
+            # Once this is answered, the Fetch is waiting and the listener has nothing to do.
+            assert other.list_offset(topic, -1) == (0, -1, offset)
+            db.execute("SELECT pg_sleep(0.002), topics.produce(%s, 'k', 'v')", [topic])
+            assert fetched(wire.receive()) == (0, offset + 1, [(offset, b"v")])
+            assert time.monotonic() < deadline
+
+
 @pytest.mark.parametrize("what", ["handle", "segment"])
 def test_a_lock_stalls_only_those_who_need_it(broker, wire, what):
     locked, free = broker.topic(), broker.topic()
@@ -397,13 +413,16 @@ def test_failover_ends_the_leader_epoch(new_broker):
     primary = new_broker()
     topic = primary.topic()
     primary.produce(topic, "a", "b")
-    standby = new_broker(standby_of=primary)
+    standby = new_broker({"pg_topics.kafka_database": ""}, standby_of=primary)
     standby.wait_for_replay(primary)
-    primary.stop()
     standby.promote()
+    primary.produce(topic, "lost")
+    primary.stop()
+    standby.produce(topic, "before the listener")
+    standby.restart({"pg_topics.kafka_database": "postgres"})
     standby.wait_for_listener()
     with standby.wire() as wire:
-        assert wire.produce(topic, batch(b"c")) == (0, 2)
+        assert wire.produce(topic, batch(b"c")) == (0, 3)
 
         def epoch_end(believed, epoch):
             answer = call_by_hand(wire, 23, 2, one_partition(topic, "ii", believed, epoch))
@@ -411,6 +430,6 @@ def test_failover_ends_the_leader_epoch(new_broker):
             return (error, *end)
 
         assert epoch_end(2, 1) == (0, 1, 2)
-        assert epoch_end(2, 2) == (0, 2, 3)
+        assert epoch_end(2, 2) == (0, 2, 4)
         assert epoch_end(1, 1) == (74, -1, -1)
         assert epoch_end(3, 1) == (75, -1, -1)
