@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "kafka/admin_call.h"
@@ -80,25 +79,41 @@ handle_list_groups(Request *request)
 	return OUTCOME_REPLY;
 }
 
+static const char *
+copy_string(const char *string)
+{
+	return string != NULL ? pstrdup(string) : NULL;
+}
+
+static Bytes
+copy_bytes(Bytes bytes)
+{
+	if (bytes.len > 0)
+		bytes.data = memcpy(palloc(bytes.len), bytes.data, bytes.len);
+	return bytes;
+}
+
+/* Copies everything, as the group may change before the request's last step. */
 static void
 describe_live_group(const LiveGroup *group, DescribedGroup *out)
 {
 	bool stable = group->state == GROUP_STABLE;
 
 	out->state = group_state_name(group->state);
-	out->protocol_type = group->protocol_type;
-	out->protocol = stable ? group->protocol : NULL;
+	out->protocol_type = copy_string(group->protocol_type);
+	out->protocol = stable ? copy_string(group->protocol) : NULL;
 	wire_allocate(out->members, list_length(group->members));
 	for (int i = 0; i < out->members.count; i++)
 	{
 		const GroupMember *member = list_nth(group->members, i);
 
-		out->members.items[i] = (DescribedMember){member->id,
-												  member->instance_id,
-												  member->client_id,
-												  member->host,
-												  member_metadata(member, out->protocol),
-												  member->assignment};
+		out->members.items[i] =
+			(DescribedMember){copy_string(member->id),
+							  copy_string(member->instance_id),
+							  copy_string(member->client_id),
+							  copy_string(member->host),
+							  copy_bytes(member_metadata(member, out->protocol)),
+							  copy_bytes(member->assignment)};
 	}
 }
 
@@ -132,20 +147,23 @@ describe_group(const Request *request, DescribedGroup *out)
 						  : OPERATIONS_OMITTED;
 }
 
+static Outcome
+describe_item(Request *request, int item)
+{
+	DescribedGroup *out = &((DescribeGroupsResponse *) request->response)->groups.items[item];
+
+	out->name = ((DescribeGroupsRequest *) request->body)->groups.items[item].value;
+	describe_group(request, out);
+	return OUTCOME_REPLY;
+}
+
 Outcome
 handle_describe_groups(Request *request)
 {
-	DescribeGroupsRequest  *body = request->body;
-	DescribeGroupsResponse *response = request->response;
+	int count = ((DescribeGroupsRequest *) request->body)->groups.count;
 
-	wire_allocate(response->groups, body->groups.count);
-	for (int i = 0; i < body->groups.count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		response->groups.items[i].name = body->groups.items[i].value;
-		describe_group(request, &response->groups.items[i]);
-	}
-	return OUTCOME_REPLY;
+	wire_allocate_once(((DescribeGroupsResponse *) request->response)->groups, count);
+	return request_in_steps(request, count, describe_item);
 }
 
 static void

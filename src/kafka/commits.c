@@ -206,21 +206,15 @@ handle_offset_delete(Request *request)
 }
 
 static void
-read_offsets(const StoredGroup *stored, CommittedTopic *out)
+read_offset(CursorStore *cursors, const Topic *topic, CommittedPartition *out)
 {
-	CursorStore *cursors = cursors_open(stored->topic, stored->group, false);
+	char *metadata = NULL;
 
-	wire_foreach (CommittedPartition, result, out->partitions)
-	{
-		char *metadata = NULL;
-
-		CHECK_FOR_INTERRUPTS();
-		if (check_partition(stored->topic, result->index, -1) == KAFKA_OK)
-			result->offset = cursors_committed_offset(cursors, result->index, &metadata);
-		if (metadata != NULL)
-			result->metadata = client_string(pstrdup(metadata));
-	}
-	cursors_close(cursors);
+	CHECK_FOR_INTERRUPTS();
+	if (check_partition(topic, out->index, -1) == KAFKA_OK)
+		out->offset = cursors_committed_offset(cursors, out->index, &metadata);
+	if (metadata != NULL)
+		out->metadata = client_string(pstrdup(metadata));
 }
 
 static KafkaError
@@ -235,43 +229,61 @@ fetch_all_offsets(const char *name, OffsetFetchResponse *response)
 	{
 		const StoredGroup *stored = lfirst(cell);
 		CommittedTopic	  *out = &response->topics.items[response->topics.count];
+		CursorStore		  *cursors = cursors_open(stored->topic, stored->group, false);
 		int				   kept = 0;
 
 		out->name = pstrdup(stored->topic->name);
 		wire_allocate(out->partitions, advertised_partitions(stored->topic));
 		for (int p = 0; p < out->partitions.count; p++)
-			out->partitions.items[p] = (CommittedPartition){p, -1, -1};
-		read_offsets(stored, out);
-		wire_foreach (CommittedPartition, result, out->partitions)
-			if (result->offset >= 0)
-				out->partitions.items[kept++] = *result;
+		{
+			out->partitions.items[kept] = (CommittedPartition){p, -1, -1};
+			read_offset(cursors, stored->topic, &out->partitions.items[kept]);
+			kept += out->partitions.items[kept].offset >= 0;
+		}
+		cursors_close(cursors);
 		out->partitions.count = kept;
 		response->topics.count += kept > 0;
 	}
 	return groups == NIL && denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_OK;
 }
 
-static KafkaError
-fetch_named_offsets(const char *name, const TopicPartitions *in, CommittedTopic *out)
+static Outcome
+fetch_named_offsets(Request *request, int item)
 {
-	StoredGroup stored = {0};
-	KafkaError	error = find_topic(in->name, TOPIC_READ, &stored.topic);
+	OffsetFetchRequest	  *body = request->body;
+	OffsetFetchResponse	  *response = request->response;
+	const TopicPartitions *in = &body->topics.items[item];
+	CommittedTopic		  *out = &response->topics.items[item];
+	const char			  *name = group_name_in_database(body->group);
+	StoredGroup			   stored = {0};
+	KafkaError			   error = find_topic(in->name, TOPIC_READ, &stored.topic);
+	CursorStore			  *cursors = NULL;
 
 	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
 	else if (error == KAFKA_OK && name != NULL)
 		stored.group = group_find(stored.topic, name);
 	if (stored.group != NULL && !group_allows(stored.topic, stored.group, GetUserId()))
-		error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+		response->error = error = KAFKA_GROUP_AUTHORIZATION_FAILED;
 
 	out->name = in->name;
-	wire_allocate(out->partitions, in->partitions.count);
-	for (int p = 0; p < in->partitions.count; p++)
-		out->partitions.items[p] =
-			(CommittedPartition){in->partitions.items[p].value, -1, -1, .error = error};
+	wire_allocate_once(out->partitions, in->partitions.count);
+	if (in->partitions.count == 0)
+		return OUTCOME_REPLY;
 	if (error == KAFKA_OK && stored.group != NULL)
-		read_offsets(&stored, out);
-	return error;
+		cursors = cursors_open(stored.topic, stored.group, false);
+	do
+	{
+		CommittedPartition *result = &out->partitions.items[request->part];
+
+		*result =
+			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
+		if (cursors != NULL)
+			read_offset(cursors, stored.topic, result);
+	} while (request_next_part(request, in->partitions.count));
+	if (cursors != NULL)
+		cursors_close(cursors);
+	return request->part < in->partitions.count ? OUTCOME_PAUSE : OUTCOME_REPLY;
 }
 
 Outcome
@@ -279,17 +291,14 @@ handle_offset_fetch(Request *request)
 {
 	OffsetFetchRequest	*body = request->body;
 	OffsetFetchResponse *response = request->response;
-	const char			*name = group_name_in_database(body->group);
 
 	if (body->topics.count < 0)
 	{
+		const char *name = group_name_in_database(body->group);
+
 		response->error = name != NULL ? fetch_all_offsets(name, response) : KAFKA_OK;
 		return OUTCOME_REPLY;
 	}
-	wire_allocate(response->topics, body->topics.count);
-	for (int t = 0; t < body->topics.count; t++)
-		if (fetch_named_offsets(name, &body->topics.items[t], &response->topics.items[t]) ==
-			KAFKA_GROUP_AUTHORIZATION_FAILED)
-			response->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
-	return OUTCOME_REPLY;
+	wire_allocate_once(response->topics, body->topics.count);
+	return request_in_steps(request, body->topics.count, fetch_named_offsets);
 }

@@ -304,17 +304,24 @@ describe_resource(const ConfigQuery *query, bool with_synonyms, DescribedResourc
 				  out);
 }
 
-Outcome
-handle_describe_configs(Request *request)
+static Outcome
+describe_item(Request *request, int item)
 {
 	DescribeConfigsRequest	*body = request->body;
 	DescribeConfigsResponse *response = request->response;
 
-	wire_allocate(response->resources, body->resources.count);
-	for (int i = 0; i < body->resources.count; i++)
-		describe_resource(&body->resources.items[i], body->want_synonyms,
-						  &response->resources.items[i]);
+	describe_resource(&body->resources.items[item], body->want_synonyms,
+					  &response->resources.items[item]);
 	return OUTCOME_REPLY;
+}
+
+Outcome
+handle_describe_configs(Request *request)
+{
+	int count = ((DescribeConfigsRequest *) request->body)->resources.count;
+
+	wire_allocate_once(((DescribeConfigsResponse *) request->response)->resources, count);
+	return request_in_steps(request, count, describe_item);
 }
 
 static const Topic *

@@ -61,6 +61,7 @@ typedef struct Connection
 	bool		   first_approved;
 	Millis		   first_seen_at;
 	struct Worker *worker;
+	Request		  *paused; /* the first, part done, in a memory context of its own */
 
 	Awaited		awaited;
 	Millis		wake_at;

@@ -11,6 +11,8 @@
 
 /* Limits that keep one connection from taking the listener's time or memory. */
 #define REQUESTS_PER_TURN	 64
+#define TURN_MS				 10
+#define MAX_PAUSED_BYTES	 ((Size) 256 * 1024 * 1024)
 #define MAX_UNANSWERED		 256
 #define MAX_UNANSWERED_BYTES (8 * 1024 * 1024)
 
@@ -89,36 +91,63 @@ apply_outcome(Connection *connection, Outcome outcome)
 		connection->closing = true;
 }
 
-static void
-dispatch(Connection *connection, Bytes frame)
+/* Returns NULL if the connection had to be closed. */
+static Request *
+begin_request(Connection *connection, Bytes frame)
 {
-	Request		request = {.connection = connection,
-						   .approved = connection->first_approved,
-						   .received_at = connection->first_seen_at};
-	const char *problem = request_parse(&request, frame, connection->bare_tokens);
-	Outcome		outcome;
+	Request	   *request = palloc(sizeof(Request));
+	const char *problem;
 
+	*request = (Request){.connection = connection,
+						 .approved = connection->first_approved,
+						 .received_at = connection->first_seen_at};
+	problem = request_parse(request, frame, connection->bare_tokens);
 	if (problem != NULL)
 	{
 		connection_close(connection,
 						 psprintf("could not read a request with API key %d, version %d: %s",
-								  request.header.key, request.header.version, problem));
-		return;
+								  request->header.key, request->header.version, problem));
+		return NULL;
 	}
-	if (!routes[request.header.key].before_login && !OidIsValid(connection->client.role) &&
+	if (!routes[request->header.key].before_login && !OidIsValid(connection->client.role) &&
 		!login_anonymously(connection))
-		return;
-	request.client = connection->client;
+		return NULL;
+	request->client = connection->client;
+	return request;
+}
 
-	outcome = run_in_listener(&request);
+static void
+pause_request(Request *request)
+{
+	if (MemoryContextMemAllocated(CurrentMemoryContext, true) > MAX_PAUSED_BYTES)
+		elog(ERROR, "Kafka response is too large");
+	request->resumed = true;
+	request->header.client_id = NULL_BYTES; /* the frame may move */
+	request->connection->paused = request;
+	connection_await(request->connection, AWAIT_TIME, 0);
+}
+
+static void
+dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
+{
+	Request *request = connection->paused ? connection->paused : begin_request(connection, frame);
+	Outcome	 outcome;
+
+	if (request == NULL)
+		return;
+	connection->paused = NULL;
+	request->pause_at = turn_ends_at;
+	outcome = run_in_listener(request);
 	if (outcome == OUTCOME_FORWARD)
-		forward(connection, frame, request.header.key);
+		forward(connection, frame, request->header.key);
+	else if (outcome == OUTCOME_PAUSE)
+		pause_request(request);
 	else if (outcome == OUTCOME_RETRY)
-		connection_await(connection, request.header.key == API_Fetch ? AWAIT_RECORDS : AWAIT_TIME,
-						 request.retry_at);
+		connection_await(connection, request->header.key == API_Fetch ? AWAIT_RECORDS : AWAIT_TIME,
+						 request->retry_at);
 	else if (outcome != OUTCOME_HELD)
 	{
-		request_write_response(&request, outcome, connection_output(connection));
+		request_write_response(request, outcome, connection_output(connection));
 		apply_outcome(connection, outcome);
 		connection_consume(connection);
 	}
@@ -126,18 +155,20 @@ dispatch(Connection *connection, Bytes frame)
 
 /* An error outside a transaction, such as a lack of memory, costs only this connection. */
 static void
-dispatch_guarded(Connection *connection, Bytes frame)
+dispatch_guarded(Connection *connection, Bytes frame, Millis turn_ends_at)
 {
-	static MemoryContext context;
+	static MemoryContext shared;
+	MemoryContext		 context;
 	MemoryContext		 previous;
 
-	if (context == NULL)
-		context = AllocSetContextCreate(TopMemoryContext, "Kafka request", (Size) 64 * 1024,
-										(Size) 64 * 1024, (Size) ALLOCSET_DEFAULT_MAXSIZE);
+	if (shared == NULL)
+		shared = AllocSetContextCreate(TopMemoryContext, "Kafka request", (Size) 64 * 1024,
+									   (Size) 64 * 1024, (Size) ALLOCSET_DEFAULT_MAXSIZE);
+	context = connection->paused != NULL ? GetMemoryChunkContext(connection->paused) : shared;
 	previous = MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
-		dispatch(connection, frame);
+		dispatch(connection, frame, turn_ends_at);
 	}
 	PG_CATCH();
 	{
@@ -148,7 +179,16 @@ dispatch_guarded(Connection *connection, Bytes frame)
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(previous);
-	MemoryContextReset(context);
+
+	if (connection->paused != NULL && context == shared)
+	{
+		MemoryContextSetParent(context, connection->context);
+		shared = NULL;
+	}
+	else if (context == shared)
+		MemoryContextReset(context);
+	else if (connection->paused == NULL)
+		MemoryContextDelete(context);
 }
 
 /* The listener passes these on unread: the key is the frame's first field. */
@@ -162,7 +202,8 @@ is_produce(const Connection *connection, Bytes frame)
 void
 dispatch_requests(Connection *connection)
 {
-	Bytes frame;
+	Millis turn_ends_at = clock_now() + TURN_MS;
+	Bytes  frame;
 
 	for (int handled = 0; !connection->closed && !connection->closing; handled++)
 	{
@@ -176,12 +217,12 @@ dispatch_requests(Connection *connection)
 
 		if (connection->first_seen_at == 0)
 			connection->first_seen_at = clock_now();
-		if (handled == REQUESTS_PER_TURN)
+		if (handled == REQUESTS_PER_TURN || (handled > 0 && clock_now() >= turn_ends_at))
 			connection_await(connection, AWAIT_TIME, 0);
 		else if (is_produce(connection, frame))
 			forward(connection, frame, API_Produce);
 		else
-			dispatch_guarded(connection, frame);
+			dispatch_guarded(connection, frame, turn_ends_at);
 	}
 }
 

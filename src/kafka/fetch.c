@@ -18,13 +18,14 @@
 #include "log/writer.h"
 
 /* Bounds the time for which one request keeps the listener from the others. */
-#define MAX_RESPONSE_BYTES (8 * 1024 * 1024)
-#define MAX_WAIT_MS		   (5 * 60 * 1000)
-#define FIRST_ZSTD_VERSION 10
-#define MAX_RECHECK_MS	   100
-#define LOCKED_PAUSE_MS	   200
-#define KNOWN_ENDS		   8192
-#define LOCKED_TOPICS	   64
+#define MAX_RESPONSE_BYTES	(8 * 1024 * 1024)
+#define MAX_WAIT_MS			(5 * 60 * 1000)
+#define FIRST_ZSTD_VERSION	10
+#define MAX_RECHECK_MS		100
+#define LOCKED_PAUSE_MS		200
+#define KNOWN_ENDS			8192
+#define LOCKED_TOPICS		64
+#define PARTITIONS_PER_STEP 256
 
 typedef struct Fetch
 {
@@ -269,17 +270,13 @@ try_range(Fetch *fetch, int first, int end)
 }
 
 static void
-fetch_topic(Fetch *fetch)
+fetch_step(Fetch *fetch, int first, int end)
 {
 	static Millis next_complaint;
-	int			  count = fetch->in->partitions.count;
-
-	fetch->out->name = fetch->in->name;
-	wire_allocate(fetch->out->partitions, count);
 
 	/* One damaged partition must not cost the client the others. */
-	if (try_range(fetch, 0, count) != NULL)
-		for (int p = 0; p < count; p++)
+	if (try_range(fetch, first, end) != NULL)
+		for (int p = first; p < end; p++)
 		{
 			ErrorData *error = try_range(fetch, p, p + 1);
 
@@ -289,8 +286,61 @@ fetch_topic(Fetch *fetch)
 				next_complaint = clock_now() + 1000;
 			}
 		}
-	wire_foreach (FetchedPartition, out, fetch->out->partitions)
-		fetch->failed |= out->error != KAFKA_OK;
+	for (int p = first; p < end; p++)
+		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
+}
+
+static Outcome
+fetch_topic(Request *request, int item)
+{
+	Fetch *fetch = request->progress;
+	int	   count;
+
+	fetch->in = &((FetchRequest *) request->body)->topics.items[item];
+	fetch->out = &((FetchResponse *) request->response)->topics.items[item];
+	fetch->count = &request->connection->awaited_topics[item];
+	count = fetch->in->partitions.count;
+	fetch->out->name = fetch->in->name;
+	wire_allocate_once(fetch->out->partitions, count);
+	do
+	{
+		int first = request->part;
+
+		request->part = Min(count, first + PARTITIONS_PER_STEP);
+		fetch_step(fetch, first, request->part);
+	} while (request->part < count && !request_must_pause(request));
+	return request->part < count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+static Fetch *
+begin_fetch(Request *request)
+{
+	FetchRequest *body = request->body;
+	Connection	 *connection = request->connection;
+	Fetch		 *fetch = palloc(sizeof(Fetch));
+
+	*fetch = (Fetch){request, scratch_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
+	if (connection->awaited_topics != NULL)
+		pfree(connection->awaited_topics);
+	connection->nawaited_topics = body->topics.count;
+	connection->awaited_topics =
+		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
+	wire_allocate(((FetchResponse *) request->response)->topics, body->topics.count);
+	return fetch;
+}
+
+/* Other requests will use the scratch buffer meanwhile. */
+static Outcome
+pause_fetch(Fetch *fetch)
+{
+	if (!fetch->request->resumed)
+	{
+		StringInfo own = makeStringInfo();
+
+		appendBinaryStringInfo(own, fetch->records->data, fetch->records->len);
+		fetch->records = own;
+	}
+	return OUTCOME_PAUSE;
 }
 
 static Outcome
@@ -317,9 +367,8 @@ handle_fetch(Request *request)
 {
 	FetchRequest  *body = request->body;
 	FetchResponse *response = request->response;
-	Connection	  *connection = request->connection;
 	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
-	Fetch		   fetch = {request, scratch_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
+	Fetch		  *fetch;
 	const char	  *next;
 
 	/* We make no sessions, so each request must name all its partitions. */
@@ -328,24 +377,16 @@ handle_fetch(Request *request)
 		response->error = KAFKA_FETCH_SESSION_ID_NOT_FOUND;
 		return OUTCOME_REPLY;
 	}
-	if (connection->awaited_topics != NULL)
-		pfree(connection->awaited_topics);
-	connection->nawaited_topics = body->topics.count;
-	connection->awaited_topics =
-		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
-	wire_allocate(response->topics, body->topics.count);
-	for (int t = 0; t < body->topics.count; t++)
-	{
-		fetch.in = &body->topics.items[t];
-		fetch.out = &response->topics.items[t];
-		fetch.count = &connection->awaited_topics[t];
-		fetch_topic(&fetch);
-	}
-	if (bytes_found(&fetch) < body->min_bytes && !fetch.failed && !fetch.full &&
+	if (!request->resumed)
+		request->progress = begin_fetch(request);
+	fetch = request->progress;
+	if (request_in_steps(request, body->topics.count, fetch_topic) == OUTCOME_PAUSE)
+		return pause_fetch(fetch);
+	if (bytes_found(fetch) < body->min_bytes && !fetch->failed && !fetch->full &&
 		body->topics.count > 0 && clock_now() < deadline)
-		return wait_for_more(&fetch, deadline);
+		return wait_for_more(fetch, deadline);
 
-	next = fetch.records->data;
+	next = fetch->records->data;
 	wire_foreach (FetchedTopic, topic, response->topics)
 		wire_foreach (FetchedPartition, out, topic->partitions)
 		{

@@ -173,6 +173,18 @@ leave(const char *name, const char *member_id, const char *instance_id)
 	return error;
 }
 
+static Outcome
+leave_item(Request *request, int item)
+{
+	LeaveGroupRequest	*body = request->body;
+	const LeavingMember *member = &body->members.items[item];
+
+	((LeaveGroupResponse *) request->response)->members.items[item] =
+		(LeftMember){member->member_id, member->instance_id,
+					 leave(body->group, member->member_id, member->instance_id)};
+	return OUTCOME_REPLY;
+}
+
 Outcome
 handle_leave_group(Request *request)
 {
@@ -181,14 +193,6 @@ handle_leave_group(Request *request)
 
 	if (body->member_id != NULL)
 		response->error = leave(body->group, body->member_id, NULL);
-	wire_allocate(response->members, body->members.count);
-	for (int i = 0; i < body->members.count; i++)
-	{
-		const LeavingMember *member = &body->members.items[i];
-
-		response->members.items[i] =
-			(LeftMember){member->member_id, member->instance_id,
-						 leave(body->group, member->member_id, member->instance_id)};
-	}
-	return OUTCOME_REPLY;
+	wire_allocate_once(response->members, body->members.count);
+	return request_in_steps(request, body->members.count, leave_item);
 }

@@ -90,32 +90,40 @@ compare_names(const void *a, const void *b)
 	return strcmp(((const MetadataName *) a)->name, ((const MetadataName *) b)->name);
 }
 
-/* Returns whether any is missing. */
-static bool
-describe_named_topics(MetadataRequest *body, MetadataResponse *response)
+static Outcome
+describe_named_topic(Request *request, int item)
 {
-	bool missing = false;
+	MetadataRequest	 *body = request->body;
+	MetadataResponse *response = request->response;
+	MetadataName	 *wanted = &body->topics.items[item];
+	MetadataTopic	 *out;
+	Topic			 *topic;
 
 	/* Each name once, or a small request could ask for a boundless answer. */
+	if (item > 0 && compare_names(wanted - 1, wanted) == 0)
+		return OUTCOME_REPLY;
+	out = &response->topics.items[response->topics.count++];
+	*out = (MetadataTopic){KAFKA_INVALID_TOPIC, wanted->name, .operations = OPERATIONS_OMITTED};
+	if (topic_name_is_valid(wanted->name))
+		out->error = find_topic(wanted->name, TOPIC_DESCRIBE, &topic);
+	if (out->error == KAFKA_OK)
+		describe_topic(topic, body->want_topic_operations, out);
+	return OUTCOME_REPLY;
+}
+
+static void
+begin_metadata(MetadataRequest *body, MetadataResponse *response)
+{
+	*response = (MetadataResponse){.brokers = {this_broker(), 1},
+								   .cluster_id = psprintf(UINT64_FORMAT, GetSystemIdentifier()),
+								   .controller = NODE_ID,
+								   .cluster_operations = OPERATIONS_OMITTED};
+	if (body->want_cluster_operations)
+		response->cluster_operations = MAY_DESCRIBE | (may_create_topics() ? MAY_CREATE : 0);
+	if (body->topics.count <= 0)
+		return;
 	qsort(body->topics.items, body->topics.count, sizeof(MetadataName), compare_names);
 	response->topics.items = palloc0(body->topics.count * sizeof(MetadataTopic));
-	wire_foreach (MetadataName, wanted, body->topics)
-	{
-		MetadataTopic *out = &response->topics.items[response->topics.count];
-		Topic		  *topic;
-
-		CHECK_FOR_INTERRUPTS();
-		if (wanted != body->topics.items && compare_names(wanted - 1, wanted) == 0)
-			continue;
-		response->topics.count++;
-		*out = (MetadataTopic){KAFKA_INVALID_TOPIC, wanted->name, .operations = OPERATIONS_OMITTED};
-		if (topic_name_is_valid(wanted->name))
-			out->error = find_topic(wanted->name, TOPIC_DESCRIBE, &topic);
-		if (out->error == KAFKA_OK)
-			describe_topic(topic, body->want_topic_operations, out);
-		missing |= out->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-	}
-	return missing;
 }
 
 Outcome
@@ -123,19 +131,19 @@ handle_metadata(Request *request)
 {
 	MetadataRequest	 *body = request->body;
 	MetadataResponse *response = request->response;
+	bool			  missing = false;
 
-	*response = (MetadataResponse){.brokers = {this_broker(), 1},
-								   .cluster_id = psprintf(UINT64_FORMAT, GetSystemIdentifier()),
-								   .controller = NODE_ID,
-								   .cluster_operations = OPERATIONS_OMITTED};
-	if (body->want_cluster_operations)
-		response->cluster_operations = MAY_DESCRIBE | (may_create_topics() ? MAY_CREATE : 0);
-
+	if (!request->resumed)
+		begin_metadata(body, response);
 	if (body->topics.count < 0 || (body->topics.count == 0 && request->header.version == 0))
 		describe_all_topics(body, response);
-	else if (body->topics.count > 0 && describe_named_topics(body, response) &&
-			 body->allow_creation && kafka_settings.auto_create_partitions > 0 &&
-			 may_create_topics())
+	else if (request_in_steps(request, body->topics.count, describe_named_topic) == OUTCOME_PAUSE)
+		return OUTCOME_PAUSE;
+
+	wire_foreach (MetadataTopic, topic, response->topics)
+		missing |= topic->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+	if (missing && body->allow_creation && kafka_settings.auto_create_partitions > 0 &&
+		may_create_topics())
 		return OUTCOME_FORWARD;
 	return OUTCOME_REPLY;
 }

@@ -1,14 +1,13 @@
 /*
  * positions.c
- *	  ListOffsets.
+ *	  ListOffsets and OffsetForLeaderEpoch.
  */
 #include "postgres.h"
-
-#include "miscadmin.h"
 
 #include "kafka/access.h"
 #include "kafka/request.h"
 #include "log/position.h"
+#include "log/timeline.h"
 
 /* Timestamps that stand for something else. */
 #define LATEST		   (-1)
@@ -69,39 +68,103 @@ list_offset(Reader *reader, const ListPartition *in, ListedPartition *out)
 		out->leader_epoch = leader_epoch();
 }
 
-Outcome
-handle_list_offsets(Request *request)
+/* Answers the request's current partition.  There is a reader unless the topic has an error. */
+typedef void (*PartitionHandler)(Request *request, Reader *reader, KafkaError error);
+
+static Outcome
+answer_partitions(Request *request, const char *topic, int count, PartitionHandler answer)
+{
+	Reader	  *reader;
+	KafkaError error;
+
+	if (count == 0)
+		return OUTCOME_REPLY;
+	error = open_reader(topic, &reader);
+	if (error == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	do
+		answer(request, error == KAFKA_OK ? reader : NULL, error);
+	while (request_next_part(request, count));
+	if (error == KAFKA_OK)
+		reader_close(reader);
+	return request->part < count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+static void
+list_partition(Request *request, Reader *reader, KafkaError error)
 {
 	ListOffsetsRequest	*body = request->body;
 	ListOffsetsResponse *response = request->response;
+	ListPartition		*in = &body->topics.items[request->item].partitions.items[request->part];
+	ListedPartition *out = &response->topics.items[request->item].partitions.items[request->part];
 
-	wire_allocate(response->topics, body->topics.count);
-	for (int t = 0; t < body->topics.count; t++)
-	{
-		ListTopic	*in = &body->topics.items[t];
-		ListedTopic *out = &response->topics.items[t];
-		Reader		*reader;
-		KafkaError	 error = open_reader(in->name, &reader);
+	if (error == KAFKA_OK)
+		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
+	*out = (ListedPartition){in->index, error, -1, -1, -1};
+	if (error == KAFKA_OK)
+		list_offset(reader, in, out);
+}
 
-		if (error == KAFKA_BUSY)
-			return OUTCOME_RETRY;
-		out->name = in->name;
-		wire_allocate(out->partitions, in->partitions.count);
-		for (int p = 0; p < in->partitions.count; p++)
-		{
-			ListPartition	*wanted = &in->partitions.items[p];
-			ListedPartition *result = &out->partitions.items[p];
+static Outcome
+list_topic(Request *request, int item)
+{
+	ListTopic	*in = &((ListOffsetsRequest *) request->body)->topics.items[item];
+	ListedTopic *out = &((ListOffsetsResponse *) request->response)->topics.items[item];
 
-			CHECK_FOR_INTERRUPTS();
-			*result = (ListedPartition){wanted->index, error, -1, -1, -1};
-			if (error == KAFKA_OK)
-				result->error =
-					check_partition(reader->topic, wanted->index, wanted->current_leader_epoch);
-			if (result->error == KAFKA_OK)
-				list_offset(reader, wanted, result);
-		}
-		if (error == KAFKA_OK)
-			reader_close(reader);
-	}
-	return OUTCOME_REPLY;
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	return answer_partitions(request, in->name, in->partitions.count, list_partition);
+}
+
+Outcome
+handle_list_offsets(Request *request)
+{
+	int count = ((ListOffsetsRequest *) request->body)->topics.count;
+
+	wire_allocate_once(((ListOffsetsResponse *) request->response)->topics, count);
+	return request_in_steps(request, count, list_topic);
+}
+
+/*
+ * Leader epochs are the server's timelines.  A consumer that meets a new one
+ * asks where the old one ended.  If that is below its position, a failover has
+ * lost records that it had read, and their offsets are being used again.
+ */
+static void
+find_epoch_end(Request *request, Reader *reader, KafkaError error)
+{
+	OffsetForLeaderEpochRequest	 *body = request->body;
+	OffsetForLeaderEpochResponse *response = request->response;
+	EpochPartition *in = &body->topics.items[request->item].partitions.items[request->part];
+	EpochEnd	   *out = &response->topics.items[request->item].partitions.items[request->part];
+
+	if (error == KAFKA_OK)
+		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
+	*out = (EpochEnd){error, in->index, -1, -1};
+	if (error != KAFKA_OK || in->leader_epoch < 0 || in->leader_epoch > leader_epoch())
+		return;
+	out->leader_epoch = in->leader_epoch;
+	out->end_offset = in->leader_epoch < leader_epoch()
+						  ? timeline_end(reader, in->index, (TimeLineID) in->leader_epoch)
+						  : end_offset(reader, in->index);
+}
+
+static Outcome
+find_epoch_ends(Request *request, int item)
+{
+	EpochTopic *in = &((OffsetForLeaderEpochRequest *) request->body)->topics.items[item];
+	EpochEnds  *out = &((OffsetForLeaderEpochResponse *) request->response)->topics.items[item];
+
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	return answer_partitions(request, in->name, in->partitions.count, find_epoch_end);
+}
+
+Outcome
+handle_offset_for_leader_epoch(Request *request)
+{
+	int count = ((OffsetForLeaderEpochRequest *) request->body)->topics.count;
+
+	wire_allocate_once(((OffsetForLeaderEpochResponse *) request->response)->topics, count);
+	return request_in_steps(request, count, find_epoch_ends);
 }

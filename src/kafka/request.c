@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 
 #include "kafka/request.h"
 
@@ -65,6 +66,37 @@ request_parse(Request *request, Bytes frame, bool bare_token)
 	if (problem == NULL)
 		request->response = palloc0(kafka_apis[request->header.key].response_size);
 	return problem;
+}
+
+bool
+request_must_pause(const Request *request)
+{
+	CHECK_FOR_INTERRUPTS();
+	return request->pause_at != 0 && clock_now() >= request->pause_at;
+}
+
+bool
+request_next_part(Request *request, int count)
+{
+	return ++request->part < count && !request_must_pause(request);
+}
+
+Outcome
+request_in_steps(Request *request, int count, ItemHandler handle)
+{
+	if (!request->resumed)
+		request->item = 0;
+	while (request->item < count)
+	{
+		Outcome outcome = handle(request, request->item);
+
+		if (outcome != OUTCOME_REPLY)
+			return outcome;
+		request->part = 0;
+		if (++request->item < count && request_must_pause(request))
+			return OUTCOME_PAUSE;
+	}
+	return OUTCOME_REPLY;
 }
 
 const char *

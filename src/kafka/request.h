@@ -21,6 +21,7 @@ typedef enum Outcome
 	OUTCOME_CLOSE,
 	OUTCOME_SILENT,	 /* there is no response */
 	OUTCOME_RETRY,	 /* call the handler again later; later requests wait */
+	OUTCOME_PAUSE,	 /* listener only: call it again in the next turn, to go on from there */
 	OUTCOME_HELD,	 /* listener only: connection_deliver will answer */
 	OUTCOME_FORWARD, /* listener only: to a worker */
 	OUTCOME_APPROVED /* worker only: back to the listener, with "approved" set */
@@ -45,6 +46,13 @@ typedef struct Request
 	struct Connection *connection;
 	bool			   approved;
 	Millis			   retry_at;
+
+	/* For a handler that works in steps.  Its memory lasts; its transaction and frame do not. */
+	Millis pause_at; /* 0 for never */
+	bool   resumed;
+	int	   item;	 /* the next of the request's topics, groups or the like */
+	int	   part;	 /* the next of that item's partitions */
+	void  *progress; /* the handler's own */
 
 	/* In a worker. */
 	Durability durability;
@@ -86,6 +94,17 @@ extern const Route routes[API_KEY_LIMIT];
 /* Fills in the header, body and response.  Returns NULL, or what is wrong. */
 extern const char *request_parse(Request *request, Bytes frame, bool bare_token);
 
+/* Answers one item, from request->part on.  Returns OUTCOME_REPLY once it is complete. */
+typedef Outcome (*ItemHandler)(Request *request, int item);
+
+/* Handles the items that are left, or as many as this turn allows. */
+extern Outcome request_in_steps(Request *request, int count, ItemHandler handle);
+
+/* Notes that one of an item's parts is done.  Returns whether to go on with another now. */
+extern bool request_next_part(Request *request, int count);
+
+extern bool request_must_pause(const Request *request);
+
 /* Valid text, and short enough to be part of a member's id. */
 extern const char *request_client_id(const Request *request);
 
@@ -108,7 +127,7 @@ extern Outcome handle_produce(Request *request);
 extern Outcome refuse_produce(Request *request, bool timed_out, const char *message);
 extern Outcome handle_init_producer_id(Request *request);
 
-/* fetch.c, positions.c, epochs.c */
+/* fetch.c, positions.c */
 extern Outcome handle_fetch(Request *request);
 extern Outcome handle_list_offsets(Request *request);
 extern Outcome handle_offset_for_leader_epoch(Request *request);

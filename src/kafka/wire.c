@@ -33,6 +33,7 @@ struct WireField
 	uint16	   offset;
 	uint16	   size; /* of the value, or of one element */
 	WireLayout element;
+	int32	   most; /* elements; 0 for no limit of its own */
 	int8	   since;
 	int8	   before; /* 0 for no end */
 	int8	   absent;
@@ -164,7 +165,7 @@ read_array(WireReader *reader, const WireField *field, WireArray *array)
 {
 	int32 count = read_length(reader, field);
 
-	if (count > MAX_WIRE_ELEMENTS - reader->elements)
+	if (count > MAX_WIRE_ELEMENTS - reader->elements || (field->most > 0 && count > field->most))
 	{
 		reject(reader, "its arrays have too many elements");
 		return;

@@ -12,6 +12,10 @@
 /* Elements in all of one message's arrays; bounds what reading it allocates. */
 #define MAX_WIRE_ELEMENTS 200000
 
+/* Lower limits, for arrays whose elements each have a long answer, or apply to every group. */
+#define MAX_WIRE_DESCRIBED 30000
+#define MAX_WIRE_FILTERS   100
+
 typedef bool		Wire_BOOL;
 typedef int8		Wire_INT8;
 typedef int16		Wire_INT16;
@@ -40,6 +44,10 @@ typedef const WireField *(*WireLayout)(void);
 /* Gives an array field "n" zeroed elements. */
 #define wire_allocate(array, n) \
 	((array).count = (n), (array).items = palloc0(sizeof(*(array).items) * (array).count))
+
+/* The same for a handler that works in steps: only the first call counts. */
+#define wire_allocate_once(array, n) \
+	((array).items == NULL ? (void) wire_allocate(array, n) : (void) 0)
 
 /* Declares "item" and points it at each element of an array field in turn. */
 #define wire_foreach(type, item, array) \

@@ -1,0 +1,103 @@
+"""One client's huge requests, or many clients' buffers, leave the listener to the others."""
+
+import struct
+
+import pytest
+from kafka_support import batch, frame
+
+MANY = 100_000
+
+
+def string(text):
+    return struct.pack(">h", len(text)) + text.encode()
+
+
+def array(items):
+    return struct.pack(">i", len(items)) + b"".join(items)
+
+
+def send_by_hand(wire, key, version, body):
+    wire.socket.sendall(frame(struct.pack(">hhih", key, version, 0, 0) + body))
+
+
+def partitions(topic, layout, *fields):
+    return array([string(topic) + array([struct.pack(f">i{layout}", 0, *fields)] * MANY)])
+
+
+def names(count):
+    return array([string(f"absent{n}") for n in range(count)])
+
+
+FETCH = struct.pack(">iiiib", -1, 0, 1, 2**20, 0)
+
+# The key, version and body; then what the response has for each element, and how often.
+HUGE_REQUESTS = {
+    "Fetch": lambda topic: (
+        (1, 4, FETCH + partitions(topic, "qi", 0, 1)),
+        (struct.pack(">ihqq", 0, 0, 1, 1), MANY),
+    ),
+    "Fetch of topics": lambda topic: (
+        (1, 4, FETCH + array([string(topic) + array([struct.pack(">iqi", 0, 0, 1)])] * 50_000)),
+        (struct.pack(">ihqq", 0, 0, 1, 1), 50_000),
+    ),
+    "ListOffsets": lambda topic: (
+        (2, 1, struct.pack(">i", -1) + partitions(topic, "q", 5)),
+        (struct.pack(">ihqq", 0, 0, 1000, 0), MANY),
+    ),
+    "OffsetForLeaderEpoch": lambda topic: (
+        (23, 2, partitions(topic, "ii", -1, 1)),
+        (struct.pack(">hiiq", 0, 0, 1, 1), MANY),
+    ),
+    "OffsetFetch": lambda topic: (
+        (9, 1, string("g") + array([string(topic) + array([bytes(4)] * 3)] * 40_000)),
+        (struct.pack(">iq", 0, 77), 120_000),
+    ),
+    "Metadata": lambda topic: ((3, 4, names(MANY) + b"\0"), (b"absent", MANY)),
+    "DescribeGroups": lambda topic: ((15, 0, names(30_000)), (b"Dead", 30_000)),
+    "DescribeConfigs": lambda topic: (
+        (32, 1, array([b"\2" + string(topic) + array([])] * 30_000) + b"\0"),
+        (b"cleanup.policy", 30_000),
+    ),
+}
+
+
+@pytest.mark.parametrize("api", HUGE_REQUESTS)
+def test_a_huge_request_is_answered_whole_among_others(broker, wire, api):
+    topic, other = broker.topic(), broker.topic()
+    wire.produce(topic, batch(b"mine"))
+    wire.produce(other, batch(b"theirs"))
+    assert wire.commit("g", topic, 77) == 0
+    request, (element, count) = HUGE_REQUESTS[api](topic)
+
+    with broker.wire() as greedy:
+        send_by_hand(greedy, *request)
+        while not greedy.has_input():
+            assert wire.fetch(other, 0) == (0, 1, [(0, b"theirs")])
+        response = greedy.read_frame()
+    assert response.count(element) == count
+    assert response.count(b"mine") == api.startswith("Fetch")
+    assert b"theirs" not in response
+
+
+def test_a_huge_request_is_answered_in_steps(broker, wire):
+    """Its last partitions see a record that was produced and fetched after its first were read."""
+    topic = broker.topic()
+    wire.produce(topic, batch(b"v"))
+    with broker.wire() as greedy:
+        send_by_hand(greedy, 2, 1, struct.pack(">i", -1) + partitions(topic, "q", -1))
+        while not greedy.has_input():
+            wire.produce(topic, batch(b"v"))
+        answers = struct.iter_unpack(">ihqq", greedy.read_frame()[-22 * MANY :])
+    ends = [end for *_, end in answers]
+    assert ends == sorted(ends) and ends[0] < ends[-1]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [(3, 1, names(200_001)), (15, 0, names(30_001))],
+    ids=["elements", "groups"],
+)
+def test_too_many_elements_are_refused(broker, wire, request_):
+    send_by_hand(wire, *request_)
+    assert wire.is_closed()
+    assert "too many elements" in broker.log()
