@@ -14,7 +14,7 @@ LAST_TO_FIRST = "last part / first part"
 OVER_LIMIT = "segments over the limit"
 BATCH = 100
 SEGMENTS_PER_LIMIT = 8
-SOAK_PARTS = 5
+SOAK_PARTS = 3
 
 SOAK_SCRIPT = f"""
 SELECT count(topics.produce('events', key, value)) FROM input;
@@ -76,7 +76,7 @@ def soak_run(part_seconds: float, limit: int, db: Database, old_snapshot: bool =
 
 @workload
 def soak(bench: Bench) -> Iterator[Result]:
-    """Producing and consuming at full load for five minutes, under a size limit."""
+    """Producing and consuming at full load for three minutes, under a size limit."""
     part_seconds = 3 if bench.quick else 60
     megabytes = 32 if bench.quick else 256
     run = partial(soak_run, part_seconds, megabytes * 2**20)
