@@ -202,6 +202,13 @@ cursor_write(CursorStore *store, Cursor *cursor)
 	cursor_unlock(store, cursor);
 }
 
+void
+cursor_write_served(CursorStore *store, Cursor *cursor)
+{
+	cursor->served_at = Max(GetCurrentTimestamp(), cursor->served_at);
+	cursor_write(store, cursor);
+}
+
 static void
 clear_suspect(Cursor *cursor)
 {

@@ -56,6 +56,9 @@ extern bool cursor_lock(CursorStore *store, int partition, int lane, bool wait, 
 extern void cursor_write(CursorStore *store, Cursor *cursor);
 extern void cursor_unlock(CursorStore *store, const Cursor *cursor);
 
+/* As cursor_write, and sends the lane to the back of the queue. */
+extern void cursor_write_served(CursorStore *store, Cursor *cursor);
+
 /* Moves the cursor up to the offset, then over what is done after it. */
 extern void cursor_advance(const CursorStore *store, Cursor *cursor, int64 offset);
 

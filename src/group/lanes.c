@@ -245,8 +245,7 @@ lane_finish(LaneWalk *walk)
 		cursor_unlock(walk->store, cursor);
 		return;
 	}
-	cursor->served_at = Max(GetCurrentTimestamp(), cursor->served_at);
-	cursor_write(walk->store, cursor);
+	cursor_write_served(walk->store, cursor);
 	walk->advanced = true;
 }
 

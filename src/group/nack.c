@@ -1,0 +1,162 @@
+/*
+ * nack.c
+ *	  Records that fail: nack and skip.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/args.h"
+#include "group/dead_letter.h"
+#include "group/fence.h"
+#include "group/lanes.h"
+
+#define MAX_REASON_BYTES 4096
+
+typedef struct FoundRecord
+{
+	Snapshot snapshot;
+	Reader	*reader;
+	Record	 record;
+} FoundRecord;
+
+static bool
+find_record(FoundRecord *found, const Topic *topic, int partition, int64 offset)
+{
+	found->snapshot = register_latest_snapshot();
+	found->reader = reader_open(topic, found->snapshot);
+	if (offset < 0 || offset == END_OF_LOG)
+		return false;
+	reader_seek(found->reader, partition, offset, offset + 1);
+	return reader_next(found->reader, &found->record);
+}
+
+static void
+release_record(FoundRecord *found)
+{
+	reader_close(found->reader);
+	UnregisterSnapshot(found->snapshot);
+}
+
+static char *
+reason_arg(FunctionCallInfo fcinfo, int n)
+{
+	text *reason;
+
+	if (PG_ARGISNULL(n))
+		return NULL;
+	reason = PG_GETARG_TEXT_PP(n);
+	return pnstrdup(
+		VARDATA_ANY(reason),
+		pg_mbcliplen(VARDATA_ANY(reason), (int) VARSIZE_ANY_EXHDR(reason), MAX_REASON_BYTES));
+}
+
+/* Retention or compaction may have removed the record since it was delivered. */
+static void
+give_up(CursorStore *store, Cursor *cursor, const Run *run, int attempts, const char *reason)
+{
+	FoundRecord found;
+
+	if (find_record(&found, run->issuer->topic, cursor->partition, run->receipt.offset))
+		dead_letter_send(run->issuer->topic, store->group, cursor->partition, &found.record,
+						 attempts, reason);
+	release_record(&found);
+	cursor_mark_done(store, cursor, run->from, run->receipt.offset + 1);
+}
+
+PG_FUNCTION_INFO_V1(topics_nack);
+Datum
+topics_nack(PG_FUNCTION_ARGS)
+{
+	int64  delay = interval_to_usecs(DatumGetIntervalP(required_arg(fcinfo, 1, "retry_after")));
+	char  *reason = reason_arg(fcinfo, 2);
+	List  *issuers = NIL;
+	Run	   run;
+	int64  offset;
+	int	   attempts;
+	Cursor cursor;
+	CursorStore *store;
+
+	prevent_if_read_only("topics.nack()");
+	if (delay < 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("retry_after must not be negative"),
+						errhint("Give a delay such as '30s', or leave it out to retry at once.")));
+	run = run_from_receipt(required_arg(fcinfo, 0, "receipt"), &issuers);
+	offset = run.receipt.offset;
+	store = run_lock_lane(&run, &cursor);
+	run_check_lease(&run, &cursor);
+
+	/* As when the call is repeated after its reply was lost. */
+	if (cursor_is_done(store, &cursor, offset))
+	{
+		cursor_unlock(store, &cursor);
+		cursors_close(store);
+		PG_RETURN_VOID();
+	}
+
+	attempts = Max(run.receipt.attempt, cursor.suspect_offset == offset ? cursor.attempts : 0);
+	if (store->group->config.dead_letter_topic != NULL &&
+		attempts >= store->group->config.max_attempts)
+		give_up(store, &cursor, &run, attempts, reason);
+	else if (cursor.retry_at == 0 || offset <= cursor.suspect_offset)
+	{
+		cursor.suspect_offset = offset;
+		cursor.attempts = attempts;
+		cursor.last_error = reason;
+		cursor.retry_at = GetCurrentTimestamp() + delay;
+	}
+
+	/* A worker stops at a failure, so what came after has not been tried. */
+	cursor.delivered_to = Min(cursor.delivered_to, offset + 1);
+	cursor_write_served(store, &cursor);
+	cursors_close(store);
+	wakeup_at_end(run.issuer->topic->id);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(topics_skip);
+Datum
+topics_skip(PG_FUNCTION_ARGS)
+{
+	char		  *name = name_arg(fcinfo, 1, "group_name");
+	int			   partition = DatumGetInt32(required_arg(fcinfo, 2, "partition"));
+	int64		   offset = DatumGetInt64(required_arg(fcinfo, 3, "offset"));
+	Topic		  *topic;
+	ConsumerGroup *group;
+	CursorStore	  *store;
+	FoundRecord	   found;
+	Cursor		   cursor;
+
+	prevent_if_read_only("topics.skip()");
+	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	topic_check_partition(topic, partition, topic->layout.width);
+	group = group_open(topic, name, ShareLock);
+	roster_check_no_kafka(topic, group, roster_read(group));
+	if (!find_record(&found, topic, partition, offset))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("topic \"%s\" has no record at offset " INT64_FORMAT " in partition %d",
+						topic->name, offset, partition),
+				 errhint("topics.lanes shows the record that each lane is at.")));
+
+	store = cursors_open(topic, group, true);
+	cursor_lock(store, partition, record_lane(&found.record, group->lanes), true, &cursor);
+	if (!lane_wants(&cursor, group->lanes, &found.record))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("group \"%s\" is already done with offset " INT64_FORMAT " in partition %d",
+						group->name, offset, partition),
+				 errhint("topics.lanes shows the record that each lane is at.")));
+	if (group->config.dead_letter_topic != NULL)
+		dead_letter_send(topic, group, partition, &found.record,
+						 cursor.suspect_offset == offset ? cursor.attempts : 0, "skipped");
+	release_record(&found);
+	cursor_mark_done(store, &cursor, offset, offset + 1);
+	cursor_write_served(store, &cursor);
+	cursors_close(store);
+	wakeup_at_end(topic->id);
+	PG_RETURN_VOID();
+}
