@@ -39,7 +39,7 @@ typedef struct TopicConfig
 	int64 cleanup;
 	int64 tombstone_retention;
 	int64 compaction_lag;
-	int64 segment_bytes; /* or OPTION_UNSET: see maintenance/survey.h */
+	int64 segment_bytes; /* or OPTION_UNSET: see maintenance/limits.h */
 	int64 segment_age;	 /* likewise */
 	int64 append_time;	 /* timestamp_type is "append" */
 } TopicConfig;

@@ -10,6 +10,7 @@
 #include "log/position.h"
 #include "maintenance/compact.h"
 #include "maintenance/keymap.h"
+#include "maintenance/limits.h"
 
 /* The worker rereads the clean segments only for dirty ones this large, or this old. */
 #define CLEAN_BYTES_PER_DIRTY 2

@@ -13,6 +13,7 @@
 #include "catalog/tables.h"
 #include "group/cursor.h"
 #include "log/position.h"
+#include "maintenance/limits.h"
 #include "maintenance/retention.h"
 #include "maintenance/unlink.h"
 

@@ -1,6 +1,6 @@
 /*
  * survey.h
- *	  What maintenance knows of a topic's segments, and the limits that it keeps.
+ *	  What maintenance knows of a topic's segments.
  */
 #ifndef TOPICS_SURVEY_H
 #define TOPICS_SURVEY_H
@@ -44,17 +44,6 @@ extern void survey_settle(Job *job, const Survey *survey);
 /* InvalidOid if the table is gone. */
 extern Oid	 segment_table_oid(int64 id);
 extern int64 segment_table_bytes(Oid relid);
-
-/* The settings, or their defaults, which follow from the topic's other settings. */
-extern int64 topic_segment_bytes(const Topic *topic);
-extern int64 topic_segment_age(const Topic *topic);
-
-/* The topic's retention limits where they apply, else OPTION_UNSET. */
-extern int64 topic_retention(const Topic *topic);
-extern int64 topic_retention_bytes(const Topic *topic);
-
-/* NEVER if the time is 0 or the duration unset. */
-extern TimestampTz time_after(TimestampTz time, int64 duration);
 
 /* A null for 0. */
 #define TIME_ARG(v) ((SqlArg){TIMESTAMPTZOID, Int64GetDatum(v), (v) == 0})

@@ -9,6 +9,7 @@
 
 #include "log/roll.h"
 #include "maintenance/compact.h"
+#include "maintenance/limits.h"
 #include "maintenance/retention.h"
 #include "maintenance/tidy.h"
 #include "maintenance/visit.h"

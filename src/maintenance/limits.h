@@ -1,0 +1,21 @@
+/*
+ * limits.h
+ *	  The limits in force for a topic, where its settings leave them open.
+ */
+#ifndef TOPICS_LIMITS_H
+#define TOPICS_LIMITS_H
+
+#include "catalog/topic.h"
+
+/* The settings, or their defaults, which follow from the topic's other settings. */
+extern int64 topic_segment_bytes(const Topic *topic);
+extern int64 topic_segment_age(const Topic *topic);
+
+/* The topic's retention limits where they apply, else OPTION_UNSET. */
+extern int64 topic_retention(const Topic *topic);
+extern int64 topic_retention_bytes(const Topic *topic);
+
+/* NEVER if the time is 0 or the duration unset. */
+extern TimestampTz time_after(TimestampTz time, int64 duration);
+
+#endif
