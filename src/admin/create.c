@@ -10,7 +10,6 @@
 #include "catalog/pg_namespace.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -131,8 +130,7 @@ topics_create_topic(PG_FUNCTION_ARGS)
 	/* Of two who create the same topic, the second then finds it. */
 	if (topic_find(name) == NULL)
 	{
-		object_lock(LOCK_TOPIC_NAME, 0, string_hash(name, MAX_TOPIC_NAME_BYTES + 1), ExclusiveLock,
-					true);
+		object_lock(LOCK_TOPIC_NAME, 0, name_hash(name), ExclusiveLock, true);
 		AcceptInvalidationMessages();
 	}
 	if (topic_find(name) != NULL)

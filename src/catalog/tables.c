@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "commands/sequence.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "parser/parser.h"
 #include "storage/lock.h"
@@ -200,6 +201,12 @@ catalog_query_ids(const char *sql, const SqlArg *args, int nargs)
 
 	catalog_query(sql, args, nargs, collect_id, &ids);
 	return ids;
+}
+
+uint32
+name_hash(const char *name)
+{
+	return hash_bytes((const unsigned char *) name, (int) strlen(name));
 }
 
 bool

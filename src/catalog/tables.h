@@ -95,6 +95,9 @@ typedef enum ObjectLockKind
 	LOCK_MAINTENANCE
 } ObjectLockKind;
 
+/* Stands for a name in a lock.  Two names that collide only wait for each other. */
+extern uint32 name_hash(const char *name);
+
 extern bool object_lock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode, bool wait);
 extern void object_unlock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode);
 

@@ -7,14 +7,12 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/args.h"
 #include "catalog/indexed.h"
 #include "catalog/tables.h"
 #include "group/cache.h"
@@ -160,13 +158,13 @@ group_check_access(const Topic *topic, const ConsumerGroup *group)
 bool
 group_lock(const Topic *topic, const char *name, LOCKMODE mode, bool wait)
 {
-	return object_lock(LOCK_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1), mode, wait);
+	return object_lock(LOCK_GROUP, topic->id, name_hash(name), mode, wait);
 }
 
 void
 group_unlock(const Topic *topic, const char *name, LOCKMODE mode)
 {
-	object_unlock(LOCK_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1), mode);
+	object_unlock(LOCK_GROUP, topic->id, name_hash(name), mode);
 }
 
 /* A stranger cannot queue for the lock, and nobody waits for a group still being made. */

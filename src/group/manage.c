@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-
 #include "catalog/args.h"
 #include "group/dead_letter.h"
 #include "group/relay.h"
@@ -15,8 +13,7 @@
 static bool
 lock_new_name(const Topic *topic, const char *name, bool wait)
 {
-	return object_lock(LOCK_NEW_GROUP, topic->id, string_hash(name, MAX_NAME_BYTES + 1),
-					   ExclusiveLock, wait);
+	return object_lock(LOCK_NEW_GROUP, topic->id, name_hash(name), ExclusiveLock, wait);
 }
 
 /* The caller has locked the name.  Returns the group as it is if it exists. */

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "utils/timestamp.h"
 
 #include "catalog/args.h"
@@ -22,14 +21,13 @@
 static bool
 member_lock(const ConsumerGroup *group, const char *name, bool wait)
 {
-	return object_lock(LOCK_MEMBER, group->id, string_hash(name, MAX_NAME_BYTES + 1), ExclusiveLock,
-					   wait);
+	return object_lock(LOCK_MEMBER, group->id, name_hash(name), ExclusiveLock, wait);
 }
 
 void
 member_unlock(const ConsumerGroup *group, const char *name)
 {
-	object_unlock(LOCK_MEMBER, group->id, string_hash(name, MAX_NAME_BYTES + 1), ExclusiveLock);
+	object_unlock(LOCK_MEMBER, group->id, name_hash(name), ExclusiveLock);
 }
 
 static void

@@ -150,7 +150,8 @@ ranges_from_datum(Datum array)
 		if (done.items[i].lanes < 1 || done.items[i].lanes > PG_INT32_MAX ||
 			(i > 0 && compare_ranges(&done.items[i - 1], &done.items[i]) > 0))
 			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-							errmsg("a cursor has a malformed list of finished records")));
+							errmsg("a cursor has a malformed list of finished records"),
+							errhint("Drop the group, and create it again.")));
 	}
 	return done;
 }

@@ -9,11 +9,9 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "catalog/args.h"
 #include "catalog/errcodes.h"
 #include "catalog/versions.h"
 #include "log/producer.h"
@@ -99,8 +97,7 @@ producer_accept(const Topic *topic, const char *name, int64 sequence)
 	undo_save(&producer->undo, &producer->state, sizeof(ProducerState));
 	if (!producer->state.locked)
 	{
-		object_lock(LOCK_PRODUCER, topic->id, string_hash(name, MAX_NAME_BYTES + 1), ExclusiveLock,
-					true);
+		object_lock(LOCK_PRODUCER, topic->id, name_hash(name), ExclusiveLock, true);
 		producer->state = read_stored(topic, name);
 		producer->state.locked = true;
 	}

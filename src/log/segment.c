@@ -85,7 +85,7 @@ static OpenResult
 open_table(Segment *segment, LOCKMODE mode, bool wait, OpenSegment *open)
 {
 	if (!OidIsValid(segment->relid))
-		segment->relid = catalog_relid(segment_table_name(segment->id));
+		segment->relid = segment_table_oid(segment->id);
 	if (!OidIsValid(segment->relid))
 		return GONE;
 

@@ -65,6 +65,7 @@ typedef enum RowState
 typedef IndexedTable OpenSegment;
 
 extern char *segment_table_name(int64 id);
+extern Oid	 segment_table_oid(int64 id); /* InvalidOid if it is gone */
 
 /* Makes an empty table and returns its id.  It is not yet in the catalog. */
 extern int64 segment_create_table(void);

@@ -31,6 +31,12 @@ segment_table_name(int64 id)
 	return psprintf("segment_" INT64_FORMAT, id);
 }
 
+Oid
+segment_table_oid(int64 id)
+{
+	return catalog_relid(segment_table_name(id));
+}
+
 static TupleDesc
 segment_descriptor(void)
 {
@@ -99,7 +105,7 @@ segment_drop_table(int64 id)
 {
 	ObjectAddress table;
 
-	ObjectAddressSet(table, RelationRelationId, catalog_relid(segment_table_name(id)));
+	ObjectAddressSet(table, RelationRelationId, segment_table_oid(id));
 	if (OidIsValid(table.objectId))
 		performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 }

@@ -182,8 +182,7 @@ find_unread(const Survey *survey, Unread *unread)
 
 		for (int p = 0; p < width; p++)
 		{
-			char *metadata;
-			int64 offset = cursors_committed_offset(cursors, p, &metadata);
+			int64 offset = cursors_committed_offset(cursors, p, NULL);
 
 			CHECK_FOR_INTERRUPTS();
 			if (offset < unread->offsets[p])

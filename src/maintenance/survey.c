@@ -30,12 +30,6 @@ enum
 
 static CatalogTable segment_table = {"segment", SEGMENT_TOMBSTONES_SINCE};
 
-Oid
-segment_table_oid(int64 id)
-{
-	return catalog_relid(segment_table_name(id));
-}
-
 /* The caller has the table locked, so that it cannot vanish. */
 int64
 segment_table_bytes(Oid relid)

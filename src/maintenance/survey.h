@@ -41,8 +41,6 @@ extern void	  survey_close(Survey *survey);
 /* Settles the sealed segments that no open transaction has written to. */
 extern void survey_settle(Job *job, const Survey *survey);
 
-/* InvalidOid if the table is gone. */
-extern Oid	 segment_table_oid(int64 id);
 extern int64 segment_table_bytes(Oid relid);
 
 /* A null for 0. */

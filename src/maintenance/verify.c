@@ -14,8 +14,8 @@
 
 #include "batch/headers.h"
 #include "catalog/tables.h"
-#include "log/produce.h"
 #include "log/segment.h"
+#include "log/types.h"
 
 #define NO_PLACE (-1)
 
@@ -195,7 +195,7 @@ check_segment(Check *check, Snapshot snapshot)
 	Segment	   *segment = &check->layout->segments[check->segment];
 	OpenSegment open;
 
-	if (!OidIsValid(catalog_relid(segment_table_name(segment->id))))
+	if (!OidIsValid(segment_table_oid(segment->id)))
 	{
 		complain(check, NO_PLACE, NO_PLACE, "table is missing");
 		return;
