@@ -1,6 +1,7 @@
 """Runs each case on both brokers in turn, and keeps going when a run fails."""
 
 import contextlib
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from .servers import Kafka, Listener, Server
 
 Run = Callable[[Server], Sample]
 
+WARM_COMPILER_SHARE = 0.05  # of a core
+MAX_WARM_UP_SECONDS = 45
+
 
 @dataclass(frozen=True)
 class Brokers:
@@ -20,15 +24,26 @@ class Brokers:
     kafka: Kafka
 
 
-def warm_up(server: Server) -> None:
-    """Has the JVM compile each path, and PostgreSQL make its WAL files and touch its buffers."""
+def exercise(server: Server) -> None:
+    """A little of each kind of load, after which PostgreSQL has WAL files to use again."""
     for partitions, durable, load in (
-        (100, False, {"size": 100, "producers": 4, "groups": 2, "rate": 20_000, "latency": True}),
-        (8, True, {"size": 100, "producers": 4, "groups": 2, "rate": 10_000, "latency": True}),
-        (8, False, {"size": 1000, "producers": 1, "groups": 1}),
+        (100, False, {"size": 100, "producers": 16, "rate": 30_000, "latency": True}),
+        (8, True, {"size": 100, "producers": 4, "rate": 10_000, "latency": True}),
+        (8, False, {"size": 1000, "producers": 4}),
     ):
         with server.topic(partitions, durable) as topic:
-            clients.librdkafka(topic, seconds=5 if isinstance(server, Kafka) else 2, **load)
+            clients.librdkafka(topic, seconds=2, groups=1, **load)
+
+
+def warm_up(kafka: Kafka) -> None:
+    """Until the JVM's compilers have little left to do."""
+    deadline = time.monotonic() + MAX_WARM_UP_SECONDS
+    share = 1.0
+    while share > WARM_COMPILER_SHARE and time.monotonic() < deadline:
+        started, compiling = time.monotonic(), kafka.compiler_seconds()
+        exercise(kafka)
+        share = (kafka.compiler_seconds() - compiling) / (time.monotonic() - started)
+    print(f"At the end of Kafka's warm-up, its compilers used {share:.0%} of a core.\n", flush=True)
 
 
 @contextlib.contextmanager
@@ -39,7 +54,7 @@ def warm_brokers() -> Iterator[Brokers]:
         exits.callback(ours.destroy)
         kafka = Kafka()
         exits.callback(kafka.destroy)
-        warm_up(ours)
+        exercise(ours)
         warm_up(kafka)
         yield Brokers(ours, kafka)
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from broker import ApacheKafka
@@ -150,6 +151,14 @@ class Kafka(Server):
 
     def cpu_seconds(self) -> float:
         return process_cpu_seconds(self.node.process.pid)
+
+    def compiler_seconds(self) -> float:
+        nanoseconds = 0
+        for thread in Path(f"/proc/{self.node.process.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if "Compiler" in (thread / "comm").read_text():
+                    nanoseconds += int((thread / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
 
     def stop(self) -> None:
         self.node.process.terminate()
