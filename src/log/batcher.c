@@ -58,7 +58,7 @@ update_raw_target(Batcher *batcher)
 {
 	batcher->raw_target =
 		Min(Max(raw_per_page[batcher->topic->id % RAW_TARGET_SLOTS], STORED_TARGET),
-			MAX_OPEN_BYTES / list_length(batcher->batches));
+			MAX_OPEN_BYTES / Max(list_length(batcher->batches), 1));
 }
 
 static void
