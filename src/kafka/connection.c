@@ -17,6 +17,7 @@
 #define READ_AHEAD				 (256 * 1024)
 #define MAX_UNSENT_BYTES		 (1024 * 1024)
 #define MIN_READ				 4096
+#define PAUSED_RECHECK_MS		 10
 #define SWEEP_INTERVAL_MS		 1000
 
 static Connection **slots; /* an id's low half is its slot */
@@ -36,6 +37,14 @@ unread(const StringInfoData *buffer)
 }
 
 static void
+drop_done_bytes(StringInfo buffer)
+{
+	memmove(buffer->data, buffer->data + buffer->cursor, unread(buffer));
+	buffer->len -= buffer->cursor;
+	buffer->cursor = 0;
+}
+
+static void
 prepare_buffer(Connection *connection, StringInfo buffer)
 {
 	if (buffer->data == NULL)
@@ -46,11 +55,7 @@ prepare_buffer(Connection *connection, StringInfo buffer)
 		MemoryContextSwitchTo(previous);
 	}
 	else if (buffer->cursor > 0 && buffer->cursor >= unread(buffer))
-	{
-		memmove(buffer->data, buffer->data + buffer->cursor, unread(buffer));
-		buffer->len -= buffer->cursor;
-		buffer->cursor = 0;
-	}
+		drop_done_bytes(buffer);
 }
 
 static void
@@ -63,11 +68,54 @@ release_if_empty(StringInfo buffer)
 	}
 }
 
+static int64
+counted_bytes(const StringInfoData *buffer)
+{
+	return buffer->maxlen > FREE_BUFFER_BYTES ? buffer->maxlen : 0;
+}
+
+static void
+count_memory(Connection *connection)
+{
+	int64 paused = 0;
+
+	if (connection->closed)
+		return;
+	if (connection->paused != NULL)
+		paused = (int64) MemoryContextMemAllocated(GetMemoryChunkContext(connection->paused), true);
+	share_set(&connection->in_share, counted_bytes(&connection->in));
+	share_set(&connection->out_share, counted_bytes(&connection->out) + paused);
+}
+
 StringInfo
 connection_output(Connection *connection)
 {
+	if (unread(&connection->out) == 0)
+		share_note_start(&connection->out_share);
 	prepare_buffer(connection, &connection->out);
 	return &connection->out;
+}
+
+bool
+connection_may_answer(Connection *connection, bool short_reply)
+{
+	static ConnectionId finishing;
+	const Connection   *other;
+
+	count_memory(connection);
+	if (connection->paused == NULL)
+		return (short_reply && unread(&connection->out) < FREE_BUFFER_BYTES / 2) ||
+			   share_may_grow(&connection->out_share);
+	if (!budget_is_spent(BUDGET_OUTPUT))
+		return true;
+
+	/* Paused requests may be what holds the memory, so one at a time goes on regardless. */
+	other = connection_find(finishing);
+	if (other == NULL || other->paused == NULL)
+		finishing = connection->id;
+	if (finishing != connection->id)
+		connection_await(connection, AWAIT_TIME, clock_now() + PAUSED_RECHECK_MS);
+	return finishing == connection->id;
 }
 
 bool
@@ -108,6 +156,8 @@ connection_close(Connection *connection, const char *reason)
 		ereport(LOG, (errmsg("closing Kafka connection from %s: %s", connection->host, reason)));
 	connection_await(connection, AWAIT_NOTHING, NEVER);
 	events_watch(&connection->watch, 0);
+	share_release(&connection->in_share);
+	share_release(&connection->out_share);
 	if (connection->tls != NULL)
 		tls_close(connection->tls);
 	connection->tls = NULL;
@@ -164,22 +214,91 @@ connection_consume(Connection *connection)
 	connection->first_is_out = false;
 	connection->first_approved = false;
 	connection->first_seen_at = 0;
+	share_note_start(&connection->in_share);
+	if (connection->awaited_topics != NULL)
+		pfree(connection->awaited_topics);
+	connection->awaited_topics = NULL;
+	connection->nawaited_topics = 0;
+}
+
+/* With its prefix.  connection_peek refuses a length that is out of range. */
+static int
+first_frame_size(const Connection *connection)
+{
+	int32 length = first_frame_length(connection);
+
+	return FRAME_PREFIX_SIZE +
+		   (length < 0 || length > kafka_settings.max_request_bytes ? 0 : length);
+}
+
+static bool
+takes_input(const Connection *connection)
+{
+	return !connection->input_ended && !connection->closing;
 }
 
 /* How much more input we would take now. */
 static int64
 input_wanted(const Connection *connection)
 {
-	int64 limit = MAX_REQUEST_BEFORE_LOGIN;
+	int limit = FRAME_PREFIX_SIZE + MAX_REQUEST_BEFORE_LOGIN;
 
-	if (connection->input_ended || connection->closing)
+	if (!takes_input(connection))
 		return 0;
 	if (OidIsValid(connection->client.role))
 	{
-		limit = Min(first_frame_length(connection), kafka_settings.max_request_bytes);
-		limit = Max(limit, READ_AHEAD);
+		int size = first_frame_size(connection);
+
+		if (!budget_is_tight(BUDGET_INPUT))
+			limit = READ_AHEAD - 1;
+		if (size < connection->in.maxlen)
+			limit = Max(limit, size);
 	}
-	return Max(0, FRAME_PREFIX_SIZE + limit - unread(&connection->in));
+	return Max(0, limit - unread(&connection->in));
+}
+
+/* The buffer's last byte is never used. */
+static void
+resize_input(Connection *connection, int size)
+{
+	StringInfo in = &connection->in;
+
+	drop_done_bytes(in);
+	in->maxlen = Max(size + 1, FREE_BUFFER_BYTES);
+	in->data = repalloc(in->data, in->maxlen);
+}
+
+/* Makes room for all of a large frame, once its start has come and the budget allows. */
+static void
+reserve_input(Connection *connection)
+{
+	int size = first_frame_size(connection);
+
+	if (size < connection->in.maxlen || input_wanted(connection) > 0 || !takes_input(connection) ||
+		!OidIsValid(connection->client.role) || !share_may_grow(&connection->in_share))
+		return;
+	resize_input(connection, size);
+	share_note_start(&connection->in_share);
+	count_memory(connection);
+}
+
+/* Buffers are kept for the next request only while memory is plentiful. */
+static void
+trim_buffers(Connection *connection)
+{
+	StringInfo in = &connection->in;
+
+	if (budget_is_tight(BUDGET_OUTPUT) && counted_bytes(&connection->out) > 0)
+		release_if_empty(&connection->out);
+	if (budget_is_tight(BUDGET_INPUT) && counted_bytes(in) > 0)
+	{
+		int size = first_frame_size(connection);
+		int needed = Max(unread(in), size < in->maxlen ? size : 0);
+
+		if (needed + 1 < in->maxlen)
+			resize_input(connection, needed);
+	}
+	count_memory(connection);
 }
 
 static void
@@ -202,8 +321,9 @@ receive(Connection *connection)
 		int		room;
 		ssize_t got;
 
-		/* The buffer grows with what arrives, not with what a length promises. */
 		prepare_buffer(connection, in);
+		if (in->cursor > 0 && in->maxlen - in->len <= Min(wanted, MIN_READ))
+			drop_done_bytes(in);
 		enlargeStringInfo(in, (int) Min(wanted, MIN_READ));
 		room = (int) Min(wanted, in->maxlen - in->len - 1);
 		got = connection->tls ? tls_read(connection->tls, in->data + in->len, room)
@@ -217,6 +337,7 @@ receive(Connection *connection)
 			return;
 		}
 		in->len += (int) got;
+		share_note_moved(&connection->in_share, got);
 		connection->active_at = clock_now();
 		if (got < room && connection->tls == NULL)
 			return;
@@ -241,6 +362,7 @@ transmit(Connection *connection)
 			return;
 		}
 		out->cursor += (int) sent;
+		share_note_moved(&connection->out_share, sent);
 		connection->active_at = clock_now();
 	}
 }
@@ -256,7 +378,7 @@ is_finished(const Connection *connection)
 	if (connection->awaited == AWAIT_RECORDS || connection->first_is_out)
 		return true;
 	return connection->unanswered == 0 && connection->awaited == AWAIT_NOTHING &&
-		   unread(&connection->out) == 0;
+		   !connection->out_share.queued && unread(&connection->out) == 0;
 }
 
 static void
@@ -279,6 +401,8 @@ serve(Connection *connection)
 	if (connection->closed)
 		return;
 
+	trim_buffers(connection);
+	reserve_input(connection);
 	if (input_wanted(connection) > 0)
 		events |= WL_SOCKET_READABLE;
 	if (unread(&connection->out) > 0 || (connection->tls && tls_wants_to_write(connection->tls)))
@@ -341,6 +465,8 @@ connection_open(pgsocket socket, const char *host)
 	*connection = (Connection){.watch = {socket, socket_ready},
 							   .id = (uint64) opened << 32 | slot,
 							   .context = context,
+							   .in_share = {BUDGET_INPUT, connection, .moved_at = now},
+							   .out_share = {BUDGET_OUTPUT, connection, .moved_at = now},
 							   .opened_at = now,
 							   .active_at = now};
 	strlcpy(connection->host, host, sizeof(connection->host));
@@ -350,6 +476,18 @@ connection_open(pgsocket socket, const char *host)
 	events_watch(&connection->watch, WL_SOCKET_READABLE);
 	if (kafka_settings.tls == TLS_ON && (connection->tls = tls_open(socket)) == NULL)
 		connection_close(connection, "out of memory");
+}
+
+/* One that waits for memory or for a worker is not to blame for the input that it holds. */
+static bool
+is_hoarding(Connection *connection, Millis now)
+{
+	if (connection->in_share.queued || connection->out_share.queued || connection->paused != NULL ||
+		connection->awaited == AWAIT_WORKER ||
+		(connection->unanswered > 0 && connection->worker != NULL))
+		share_note_start(&connection->in_share);
+	return share_is_hoarding(&connection->in_share, now) ||
+		   (share_is_hoarding(&connection->out_share, now) && unread(&connection->out) > 0);
 }
 
 static void
@@ -363,16 +501,21 @@ sweep(Millis now)
 		if (connection == NULL)
 			continue;
 		idle = now - connection->active_at;
+		trim_buffers(connection);
 		if (!OidIsValid(connection->client.role) &&
 			now - connection->opened_at > (Millis) AuthenticationTimeout * 1000)
 			connection_close(connection, "it did not log in within authentication_timeout");
 		else if (kafka_settings.idle_timeout_ms > 0 && idle > kafka_settings.idle_timeout_ms &&
 				 connection->unanswered == 0 && connection->awaited == AWAIT_NOTHING)
 			connection_close(connection, NULL);
+		else if (is_hoarding(connection, now))
+			connection_close(connection, "it is too slow, and others wait for memory within "
+										 "pg_topics.kafka_max_buffer_size");
 		else if (idle > SWEEP_INTERVAL_MS)
 		{
 			release_if_empty(&connection->in);
 			release_if_empty(&connection->out);
+			count_memory(connection);
 		}
 	}
 	next_sweep = nfree_slots == slots_used ? NEVER : now + SWEEP_INTERVAL_MS;
@@ -408,6 +551,20 @@ serve_waiting(Millis now, bool workers_progressed)
 		serve(lfirst(cell));
 }
 
+/* Returns whether some are left who could be served. */
+static bool
+serve_queued(void)
+{
+	for (Budget budget = 0; budget < BUDGET_COUNT; budget++)
+	{
+		Connection *connection;
+
+		while ((connection = budget_next(budget)) != NULL)
+			serve(connection);
+	}
+	return budget_can_admit(BUDGET_INPUT);
+}
+
 Millis
 connections_tend(bool workers_progressed)
 {
@@ -420,11 +577,11 @@ connections_tend(bool workers_progressed)
 	serve_waiting(now, workers_progressed);
 	if (now >= next_sweep)
 		sweep(now);
+	next = serve_queued() ? now : next_sweep;
 	while (!dlist_is_empty(&closed))
 		MemoryContextDelete(
 			dlist_container(Connection, node, dlist_pop_head_node(&closed))->context);
 
-	next = next_sweep;
 	dlist_foreach (iter, &waiting)
 	{
 		Connection *connection = dlist_container(Connection, node, iter.cur);

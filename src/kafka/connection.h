@@ -5,6 +5,7 @@
 #ifndef TOPICS_KAFKA_CONNECTION_H
 #define TOPICS_KAFKA_CONNECTION_H
 
+#include "kafka/budget.h"
 #include "kafka/events.h"
 #include "kafka/request.h"
 #include "kafka/tls.h"
@@ -40,6 +41,8 @@ typedef struct Connection
 	/* The bytes before each buffer's cursor are done with.  Idle ones are freed. */
 	StringInfoData in;
 	StringInfoData out;
+	Share		   in_share;
+	Share		   out_share; /* includes a paused request */
 	bool		   input_ended;
 	bool		   hung_up; /* its last input may still be in the socket */
 	bool		   closing; /* once the output is sent */
@@ -91,6 +94,9 @@ extern StringInfo connection_output(Connection *connection);
 
 /* Whether so much output is unsent that no further request should be handled. */
 extern bool connection_is_backed_up(const Connection *connection);
+
+/* Whether there is memory for the first request's response.  If not, it is served when there is. */
+extern bool connection_may_answer(Connection *connection, bool short_reply);
 
 /* Has the connection served again at that time, or sooner if "awaited" happens. */
 extern void connection_await(Connection *connection, Awaited awaited, Millis wake_at);

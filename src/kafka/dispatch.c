@@ -191,12 +191,28 @@ dispatch_guarded(Connection *connection, Bytes frame, Millis turn_ends_at)
 		MemoryContextDelete(context);
 }
 
-/* The listener passes these on unread: the key is the frame's first field. */
+/* The key is the frame's first field.  Returns -1 for one that we do not know. */
+static int
+peek_key(Bytes frame)
+{
+	return frame.len >= 2 && frame.data[0] == 0 && (uint8) frame.data[1] < API_KEY_LIMIT
+			   ? frame.data[1]
+			   : -1;
+}
+
+/* The listener passes these on unread. */
 static bool
 is_produce(const Connection *connection, Bytes frame)
 {
-	return OidIsValid(connection->client.role) && frame.len >= 2 && frame.data[0] == 0 &&
-		   frame.data[1] == API_Produce;
+	return OidIsValid(connection->client.role) && peek_key(frame) == API_Produce;
+}
+
+static bool
+has_short_reply(const Connection *connection, Bytes frame)
+{
+	int key = connection->bare_tokens ? API_SaslAuthenticate : peek_key(frame);
+
+	return key < 0 || routes[key].short_reply;
 }
 
 void
@@ -213,6 +229,8 @@ dispatch_requests(Connection *connection)
 		if (connection->unanswered > 0 &&
 			(!is_produce(connection, frame) || connection->unanswered >= MAX_UNANSWERED ||
 			 connection->unanswered_bytes >= MAX_UNANSWERED_BYTES))
+			return;
+		if (!connection_may_answer(connection, has_short_reply(connection, frame)))
 			return;
 
 		if (connection->first_seen_at == 0)

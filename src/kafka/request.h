@@ -84,6 +84,7 @@ typedef struct Route
 	Handler in_listener;	/* NULL to forward at once */
 	bool	no_transaction; /* otherwise in_listener runs in one, as the client */
 	bool	before_login;
+	bool	short_reply; /* about as long as the request at most, so it need not wait for memory */
 	Handler in_worker;
 	Pool	pool;
 	Refuser refuse;

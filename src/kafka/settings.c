@@ -118,6 +118,10 @@ define_settings(KafkaSettings *settings)
 							"Largest request from a Kafka client that has logged in.", NULL,
 							&settings->max_request_bytes, 100 * MEGABYTE, 64 * 1024, 256 * MEGABYTE,
 							PGC_SIGHUP, GUC_UNIT_BYTE, NULL, NULL, NULL);
+	DefineCustomIntVariable("pg_topics.kafka_max_buffer_size",
+							"Memory for all Kafka connections' requests and responses.", NULL,
+							&settings->max_buffer_megabytes, 1024, 2, PG_INT32_MAX, PGC_SIGHUP,
+							GUC_UNIT_MB, NULL, NULL, NULL);
 	DefineCustomIntVariable("pg_topics.kafka_idle_timeout",
 							"Time after which an idle Kafka connection is closed.",
 							"0 keeps it for ever.", &settings->idle_timeout_ms, 10 * 60 * 1000, 0,

@@ -25,6 +25,7 @@ typedef struct KafkaSettings
 	int	  workers;
 	int	  max_connections;
 	int	  max_request_bytes;
+	int	  max_buffer_megabytes;
 	int	  idle_timeout_ms;
 } KafkaSettings;
 

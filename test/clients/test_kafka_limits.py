@@ -1,9 +1,14 @@
 """One client's huge requests, or many clients' buffers, leave the listener to the others."""
 
+import contextlib
+import socket
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kafka_support import batch, frame
+from kafka_support import Broker, batch, encode, fetch_request, fetched, frame, produce_request
+
+from cluster import process_status
 
 MANY = 100_000
 
@@ -101,3 +106,91 @@ def test_too_many_elements_are_refused(broker, wire, request_):
     send_by_hand(wire, *request_)
     assert wire.is_closed()
     assert "too many elements" in broker.log()
+
+
+MEGABYTE = 2**20
+TOO_SLOW = "it is too slow"
+
+
+@pytest.fixture
+def frugal():
+    with Broker({"pg_topics.kafka_max_buffer_size": "16MB"}) as broker:
+        yield broker
+
+
+def peak_memory(broker):
+    listener = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_topics kafka listener'"
+    return int(process_status(broker.value(listener))["VmHWM"].split()[0]) * 1024
+
+
+def large_topic(broker):
+    return broker.topic(config='{"max_record_bytes": "32MB"}')
+
+
+def test_more_traffic_than_the_budget_all_gets_through(frugal):
+    """Every request and response is larger than its half of the budget."""
+    topics = [large_topic(frugal) for _ in range(6)]
+    value = b"v" * 9 * MEGABYTE
+    records = batch(value)
+
+    def exchange(topic):
+        with frugal.wire() as wire:
+            assert wire.produce(topic, records) == (0, 0)
+            wire.send(fetch_request(topic, 0))
+            send_by_hand(wire, *HUGE_REQUESTS["DescribeConfigs"](topic)[0])
+            response = wire.receive()
+            assert wire.read_frame().count(b"cleanup.policy") == 30_000
+            return response.topics[0][1][0][-1].count(value)
+
+    with ThreadPoolExecutor(len(topics)) as threads:
+        assert list(threads.map(exchange, topics)) == [1] * len(topics)
+
+
+def test_unfinished_requests_share_a_budget(frugal):
+    topic = large_topic(frugal)
+    most = memoryview(encode(produce_request(topic, bytes(10 * MEGABYTE))))[:-1]
+    before = peak_memory(frugal)
+
+    def send_most(wire):
+        wire.socket.settimeout(2)
+        with contextlib.suppress(TimeoutError, ConnectionError):
+            wire.socket.sendall(most)
+
+    with frugal.wire() as wire, contextlib.ExitStack() as stack:
+        first, *others = (stack.enter_context(frugal.wire()) for _ in range(30))
+        first.socket.sendall(most)
+        with ThreadPoolExecutor(len(others)) as threads:
+            list(threads.map(send_most, others))
+        assert wire.produce(topic, batch(b"small")) == (0, 0)
+        assert wire.fetch(topic, 0) == (0, 1, [(0, b"small")])
+        assert peak_memory(frugal) - before < 100 * MEGABYTE
+
+        assert first.is_closed()
+        assert TOO_SLOW in frugal.log()
+        stack.close()
+        assert wire.produce(topic, batch(b"v" * MEGABYTE)) == (0, 1)
+
+
+def test_unread_responses_share_a_budget(frugal):
+    topic, other = large_topic(frugal), frugal.topic()
+    with frugal.wire() as wire, contextlib.ExitStack() as stack:
+        assert wire.produce(topic, batch(b"v" * 12 * MEGABYTE)) == (0, 0)
+        assert wire.call(fetch_request(topic, 0)).topics[0][1][0][1] == 0
+        before = peak_memory(frugal)
+        first, second, *others = (stack.enter_context(frugal.wire()) for _ in range(30))
+        first.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        first.send(fetch_request(topic, 0))
+        first.socket.recv(1, socket.MSG_PEEK)
+        second.send(fetch_request(other, 0, wait=0))
+        assert wire.produce(other, batch(b"small")) == (0, 0)
+        for each in others:
+            each.send(fetch_request(topic, 0))
+
+        # The second has its turn once the first has been closed.
+        assert fetched(second.receive())[0] == 0
+        assert peak_memory(frugal) - before < 100 * MEGABYTE
+        assert TOO_SLOW in frugal.log()
+        with pytest.raises(ConnectionError):
+            first.receive()
+        stack.close()
+        assert wire.fetch(other, 0) == (0, 1, [(0, b"small")])
