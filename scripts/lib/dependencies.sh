@@ -34,7 +34,14 @@ install_packages() {
 	((${#missing[@]})) || return 0
 	say "Installing Debian packages: ${missing[*]}"
 	update_package_lists
-	apt_get install -y --no-install-recommends "${missing[@]}"
+	apt_get install -y --no-install-recommends "${missing[@]}" || return
+	# The tests start their own copies of the servers that these packages would leave running.
+	[[ -d /run/systemd/system ]] || return 0
+	for package in "${missing[@]}"; do
+		case $package in
+		pgbouncer | patroni | etcd-server) as_root systemctl -q disable --now "${package%-server}" ;;
+		esac
+	done
 }
 
 # Completes the newest PostgreSQL that is installed, else installs Debian's default.

@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "log/buffer.h"
-#include "log/rows.h"
+#include "log/millis.h"
 #include "log/writer.h"
 
 typedef struct Flush

@@ -8,7 +8,7 @@
 #include "common/int.h"
 
 #include "log/position.h"
-#include "log/rows.h"
+#include "log/millis.h"
 
 /* Ends the reader's range.  False if the snapshot predates the partition. */
 static bool

@@ -5,20 +5,19 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
 #include "catalog/args.h"
 #include "catalog/tables.h"
-#include "compat.h"
 #include "log/buffer.h"
 #include "log/produce.h"
 #include "log/producer.h"
-#include "log/sink.h"
+#include "log/millis.h"
 
 /* The arguments of produce and append. */
 enum
@@ -243,41 +242,4 @@ topics_last_sequence(PG_FUNCTION_ARGS)
 	if (sequence < 0)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(sequence);
-}
-
-typedef struct PendingRows
-{
-	RecordSink	 sink;
-	const Topic *topic;
-	Datum		 topic_name;
-} PendingRows;
-
-static void
-put_pending(const BufferedRecord *buffered, void *context)
-{
-	PendingRows *rows = context;
-
-	sink_put(&rows->sink, rows->topic, buffered->partition, &buffered->record, &rows->topic_name);
-}
-
-PG_FUNCTION_INFO_V1(topics_pending);
-Datum
-topics_pending(PG_FUNCTION_ARGS)
-{
-	PendingRows rows;
-	ListCell   *cell;
-
-	sink_begin(&rows.sink, fcinfo, "pending_bytes");
-	foreach (cell, buffer_topic_ids())
-	{
-		/* What a SECURITY DEFINER function produced is not for its caller to see. */
-		rows.topic = topic_find_by_id(lfirst_int(cell));
-		if (rows.topic == NULL || (buffer_role(rows.topic->id) != GetUserId() &&
-								   !topic_allows(rows.topic, GetUserId(), TOPIC_READ)))
-			continue;
-		rows.topic_name = CStringGetTextDatum(rows.topic->name);
-		buffer_visit(rows.topic->id, put_pending, NULL, &rows);
-	}
-	sink_end(&rows.sink);
-	return 0;
 }

@@ -9,6 +9,7 @@
 
 #include "batch/batch.h"
 #include "catalog/topic.h"
+#include "log/millis.h"
 
 /* The columns of topics.record and of a topic's table. */
 typedef enum RecordColumn
@@ -40,12 +41,5 @@ typedef struct RowFormat
 /* Fills RECORD_COLUMNS values, in format->space or the current memory context. */
 extern void record_to_values(RowFormat *format, int partition, const Record *record, Datum *values,
 							 bool *nulls);
-
-/* Rounds down to a millisecond; the infinities become the extremes of int64. */
-extern int64	   timestamp_to_millis(TimestampTz ts);
-extern TimestampTz timestamp_from_millis(int64 millis);
-
-/* The first millisecond at or after the time. */
-extern int64 timestamp_to_millis_up(TimestampTz ts);
 
 #endif

@@ -14,11 +14,11 @@
 #include "utils/wait_event.h"
 
 #include "catalog/tables.h"
+#include "log/millis.h"
 #include "log/shared.h"
 #include "log/timeline.h"
 #include "log/wakeup.h"
 
-#define USECS_PER_MSEC	  1000
 #define MAX_RECHECK_DELAY (25 * USECS_PER_MSEC)
 
 /* So that callers do not spin while replay waits for someone else. */
