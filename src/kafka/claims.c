@@ -68,11 +68,21 @@ subscribed_topics(const JoinGroupRequest *body)
 	return sort_distinct(names);
 }
 
+bool
+subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body)
+{
+	List *topics = list_concat(subscribed_topics(body), group ? group->published_topics : NIL);
+
+	return list_length(topics) > MAX_GROUP_TOPICS &&
+		   list_length(sort_distinct(topics)) > MAX_GROUP_TOPICS;
+}
+
 Bytes
 encode_roster(const LiveGroup *group, List **topics)
 {
 	GroupRoster	   roster = {group->name};
 	StringInfoData encoded;
+	List		  *previous = NIL;
 	ListCell	  *cell;
 	int			   next = 0;
 
@@ -84,9 +94,11 @@ encode_roster(const LiveGroup *group, List **topics)
 
 		roster.members.items[foreach_current_index(cell)] =
 			(NamedBytes){member->id, member->assignment};
-		if (!same_names(*topics, member->topics))
-			*topics = sort_distinct(list_concat(*topics, member->topics));
+		if (!same_names(previous, member->topics))
+			*topics = list_concat(*topics, member->topics);
+		previous = member->topics;
 	}
+	*topics = sort_distinct(*topics);
 	wire_allocate(roster.topics, list_length(*topics));
 	foreach (cell, *topics)
 		roster.topics.items[foreach_current_index(cell)].value = lfirst(cell);

@@ -14,6 +14,9 @@
 #define CLAIM_RENEWAL_MS 10000
 #define CLAIM_LEASE_MS	 30000
 
+/* Each may cost a look-up at every request of a member. */
+#define MAX_GROUP_TOPICS 30000
+
 #define CONSUMER_PROTOCOL_TYPE "consumer"
 
 /* Lists of strings. */
@@ -22,6 +25,9 @@ extern bool same_names(List *a, List *b);
 
 /* Sorted; NIL for a group of something other than consumers. */
 extern List *subscribed_topics(const JoinGroupRequest *body);
+
+/* Whether the group, which may be NULL, would have too many topics with this member. */
+extern bool subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body);
 
 /* In the listener.  Sets *topics to those that are now claimed. */
 extern Bytes encode_roster(const LiveGroup *group, List **topics);

@@ -77,7 +77,7 @@ check_join(const JoinGroupRequest *body)
 		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 	if (body->instance_id != NULL && strlen(body->instance_id) > MAX_INSTANCE_ID_BYTES)
 		return KAFKA_INVALID_REQUEST;
-	return KAFKA_OK;
+	return subscribes_to_too_many(group, body) ? KAFKA_INVALID_REQUEST : KAFKA_OK;
 }
 
 /*

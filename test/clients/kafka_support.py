@@ -121,6 +121,24 @@ def frame(content):
     return struct.pack(">i", len(content)) + content
 
 
+def string(text):
+    return struct.pack(">h", len(text)) + text.encode()
+
+
+def array(items):
+    return struct.pack(">i", len(items)) + b"".join(items)
+
+
+def send_by_hand(wire, key, version, body):
+    """For APIs that kafka-python lacks, and requests that it is slow to build."""
+    wire.socket.sendall(frame(struct.pack(">hhih", key, version, 0, 0) + body))
+
+
+def call_by_hand(wire, key, version, body):
+    send_by_hand(wire, key, version, body)
+    return wire.read_frame()[4:]
+
+
 def encode(request, correlation_id=1):
     header = struct.pack(">hhih", request.API_KEY, request.API_VERSION, correlation_id, 4)
     return frame(header + b"test" + request.encode())

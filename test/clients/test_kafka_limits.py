@@ -6,23 +6,23 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kafka_support import Broker, batch, encode, fetch_request, fetched, frame, produce_request
+from kafka.protocol.group import LeaveGroupRequest
+from kafka_support import (
+    Broker,
+    array,
+    batch,
+    encode,
+    fetch_request,
+    fetched,
+    join_request,
+    produce_request,
+    send_by_hand,
+    string,
+)
 
 from cluster import process_status
 
 MANY = 100_000
-
-
-def string(text):
-    return struct.pack(">h", len(text)) + text.encode()
-
-
-def array(items):
-    return struct.pack(">i", len(items)) + b"".join(items)
-
-
-def send_by_hand(wire, key, version, body):
-    wire.socket.sendall(frame(struct.pack(">hhih", key, version, 0, 0) + body))
 
 
 def partitions(topic, layout, *fields):
@@ -194,3 +194,15 @@ def test_unread_responses_share_a_budget(frugal):
             first.receive()
         stack.close()
         assert wire.fetch(other, 0) == (0, 1, [(0, b"small")])
+
+
+def test_a_group_subscribes_to_a_limited_number_of_topics(broker, wire):
+    def join(count):
+        request = join_request(broker.new_name(), "")
+        request.group_protocols = [("range", bytes(2) + names(count) + bytes(4))]
+        return wire.call(request)
+
+    assert join(30_001).error_code == 42
+    joined = join(3000)
+    assert joined.error_code == 0
+    assert wire.call(LeaveGroupRequest[0](f"t{broker.topics}", joined.member_id)).error_code == 0

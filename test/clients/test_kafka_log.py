@@ -11,7 +11,16 @@ import pytest
 from kafka.protocol.admin import DeleteTopicsRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.record.util import calc_crc32c
-from kafka_support import PATIENCE, batch, fetch_request, fetched, frame, produce_request, produced
+from kafka_support import (
+    PATIENCE,
+    batch,
+    call_by_hand,
+    fetch_request,
+    fetched,
+    produce_request,
+    produced,
+    string,
+)
 
 from cluster import wait_until
 
@@ -26,16 +35,6 @@ def altered(records, at, new):
 def segment_of(broker, topic):
     find = "SELECT s.id FROM topics_data.segment s JOIN topics_data.topic t ON t.id = topic_id"
     return f"topics_data.segment_{broker.value(f'{find} WHERE name = %s', topic)}"
-
-
-def string(text):
-    return struct.pack(">h", len(text)) + text.encode()
-
-
-def call_by_hand(wire, key, version, body):
-    """For APIs that kafka-python lacks."""
-    wire.socket.sendall(frame(struct.pack(">hhih", key, version, 0, 0) + body))
-    return wire.read_frame()[4:]
 
 
 def one_partition(topic, layout, *fields):
