@@ -196,6 +196,9 @@ handle_offset_delete(Request *request)
 		{
 			removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1};
 			out->partitions.items[p].index = removals[p].index;
+			if (error == KAFKA_GROUP_ID_NOT_FOUND)
+				out->partitions.items[p].error =
+					check_partition(stored.topic, removals[p].index, -1);
 		}
 		if (error == KAFKA_OK && stored_group_has_members(stored.group))
 			error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;

@@ -357,23 +357,32 @@ replace_configs(void *argument)
 	configure(topic_to_configure(resource->type, resource->name), values, count);
 }
 
+/* "cleanup" is the policy as the request's earlier changes have left it. */
 static const char *
-changed_value(const Topic *topic, const ConfigChange *change)
+changed_value(const ConfigChange *change, int64 *cleanup)
 {
 	const Mapping *mapping = find_mapping(change->name);
+	bool		   is_list = mapping != NULL && mapping->unit == UNIT_POLICIES;
 	int64		   flags;
 
 	if (change->operation == OPERATION_DELETE)
+	{
+		if (is_list)
+			*cleanup = CLEANUP_DELETE;
 		return NULL;
+	}
 	if (change->value == NULL || change->operation < 0 || change->operation > OPERATION_SUBTRACT)
 		admin_refuse(KAFKA_INVALID_REQUEST, "A change needs a known operation and a value.");
-	if (change->operation == OPERATION_SET)
+	if (!is_list && change->operation == OPERATION_SET)
 		return change->value;
-	if (mapping == NULL || mapping->unit != UNIT_POLICIES)
+	if (!is_list)
 		admin_refuse(KAFKA_INVALID_CONFIG, "Only a list can be appended to or subtracted from.");
 	flags = parse_policies(mapping, change->value);
-	return policies[change->operation == OPERATION_APPEND ? topic->config.cleanup | flags
-														  : topic->config.cleanup & ~flags];
+	if (change->operation == OPERATION_SET)
+		*cleanup = flags;
+	else
+		*cleanup = change->operation == OPERATION_APPEND ? *cleanup | flags : *cleanup & ~flags;
+	return policies[*cleanup];
 }
 
 static void
@@ -382,10 +391,11 @@ change_configs(void *argument)
 	const ResourceChanges *resource = argument;
 	const Topic			  *topic = topic_to_configure(resource->type, resource->name);
 	ConfigValue			  *values = palloc(resource->changes.count * sizeof(ConfigValue));
+	int64				   cleanup = topic->config.cleanup;
 	int					   count = 0;
 
 	wire_foreach (ConfigChange, change, resource->changes)
-		values[count++] = (ConfigValue){change->name, changed_value(topic, change)};
+		values[count++] = (ConfigValue){change->name, changed_value(change, &cleanup)};
 	configure(topic, values, count);
 }
 

@@ -206,6 +206,7 @@ handle_signals(void)
 		tls_load_certificate(LOG, false);
 }
 
+/* At the start too, or a server that is often restarted would never get to it. */
 static Millis
 schedule_expiry(void)
 {
@@ -215,7 +216,7 @@ schedule_expiry(void)
 
 	if (clock_now() < due)
 		return due;
-	if (due != 0 && (worker = pool_choose(POOL_ADMIN)) != NULL)
+	if ((worker = pool_choose(POOL_ADMIN)) != NULL)
 		pool_send(worker, &job, bytes_from_cstring(""));
 	due = clock_now() + EXPIRY_INTERVAL_MS;
 	return due;
