@@ -315,3 +315,12 @@ def test_limits_on_size_connections_and_time(new_broker):
         assert all(wire.is_closed() for wire in wires[2:])
         assert not wires[1].has_input()
     assert accepts_connections(broker.kafka_port)
+
+
+def test_large_requests_and_responses_over_tls(secure):
+    topic = secure.topic(config='{"max_record_bytes": "4MB"}')
+    with secure.wire(secure.tls) as wire:
+        assert wire.login("alice", "secret").error_code == 0
+        for offset, size in enumerate([20_000, 40_000, 300_000, 3_000_000]):
+            assert wire.produce(topic, batch(b"v" * size)) == (0, offset)
+            assert wire.fetch(topic, offset) == (0, offset + 1, [(offset, b"v" * size)])
