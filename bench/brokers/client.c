@@ -135,7 +135,6 @@ connect_client(Client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf)
 	set(conf, "bootstrap.servers", address);
 	set(conf, "socket.nagle.disable", "true");
 	set(conf, "enable.sparse.connections", "false");
-	set(conf, "retry.backoff.ms", "10");
 	set(conf, "topic.metadata.refresh.fast.interval.ms", "10");
 	client->kafka = rd_kafka_new(type, conf, problem, sizeof(problem));
 	if (client->kafka == NULL)
@@ -197,6 +196,7 @@ produce(void *argument)
 	snprintf(kilobytes, sizeof(kilobytes), "%d", QUEUE_KILOBYTES / nproducers);
 	set(conf, "queue.buffering.max.kbytes", kilobytes);
 	set(conf, "acks", "all");
+	set(conf, "retry.backoff.ms", "10");
 	set(conf, "max.in.flight", "5");
 	set(conf, "delivery.report.only.error", "true");
 	if (latency)

@@ -54,8 +54,8 @@ def warm_brokers() -> Iterator[Brokers]:
         exits.callback(ours.destroy)
         kafka = Kafka()
         exits.callback(kafka.destroy)
-        exercise(ours)
         warm_up(kafka)
+        exercise(ours)
         yield Brokers(ours, kafka)
 
 

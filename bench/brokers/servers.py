@@ -140,7 +140,8 @@ class Kafka(Server):
     HEAP = "1g"  # as kafka-server-start.sh has it
 
     def __init__(self) -> None:
-        self.node = ApacheKafka({"log.segment.delete.delay.ms": 0}, heap=self.HEAP, quick=False)
+        prompt_deletion = {"log.segment.delete.delay.ms": 0, "log.initial.task.delay.ms": 0}
+        self.node = ApacheKafka(prompt_deletion, heap=self.HEAP, quick=False)
         self.port = self.node.port
 
     def destroy(self) -> None:

@@ -171,7 +171,10 @@ def first_record(server: Server) -> Sample:
 
 @workload
 def join(bench: Bench) -> Iterator[Result]:
-    """From a new group's subscription to its first record; Kafka has no initial delay."""
+    """From a new group's subscription to its first record; Kafka has no initial delay.
+
+    On either broker, 100 ms of it is librdkafka's pause before it asks for the earliest offsets.
+    """
     contest = Contest(bench)
     contest.run("", first_record)
     yield contest.result("A group's first record", contest.ratios("ms", at_most=1))
