@@ -125,13 +125,12 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 		reader_resume(reader, in->index, in->offset, END_OF_LOG);
 	else
 		reader_seek(reader, in->index, in->offset, END_OF_LOG);
-	while (!full && reader_next_batch(reader, false))
+	while (!full)
 	{
 		int before = records->len;
 
 		/* The response's first batch goes whatever its size, or the client would be stuck. */
-		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
-		if (full)
+		if (!reader_next_batch_within(reader, before > 0 ? limit - before : PG_INT64_MAX, &full))
 			break;
 		append_batch(fetch, reader);
 		if (records->len == before)

@@ -261,14 +261,31 @@ load_if_in_range(Reader *reader, bool header_only)
 	return !reader->finished;
 }
 
+static bool
+take_batch(Reader *reader, bool header_only)
+{
+	if (!load_if_in_range(reader, header_only))
+		return false;
+	reader->position = reader->scan.row.last_offset + 1;
+	return true;
+}
+
 bool
 reader_next_batch(Reader *reader, bool header_only)
 {
 	reader->decoding = false;
-	if (!next_readable_row(reader) || !load_if_in_range(reader, header_only))
+	return next_readable_row(reader) && take_batch(reader, header_only);
+}
+
+bool
+reader_next_batch_within(Reader *reader, int64 max_bytes, bool *too_large)
+{
+	reader->decoding = false;
+	*too_large = false;
+	if (!next_readable_row(reader))
 		return false;
-	reader->position = reader->scan.row.last_offset + 1;
-	return true;
+	reader->finished = *too_large = segment_scan_batch_size(&reader->scan) > max_bytes;
+	return !*too_large && take_batch(reader, false);
 }
 
 bool

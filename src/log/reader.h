@@ -72,6 +72,9 @@ extern bool reader_next(Reader *reader, Record *record);
 extern bool reader_next_batch(Reader *reader, bool header_only);
 extern void reader_decode_batch(Reader *reader);
 
+/* The same, but a batch whose stored form is too large ends the range, unread. */
+extern bool reader_next_batch_within(Reader *reader, int64 max_bytes, bool *too_large);
+
 /*
  * Or backward by whole batches.  The range must end at or below the high
  * watermark; reader->end is what moves.

@@ -337,6 +337,14 @@ segment_scan_batch(SegmentScan *scan, bool header_only)
 	return bytes_from_bytea(stored);
 }
 
+int64
+segment_scan_batch_size(const SegmentScan *scan)
+{
+	if (scan->slot->tts_isnull[SEGMENT_COLUMN_BATCH])
+		return 0;
+	return (int64) toast_raw_datum_size(scan->slot->tts_values[SEGMENT_COLUMN_BATCH]) - VARHDRSZ;
+}
+
 void
 segment_scan_end(SegmentScan *scan)
 {

@@ -117,6 +117,7 @@ extern bool segment_scan_next(SegmentScan *scan);
  * scan moves, and may be allocated in the current memory context.
  */
 extern Bytes segment_scan_batch(SegmentScan *scan, bool header_only);
+extern int64 segment_scan_batch_size(const SegmentScan *scan); /* without reading it */
 extern void	 segment_scan_end(SegmentScan *scan);
 
 /* The index of the last segment that starts at or before the offset, or 0. */
