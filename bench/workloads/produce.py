@@ -19,6 +19,9 @@ def peers(bench: Bench) -> dict[str, Store]:
 def singly(store: Store, kind: str, clients: int, records: int, db: Database) -> Sample:
     store.create(db)
     [value] = loads.values(kind, 1)
+    # One or a few counter rows take a flush each, and would take most of the run.
+    if isinstance(store, CounterRow) and store.partitions < clients:
+        records //= 8
     records -= records % clients
     sample = loads.write_singly(store, db, value, clients, records)
     loads.must_hold(store, db, store.expected(db, loads.SENT, value, records))
@@ -45,7 +48,7 @@ def single(bench: Bench) -> Iterator[Result]:
             stores |= {ours: Topic(count), f"counter row, {ours}": CounterRow(count)}
             targets += single_targets(ours, f"counter row, {ours}")
         stores |= peers(bench)
-        records = bench.scaled(3000 if clients == 1 else 16_000)
+        records = bench.scaled(3000 if clients == 1 else 64_000)
         yield bench.compare(
             f"1 record a transaction, {clients} client{'s' if clients > 1 else ''}",
             {name: partial(singly, it, SMALL, clients, records) for name, it in stores.items()},
@@ -79,7 +82,7 @@ def slow_flush(bench: Bench) -> Iterator[Result]:
     """One record a transaction on one partition, with each WAL flush 1 ms slower."""
     stores: dict[str, Store] = {"1 partition": Topic(), **peers(bench)}
     runs = {name: partial(with_slow_flush, it, bench.scaled(8000)) for name, it in stores.items()}
-    runs["counter row"] = partial(with_slow_flush, CounterRow(1), bench.scaled(960))
+    runs["counter row"] = partial(with_slow_flush, CounterRow(1), bench.scaled(8000))
     yield bench.compare(
         "1 record a transaction, 16 clients, each flush 1 ms slower (commit_delay)",
         runs,
