@@ -18,6 +18,8 @@
 
 #include <libpq-fe.h>
 
+#include "clock.h"
+
 #define ROUND_TRIPS	 1000
 #define TIME_LIMIT_S 600
 
@@ -42,23 +44,6 @@ static bool		   feeds_count; /* "fetch" takes the number of records so far */
 
 static double *committed_at;
 static double *received_at;
-
-static double
-now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
-}
-
-static void
-sleep_until(double moment)
-{
-	struct timespec time = {(time_t) moment, (long) ((moment - (double) (time_t) moment) * 1e9)};
-
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
-}
 
 static PGresult *
 checked(PGconn *connection, PGresult *result)

@@ -20,6 +20,8 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include "../clock.h"
+
 #define MAX_CLIENTS		64
 #define NOISE_BYTES		(1 << 20)
 #define QUEUE_KILOBYTES 32768 /* of all producers together; the Java client's default */
@@ -90,23 +92,6 @@ zeroed(size_t count, size_t each)
 	if (memory == NULL)
 		fail("calloc", "out of memory");
 	return memory;
-}
-
-static double
-now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
-}
-
-static void
-sleep_until(double moment)
-{
-	struct timespec time = {(time_t) moment, (long) ((moment - (double) (time_t) moment) * 1e9)};
-
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
 }
 
 static const char *

@@ -1,0 +1,27 @@
+/*
+ * clock.h
+ *	  The benchmark clients' clock, in seconds.
+ */
+#ifndef BENCH_CLOCK_H
+#define BENCH_CLOCK_H
+
+#include <time.h>
+
+static inline double
+now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
+}
+
+static inline void
+sleep_until(double moment)
+{
+	struct timespec time = {(time_t) moment, (long) ((moment - (double) (time_t) moment) * 1e9)};
+
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
+}
+
+#endif
