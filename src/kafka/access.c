@@ -110,28 +110,20 @@ open_reader(const char *name, Reader **reader)
 	return KAFKA_OK;
 }
 
-static void
-collect_id(HeapTuple row, TupleDesc desc, void *context)
-{
-	List **ids = context;
-	bool   isnull;
-
-	*ids = lappend_int(*ids, DatumGetInt32(SPI_getbinval(row, desc, 1, &isnull)));
-}
-
 List *
 stored_groups(const char *name, bool *denied)
 {
-	List	 *ids = NIL;
+	List	 *ids;
 	List	 *groups = NIL;
 	ListCell *cell;
 
 	if (name != NULL)
-		catalog_query("SELECT id FROM topics_data.consumer_group WHERE name = $1 ORDER BY topic_id",
-					  SQL_ARGS(TEXT_ARG(name)), collect_id, &ids);
+		ids = catalog_query_ids(
+			"SELECT id FROM topics_data.consumer_group WHERE name = $1 ORDER BY topic_id",
+			SQL_ARGS(TEXT_ARG(name)));
 	else
-		catalog_query("SELECT id FROM topics_data.consumer_group ORDER BY name, topic_id", NULL, 0,
-					  collect_id, &ids);
+		ids = catalog_query_ids("SELECT id FROM topics_data.consumer_group ORDER BY name, topic_id",
+								NULL, 0);
 	*denied = false;
 	foreach (cell, ids)
 	{
