@@ -46,7 +46,7 @@ topics_consume(PG_FUNCTION_ARGS)
 	while (sink.count < max_records && lanes_next(&walk))
 	{
 		while (sink.count < max_records && lane_next_record(&walk, &record))
-			sink_put(&sink, topic, walk.cursor.partition, &record, NULL);
+			sink_take(&sink, walk.reader, &record, NULL);
 		if (walk.cursor.member_id != NO_MEMBER)
 			cursor_revoke(&walk.cursor);
 		lane_finish(&walk);

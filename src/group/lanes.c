@@ -215,6 +215,7 @@ lanes_next(LaneWalk *walk)
 		walk->limit = barrier_limit(walk->store, walk->reader, cursor->partition, cursor->lane);
 		walk->blocked |= walk->limit != END_OF_LOG;
 		reader_resume(walk->reader, cursor->partition, cursor->next_offset, walk->limit);
+		walk->reader->needs_keys = walk->group->lanes > 1 || cursor->done.count > 0;
 		return true;
 	}
 	return false;

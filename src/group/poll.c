@@ -29,24 +29,49 @@ typedef struct PollCall
 	RecordSink sink;
 } PollCall;
 
+/* What a delivery's last two columns are made from, with its offset. */
+typedef union DeliveryTag
+{
+	RowTag tag;
+	struct
+	{
+		Receipt receipt;
+		int64	secret;
+		int32	attempt;
+	};
+} DeliveryTag;
+
+StaticAssertDecl(sizeof(DeliveryTag) == sizeof(RowTag), "a delivery must fit a tag");
+
+static void
+delivery_columns(const RowTag *tag, int64 offset, Datum *columns)
+{
+	DeliveryTag delivery = {*tag};
+	text	   *string = palloc(VARHDRSZ + RECEIPT_LENGTH);
+
+	delivery.receipt.offset = offset;
+	SET_VARSIZE(string, VARHDRSZ + RECEIPT_LENGTH);
+	receipt_format(&delivery.receipt, delivery.secret, VARDATA(string));
+	columns[0] = Int32GetDatum(delivery.attempt);
+	columns[1] = PointerGetDatum(string);
+}
+
 static void
 put_delivery(PollCall *call, LaneWalk *walk, const Record *record, int attempt, int64 gap)
 {
-	Cursor *cursor = &walk->cursor;
-	Receipt receipt = {.offset = record->offset,
-					   .group_id = walk->group->id,
-					   .member_id = call->member_id,
-					   .lease = cursor->lease,
-					   .partition = (uint16) cursor->partition,
-					   .lane = (uint8) cursor->lane,
-					   .attempt = (uint8) Min(attempt, PG_UINT8_MAX),
-					   .gap = (uint16) Min(gap, PG_UINT16_MAX)};
-	int32	string[(VARHDRSZ + RECEIPT_LENGTH) / sizeof(int32)];
-	Datum	extra[] = {Int32GetDatum(attempt), PointerGetDatum(string)};
+	Cursor	   *cursor = &walk->cursor;
+	DeliveryTag delivery = {0};
 
-	SET_VARSIZE(string, VARHDRSZ + RECEIPT_LENGTH);
-	receipt_format(&receipt, walk->group->secret, VARDATA(string));
-	sink_put(&call->sink, walk->topic, cursor->partition, record, extra);
+	delivery.receipt.group_id = walk->group->id;
+	delivery.receipt.member_id = call->member_id;
+	delivery.receipt.lease = cursor->lease;
+	delivery.receipt.partition = (uint16) cursor->partition;
+	delivery.receipt.lane = (uint8) cursor->lane;
+	delivery.receipt.attempt = (uint8) Min(attempt, PG_UINT8_MAX);
+	delivery.receipt.gap = (uint16) Min(gap, PG_UINT16_MAX);
+	delivery.secret = walk->group->secret;
+	delivery.attempt = attempt;
+	sink_take(&call->sink, walk->reader, record, &delivery.tag);
 	call->room--;
 }
 
@@ -195,6 +220,7 @@ topics_poll(PG_FUNCTION_ARGS)
 
 	prevent_if_read_only("topics.poll()");
 	sink_begin(&call.sink, fcinfo, "poll_bytes");
+	call.sink.tag_columns = delivery_columns;
 	wakeup_wait(topic, deadline, poll_once, &call);
 	sink_end(&call.sink);
 

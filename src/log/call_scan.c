@@ -42,9 +42,6 @@ typedef struct CallScanState
 	int				 columns[MAX_SINK_COLUMNS]; /* of the function, for each of the scan's */
 	bool			 called;
 	DirectRows		 direct;
-	int				 next_row;
-	Tuplestorestate *overflow;
-	TupleTableSlot	*overflow_slot;
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -103,12 +100,6 @@ call_function(CallScanState *state)
 		argument->value = ExecEvalExpr(lfirst(cell), econtext, &argument->isnull);
 	}
 	FunctionCallInvoke(fcinfo);
-
-	MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
-	state->overflow = result.setResult;
-	if (state->overflow != NULL)
-		state->overflow_slot =
-			ExecInitExtraTupleSlot(state->base.ss.ps.state, desc, &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
 	state->called = true;
 }
@@ -118,32 +109,19 @@ next_row(ScanState *node)
 {
 	CallScanState  *state = (CallScanState *) node;
 	TupleTableSlot *slot = node->ss_ScanTupleSlot;
-	const Datum	   *values;
-	const bool	   *nulls;
+	const SinkRow  *row;
 
 	if (unlikely(!state->called))
 		call_function(state);
 
-	if (likely(state->next_row < state->direct.count))
-	{
-		values = state->direct.rows[state->next_row].values;
-		nulls = state->direct.rows[state->next_row++].nulls;
-	}
-	else if (state->overflow != NULL &&
-			 tuplestore_gettupleslot(state->overflow, true, false, state->overflow_slot))
-	{
-		slot_getallattrs(state->overflow_slot);
-		values = state->overflow_slot->tts_values;
-		nulls = state->overflow_slot->tts_isnull;
-	}
-	else
-		return ExecClearTuple(slot);
-
 	ExecClearTuple(slot);
+	row = direct_rows_next(&state->direct);
+	if (row == NULL)
+		return slot;
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
 	{
-		slot->tts_values[i] = values[state->columns[i]];
-		slot->tts_isnull[i] = nulls[state->columns[i]];
+		slot->tts_values[i] = row->values[state->columns[i]];
+		slot->tts_isnull[i] = row->nulls[state->columns[i]];
 	}
 	return ExecStoreVirtualTuple(slot);
 }
@@ -168,11 +146,7 @@ end_scan(CustomScanState *node)
 {
 	CallScanState *state = (CallScanState *) node;
 
-	if (state->overflow != NULL)
-	{
-		ExecClearTuple(state->overflow_slot);
-		tuplestore_end(state->overflow);
-	}
+	direct_rows_end(&state->direct);
 	ReleaseTupleDesc(state->direct.desc);
 }
 
@@ -183,9 +157,7 @@ rescan(CustomScanState *node)
 	CallScanState *state = (CallScanState *) node;
 
 	ExecScanReScan(&node->ss);
-	state->next_row = 0;
-	if (state->overflow != NULL)
-		tuplestore_rescan(state->overflow);
+	direct_rows_rewind(&state->direct);
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,

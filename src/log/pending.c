@@ -22,7 +22,7 @@ put_pending(const BufferedRecord *buffered, void *context)
 {
 	PendingRows *rows = context;
 
-	sink_put(&rows->sink, rows->topic, buffered->partition, &buffered->record, &rows->topic_name);
+	sink_put(&rows->sink, rows->topic, buffered->partition, &buffered->record, rows->topic_name);
 }
 
 PG_FUNCTION_INFO_V1(topics_pending);

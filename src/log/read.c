@@ -58,7 +58,7 @@ read_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, 
 		result = LOOK_DONE;
 		if (call->only_look)
 			break;
-		sink_put(&call->sink, topic, call->partition, &record, NULL);
+		sink_take(&call->sink, reader, &record, NULL);
 	}
 	if (result != LOOK_DONE && TransactionIdIsValid(reader->blocker))
 		result = LOOK_BLOCKED;

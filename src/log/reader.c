@@ -50,11 +50,19 @@ close_segment(Reader *reader)
 }
 
 void
-reader_close(Reader *reader)
+reader_release(Reader *reader)
 {
 	if (reader->decoding)
 		bookmark_save(reader);
+	reader->decoding = reader->counting = false;
+	reader->finished = true;
 	close_segment(reader);
+}
+
+void
+reader_close(Reader *reader)
+{
+	reader_release(reader);
 	MemoryContextDelete(reader->context);
 }
 
@@ -120,8 +128,22 @@ reader_resume(Reader *reader, int partition, int64 from, int64 end)
 	reader->blocker = InvalidTransactionId;
 	reader->segment = -1;
 	reader->positioned = false;
-	reader->decoding = false;
+	reader->decoding = reader->counting = false;
+	reader->offsets_only = reader->needs_keys = false;
 	reader->checked_below = true;
+}
+
+void
+reader_jump(Reader *reader, int partition, int64 from)
+{
+	if (reader->decoding && reader->end == END_OF_LOG && partition == reader->partition &&
+		from >= reader->position && from <= reader->scan.row.last_offset)
+	{
+		batch_decoder_skip_to(&reader->decoder, from);
+		reader->position = from;
+	}
+	else
+		reader_resume(reader, partition, from, END_OF_LOG);
 }
 
 void
@@ -315,10 +337,37 @@ reader_decode_batch(Reader *reader)
 		reader_corrupt(reader, problem);
 }
 
+/* Unless compaction has left holes, the header alone says which offsets a batch has. */
+static bool
+open_batch(Reader *reader)
+{
+	if (reader->offsets_only)
+	{
+		if (!load_if_in_range(reader, true))
+			return false;
+		reader->counting = reader->batch.count - 1 == reader->batch.last_offset_delta;
+		if (reader->counting)
+		{
+			reader->position = Max(reader->position, reader->base_offset);
+			return true;
+		}
+	}
+	if (!bookmark_restore(reader))
+	{
+		if (!load_if_in_range(reader, false))
+			return false;
+		reader_decode_batch(reader);
+	}
+	if (reader->position > reader->base_offset)
+		batch_decoder_skip_to(&reader->decoder, reader->position);
+	reader->decoding = true;
+	return true;
+}
+
 bool
 reader_next(Reader *reader, Record *record)
 {
-	for (;;)
+	do
 	{
 		if (reader->decoding)
 		{
@@ -335,19 +384,14 @@ reader_next(Reader *reader, Record *record)
 
 			/* Compaction may have left a hole at the batch's end. */
 			reader->position = Min(reader->scan.row.last_offset + 1, reader->end);
-			reader->decoding = false;
 		}
-
-		if (!next_readable_row(reader))
-			return false;
-		if (!bookmark_restore(reader))
+		else if (reader->counting && reader->position <= reader->scan.row.last_offset &&
+				 reader->position < reader->end)
 		{
-			if (!load_if_in_range(reader, false))
-				return false;
-			reader_decode_batch(reader);
+			*record = (Record){reader->position++, -1, NULL_BYTES, NULL_BYTES, NULL_BYTES};
+			return true;
 		}
-		if (reader->position > reader->base_offset)
-			batch_decoder_skip_to(&reader->decoder, reader->position);
-		reader->decoding = true;
-	}
+		reader->decoding = reader->counting = false;
+	} while (next_readable_row(reader) && open_batch(reader));
+	return false;
 }

@@ -23,6 +23,10 @@ typedef struct Reader
 	int64 position;
 	int64 end;
 
+	/* For this range: whether reader_next may leave out all but a record's offset. */
+	bool offsets_only;
+	bool needs_keys; /* its caller picks records by key, so that must stay unset */
+
 	/* The transaction whose undecided row ended the range, if any. */
 	TransactionId blocker;
 
@@ -36,6 +40,7 @@ typedef struct Reader
 	bool		   positioned;
 	bool		   finished;
 	bool		   decoding;
+	bool		   counting; /* through a batch that was not read */
 	bool		   checked_below;
 	bool		   all_flushed;
 	bool		   impatient; /* reader_use_segment returns NULL rather than wait */
@@ -52,6 +57,9 @@ typedef struct Reader
 extern Reader *reader_open(const Topic *topic, Snapshot snapshot);
 extern void	   reader_close(Reader *reader);
 
+/* Ends the range, and lets go of its segment. */
+extern void reader_release(Reader *reader);
+
 /* Starts on the offsets from <= offset < end.  Removed offsets are left out. */
 extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);
 
@@ -60,6 +68,9 @@ extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);
  * This saves checking that no undecided row lies below it.
  */
 extern void reader_resume(Reader *reader, int partition, int64 from, int64 end);
+
+/* The same to the end of the log, and cheap if that offset is ahead in the current batch. */
+extern void reader_jump(Reader *reader, int partition, int64 from);
 
 /* The record's bytes are valid until the next call. */
 extern bool reader_next(Reader *reader, Record *record);

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "log/sink.h"
@@ -15,19 +14,11 @@
 /* Keys and values are packed into blocks of up to this size. */
 #define SPACE_BLOCK_BYTES (64 * 1024)
 
+/* Past this, to find a record twice is cheaper than to fault in memory for it. */
+#define CHEAP_DIRECT_BYTES (512 * 1024)
+
 /* Keeps the array of rows well below the largest allocation. */
 #define MAX_DIRECT_BYTES (256 * 1024 * 1024)
-
-static void
-begin_tuplestore(RecordSink *sink)
-{
-	ReturnSetInfo *result = (ReturnSetInfo *) sink->fcinfo->resultinfo;
-
-	InitMaterializedSRF(sink->fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	sink->desc = result->setDesc;
-	sink->row_context = AllocSetContextCreate(result->econtext->ecxt_per_query_memory,
-											  "pg_topics row", ALLOCSET_DEFAULT_SIZES);
-}
 
 void
 sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
@@ -36,11 +27,17 @@ sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
 	if (fcinfo->context != NULL && IsA(fcinfo->context, Invalid))
 	{
 		sink->direct = (DirectRows *) fcinfo->context;
-		sink->direct_room = Min((int64) work_mem * 1024, MAX_DIRECT_BYTES);
 		sink->desc = sink->direct->desc;
 	}
 	else
-		begin_tuplestore(sink);
+	{
+		ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+		InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+		sink->desc = result->setDesc;
+		sink->row_context = AllocSetContextCreate(result->econtext->ecxt_per_query_memory,
+												  "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	}
 
 	if (sink->desc->natts < RECORD_COLUMNS || sink->desc->natts > MAX_SINK_COLUMNS)
 		elog(ERROR, "function's result does not have the columns of a record");
@@ -53,16 +50,35 @@ sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin)
 }
 
 static inline void
-fill_row(RecordSink *sink, SinkRow *row, int partition, const Record *record, const Datum *extra)
+fill_row(SinkRow *row, RowFormat *format, int partition, const Record *record,
+		 TagColumns tag_columns, const RowTag *tag)
 {
-	record_to_values(&sink->format, partition, record, row->values, row->nulls);
-	for (int i = RECORD_COLUMNS; i < sink->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(sink->desc, i);
+	memset(row->nulls, false, sizeof(row->nulls));
+	record_to_values(format, partition, record, row->values, row->nulls);
+	if (tag_columns != NULL)
+		tag_columns(tag, record->offset, row->values + RECORD_COLUMNS);
+}
 
-		row->values[i] = datumCopy(extra[i - RECORD_COLUMNS], column->attbyval, column->attlen);
-		row->nulls[i] = false;
-	}
+static void
+store_row(RecordSink *sink, int partition, const Record *record, const RowTag *tag, Datum extra)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sink->row_context);
+	SinkRow		  row;
+
+	row.values[RECORD_COLUMNS] = extra;
+	fill_row(&row, &sink->format, partition, record, sink->tag_columns, tag);
+	tuplestore_putvalues(((ReturnSetInfo *) sink->fcinfo->resultinfo)->setResult, sink->desc,
+						 row.values, row.nulls);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sink->row_context);
+}
+
+void
+sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record, Datum extra)
+{
+	sink->format.topic = topic;
+	sink->count++;
+	store_row(sink, partition, record, NULL, extra);
 }
 
 static inline SinkRow *
@@ -78,40 +94,64 @@ next_direct_row(DirectRows *direct)
 	return &direct->rows[direct->count++];
 }
 
-void
-sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
-		 const Datum *extra)
+static inline void
+hold_row(RecordSink *sink, int partition, const Record *record, const RowTag *tag)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	SinkRow		  row;
+	MemoryContext caller = MemoryContextSwitchTo(sink->direct->context);
+	int			  size = record->key.len + record->value.len + 4 * VARHDRSZ;
 
-	sink->format.topic = topic;
-	sink->count++;
-	if (likely(sink->direct_room > 0))
+	/* Allowing for what the allocator rounds up, and for headers as jsonb. */
+	sink->direct_bytes += size + 2 * ((int64) sizeof(SinkRow) + record->headers.len);
+	if (unlikely(size > sink->format.space_left) && size <= SPACE_BLOCK_BYTES / 8)
 	{
-		int size = record->key.len + record->value.len + 4 * VARHDRSZ;
-
-		/* Allowing for what the allocator rounds up, and for headers as jsonb. */
-		sink->direct_room -= size + 2 * ((int64) sizeof(SinkRow) + record->headers.len);
-		MemoryContextSwitchTo(sink->direct->context);
-		if (unlikely(size > sink->format.space_left) && size <= SPACE_BLOCK_BYTES / 8)
-		{
-			sink->format.space_left = (int) Min((int64) size * sink->count * 4, SPACE_BLOCK_BYTES);
-			sink->format.space = palloc(sink->format.space_left);
-		}
-		fill_row(sink, next_direct_row(sink->direct), partition, record, extra);
-		MemoryContextSwitchTo(caller);
-		return;
+		sink->format.space_left = (int) Min((int64) size * sink->count * 4, SPACE_BLOCK_BYTES);
+		sink->format.space = palloc(sink->format.space_left);
 	}
-
-	if (sink->row_context == NULL)
-		begin_tuplestore(sink);
-	MemoryContextSwitchTo(sink->row_context);
-	fill_row(sink, &row, partition, record, extra);
-	tuplestore_putvalues(((ReturnSetInfo *) sink->fcinfo->resultinfo)->setResult, sink->desc,
-						 row.values, row.nulls);
+	fill_row(next_direct_row(sink->direct), &sink->format, partition, record, sink->tag_columns,
+			 tag);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(sink->row_context);
+}
+
+static void
+begin_deferring(RecordSink *sink, const Reader *reader)
+{
+	DirectRows	 *direct = sink->direct;
+	MemoryContext caller = MemoryContextSwitchTo(direct->context);
+
+	direct->format = sink->format;
+	direct->format.space = palloc(SPACE_BLOCK_BYTES / 8);
+	direct->tag_columns = sink->tag_columns;
+	direct->row_context =
+		AllocSetContextCreate(direct->context, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	direct->deferred = deferred_create(reader);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+sink_take(RecordSink *sink, Reader *reader, const Record *record, const RowTag *tag)
+{
+	DirectRows *direct = sink->direct;
+
+	sink->format.topic = reader->topic;
+	sink->count++;
+	if (direct == NULL)
+		store_row(sink, reader->partition, record, tag, 0);
+	else if (direct->deferred == NULL)
+	{
+		int64 room = reader->needs_keys ? MAX_DIRECT_BYTES : CHEAP_DIRECT_BYTES;
+
+		hold_row(sink, reader->partition, record, tag);
+		if (unlikely(sink->direct_bytes > Min((int64) work_mem * 1024, room)))
+		{
+			begin_deferring(sink, reader);
+			reader->offsets_only = !reader->needs_keys;
+		}
+	}
+	else
+	{
+		deferred_add(direct->deferred, reader->partition, record->offset, tag);
+		reader->offsets_only = !reader->needs_keys;
+	}
 }
 
 void
@@ -119,4 +159,42 @@ sink_end(RecordSink *sink)
 {
 	if (sink->row_context != NULL)
 		MemoryContextDelete(sink->row_context);
+}
+
+const SinkRow *
+direct_rows_next(DirectRows *direct)
+{
+	MemoryContext caller;
+	RowFormat	  format;
+	int			  partition;
+	Record		  record;
+	const RowTag *tag;
+
+	if (likely(direct->next < direct->count))
+		return &direct->rows[direct->next++];
+	if (direct->deferred == NULL || !deferred_next(direct->deferred, &partition, &record, &tag))
+		return NULL;
+
+	format = direct->format;
+	format.space_left = SPACE_BLOCK_BYTES / 8;
+	MemoryContextReset(direct->row_context);
+	caller = MemoryContextSwitchTo(direct->row_context);
+	fill_row(&direct->row, &format, partition, &record, direct->tag_columns, tag);
+	MemoryContextSwitchTo(caller);
+	return &direct->row;
+}
+
+void
+direct_rows_rewind(DirectRows *direct)
+{
+	direct->next = 0;
+	if (direct->deferred != NULL)
+		deferred_rewind(direct->deferred);
+}
+
+void
+direct_rows_end(DirectRows *direct)
+{
+	if (direct->deferred != NULL)
+		deferred_end(direct->deferred);
 }

@@ -5,6 +5,7 @@
 #ifndef TOPICS_SINK_H
 #define TOPICS_SINK_H
 
+#include "log/deferred.h"
 #include "log/rows.h"
 
 /* A record's columns, and a delivery's two more. */
@@ -16,10 +17,12 @@ typedef struct SinkRow
 	bool  nulls[MAX_SINK_COLUMNS];
 } SinkRow;
 
+/* Makes the columns after the record's, in the current memory context. */
+typedef void (*TagColumns)(const RowTag *tag, int64 offset, Datum *columns);
+
 /*
- * A caller that passes one of these as fcinfo->context gets the first
- * work_mem's worth of rows in it, never formed into tuples.  The rest come in
- * the usual tuplestore.
+ * A caller that passes one of these as fcinfo->context gets no tuplestore, and
+ * takes the rows with direct_rows_next, never formed into tuples.
  */
 typedef struct DirectRows
 {
@@ -27,28 +30,49 @@ typedef struct DirectRows
 	TupleDesc	  desc;
 	bool		  wants_headers;
 	MemoryContext context;
-	SinkRow		 *rows;
-	int			  count;
-	int			  capacity;
+
+	/* The rest is private. */
+	SinkRow			*rows;
+	int				 count;
+	int				 capacity;
+	int				 next;
+	DeferredRecords *deferred; /* those after "rows", or NULL */
+	RowFormat		 format;   /* this and the rest are for the deferred ones */
+	TagColumns		 tag_columns;
+	MemoryContext	 row_context;
+	SinkRow			 row;
 } DirectRows;
 
 typedef struct RecordSink
 {
 	RowFormat		 format;
+	TagColumns		 tag_columns;
 	FunctionCallInfo fcinfo;
 	TupleDesc		 desc;
 	DirectRows		*direct;
-	int64			 direct_room; /* in bytes */
-	MemoryContext	 row_context; /* once there is a tuplestore */
+	int64			 direct_bytes;
+	MemoryContext	 row_context; /* for the tuplestore */
 	int				 count;
 } RecordSink;
 
 /* Takes the types from the function's result, so one C function serves twins. */
 extern void sink_begin(RecordSink *sink, FunctionCallInfo fcinfo, const char *twin);
 
-/* "extra" has the columns after the record's; those passed by reference are copied. */
+/*
+ * Takes the record that the reader has just returned.  A tag needs
+ * sink->tag_columns.  Once the result is large this sets reader->offsets_only,
+ * unless reader->needs_keys.
+ */
+extern void sink_take(RecordSink *sink, Reader *reader, const Record *record, const RowTag *tag);
+
+/* For any other record, and not for DirectRows.  "extra" is the column after the record's. */
 extern void sink_put(RecordSink *sink, const Topic *topic, int partition, const Record *record,
-					 const Datum *extra);
+					 Datum extra);
 extern void sink_end(RecordSink *sink);
+
+/* NULL at the end.  The row is valid until the next call. */
+extern const SinkRow *direct_rows_next(DirectRows *direct);
+extern void			  direct_rows_rewind(DirectRows *direct);
+extern void			  direct_rows_end(DirectRows *direct);
 
 #endif

@@ -48,7 +48,7 @@ put_matches(RecordSink *sink, Reader *reader, Bytes key)
 		{
 			Datum epoch = Int32GetDatum(epoch_of(reader->layout, reader->partition, record.offset));
 
-			sink_put(sink, reader->topic, reader->partition, &record, &epoch);
+			sink_put(sink, reader->topic, reader->partition, &record, epoch);
 		}
 	}
 }
