@@ -7,6 +7,7 @@
  * consuming, or at a steady rate, to measure latency.
  */
 #include <getopt.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,6 +23,7 @@
 
 #define ROUND_TRIPS	 1000
 #define TIME_LIMIT_S 600
+#define KEPT_BYTES (64 * 1024 * 1024)
 
 /* The columns that "fetch" returns.  A row with a null value is no record. */
 enum
@@ -273,6 +275,10 @@ main(int argc, char **argv)
 	long	  produced = 0;
 	double	  checking = 0;
 	double	  start;
+
+	/* Or each result would fault its memory in again, for some contenders and not for others. */
+	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES / 2);
+	mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
 
 	parse_options(argc, argv);
 	connection = open_connection();

@@ -9,18 +9,22 @@
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
-#include "port/pg_crc32c.h"
 
 #include "batch/batch.h"
+#include "batch/crc.h"
 #include "batch/varint.h"
 
 #define HAS_LAST_OFFSET_DELTA 0x01 /* else it is one below the count */
 #define HAS_MAX_TIMESTAMP	  0x02 /* as a distance from the base timestamp */
 #define HAS_PRODUCER		  0x04 /* its id, epoch and base sequence */
-#define KNOWN_FLAGS			  0x07
+#define RECORDS_APART		  0x08 /* their length stands in for them */
+#define KNOWN_FLAGS			  0x0f
 
-#define STORED_FIXED_SIZE	   5
-#define MAX_STORED_HEADER_SIZE (STORED_FIXED_SIZE + 5 * MAX_VARINT_SIZE + 3 * MAX_VARLONG_SIZE)
+#define STORED_FIXED_SIZE 5
+
+StaticAssertDecl(MAX_STORED_HEADER_SIZE ==
+					 STORED_FIXED_SIZE + 6 * MAX_VARINT_SIZE + 3 * MAX_VARLONG_SIZE,
+				 "a packed header must have room for every field");
 
 /* Where the fields are in Kafka's header. */
 enum
@@ -84,7 +88,7 @@ compute_crc(const Batch *batch)
 	put_checksummed_fields(batch, header);
 	INIT_CRC32C(crc);
 	COMP_CRC32C(crc, header + AT_ATTRIBUTES, sizeof(header) - AT_ATTRIBUTES);
-	COMP_CRC32C(crc, batch->records.data, batch->records.len);
+	crc = crc_add(crc, batch->records);
 	FIN_CRC32C(crc);
 	return crc;
 }
@@ -98,6 +102,8 @@ batch_set_crc(Batch *batch)
 const char *
 batch_check_crc(const Batch *batch)
 {
+	if (batch_lacks_records(batch))
+		return "records are missing";
 	return batch->crc == compute_crc(batch) ? NULL : "checksum does not match";
 }
 
@@ -115,11 +121,12 @@ check_fields(const Batch *batch)
 void
 batch_pack(const Batch *batch, StringInfo out)
 {
+	bool  apart = batch_lacks_records(batch);
 	char  flags = 0;
 	char *start;
 	char *pos;
 
-	enlargeStringInfo(out, MAX_STORED_HEADER_SIZE + batch->records.len);
+	enlargeStringInfo(out, MAX_STORED_HEADER_SIZE + (apart ? 0 : batch->records.len));
 	start = out->data + out->len;
 	put_big_endian(start + 1, batch->crc, sizeof(uint32));
 	pos = put_varint(start + STORED_FIXED_SIZE, batch->attributes);
@@ -143,9 +150,15 @@ batch_pack(const Batch *batch, StringInfo out)
 		pos = put_varint(pos, batch->producer_epoch);
 		pos = put_varint(pos, batch->base_sequence);
 	}
+	if (apart)
+	{
+		flags |= RECORDS_APART;
+		pos = put_varint(pos, batch->records.len);
+	}
 	*start = flags;
 	out->len += (int) (pos - start);
-	appendBinaryStringInfo(out, batch->records.data, batch->records.len);
+	if (!apart)
+		appendBinaryStringInfo(out, batch->records.data, batch->records.len);
 }
 
 static bool
@@ -196,6 +209,13 @@ batch_unpack(Bytes stored, Batch *batch)
 		return bad_header;
 
 	batch->records = (Bytes){pos, (int32) (end - pos)};
+	if (flags & RECORDS_APART)
+	{
+		batch->records.data = NULL;
+		if (!get_varint(&pos, end, &batch->records.len) || pos != end || batch->records.len <= 0 ||
+			batch->records.len > MAX_BATCH_RAW_BYTES)
+			return bad_header;
+	}
 	return check_fields(batch);
 }
 
@@ -243,6 +263,19 @@ batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch, String
 	put_big_endian(header + AT_CRC, batch->crc, sizeof(uint32));
 	put_checksummed_fields(batch, header);
 
-	appendBinaryStringInfo(out, header, sizeof(header));
-	appendBinaryStringInfo(out, batch->records.data, batch->records.len);
+	/* Appending a string would end it with a zero, over records that are in place. */
+	enlargeStringInfo(out, sizeof(header));
+	memcpy(out->data + out->len, header, sizeof(header));
+	out->len += sizeof(header);
+	if (batch->records.data == out->data + out->len)
+		out->len += batch->records.len;
+	else
+		appendBinaryStringInfo(out, batch->records.data, batch->records.len);
+}
+
+char *
+batch_place_in_kafka(const Batch *batch, StringInfo out)
+{
+	enlargeStringInfo(out, KAFKA_BATCH_HEADER_SIZE + batch->records.len);
+	return out->data + out->len + KAFKA_BATCH_HEADER_SIZE;
 }

@@ -22,6 +22,7 @@
 #define MAX_RECORD_BYTES		(64 * 1024 * 1024)
 #define MAX_BATCH_RAW_BYTES		(MAX_RECORD_BYTES + 1024 * 1024)
 #define KAFKA_BATCH_HEADER_SIZE 61
+#define MAX_STORED_HEADER_SIZE	65
 
 /* Numbered as in a batch's attributes. */
 typedef enum Codec
@@ -60,6 +61,13 @@ typedef struct Batch
 	Bytes  records; /* compressed as the attributes say; not owned */
 } Batch;
 
+/* Its records, of the given length, are stored apart from the header. */
+static inline bool
+batch_lacks_records(const Batch *batch)
+{
+	return batch->records.data == NULL;
+}
+
 /* The stored form.  batch_unpack leaves the checksum to batch_check_crc. */
 extern void		   batch_pack(const Batch *batch, StringInfo out);
 extern const char *batch_unpack(Bytes stored, Batch *batch);
@@ -69,6 +77,9 @@ extern const char *batch_check_crc(const Batch *batch);
 extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset);
 extern void		   batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
 								  StringInfo out);
+
+/* Records that are put here spare batch_to_kafka a copy. */
+extern char *batch_place_in_kafka(const Batch *batch, StringInfo out);
 
 /* Recomputes the checksum, after a change to the header's fields. */
 extern void batch_set_crc(Batch *batch);

@@ -54,6 +54,10 @@ typedef struct Connection
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */
 
+	/* From a Fetch's response to the next Fetch, which is at least a round trip.  0 if unknown. */
+	Millis fetched_at;
+	Millis least_turnaround;
+
 	/*
 	 * Requests take effect in order.  Only Produce requests, all with one
 	 * worker, overlap; any other stays first in "in" until it is answered.

@@ -18,7 +18,14 @@
 #include "log/writer.h"
 
 /* Bounds the time for which one request keeps the listener from the others. */
-#define MAX_RESPONSE_BYTES	(8 * 1024 * 1024)
+#define MAX_RESPONSE_BYTES (8 * 1024 * 1024)
+
+/* A response of this size stays in the processors' caches, ours and the client's. */
+#define NEAR_RESPONSE_BYTES (1024 * 1024)
+
+/* A distant client gets as much as allows this rate, with one Fetch in flight. */
+#define BYTES_PER_MS ((int64) 256 * 1024)
+
 #define MAX_WAIT_MS			(5 * 60 * 1000)
 #define FIRST_ZSTD_VERSION	10
 #define MAX_RECHECK_MS		100
@@ -35,6 +42,7 @@ typedef struct Fetch
 	int		   gap_bytes; /* of the empty batches among them */
 	bool	   failed;	  /* some partition has an error */
 	bool	   full;	  /* a byte limit left records out */
+	bool	   exhausted; /* it was the response's limit */
 	bool	   blocked;	  /* by something whose end may not wake us */
 
 	/* What the current transaction is to read. */
@@ -63,25 +71,31 @@ static struct LockedTopic
 static void
 append_batch(Fetch *fetch, Reader *reader)
 {
-	Batch batch = reader->batch;
+	Codec codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
+	Batch batch;
 
 	/*
 	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
 	 * their users did not ask for the codec that SQL producers use.
 	 */
-	if (!fetch->request->connection->named_software &&
-		(batch.attributes & BATCH_CODEC_MASK) != CODEC_NONE &&
-		(batch.attributes & BATCH_CODEC_MASK) == topic_codec(reader->topic))
+	if (!fetch->request->connection->named_software && codec != CODEC_NONE &&
+		codec == topic_codec(reader->topic))
 	{
+		reader_load_records(reader, NULL);
 		reader_decode_batch(reader);
+		batch = reader->batch;
 		batch.records =
 			(Bytes){reader->decoder.next, (int32) (reader->decoder.end - reader->decoder.next)};
 		batch.attributes &= ~BATCH_CODEC_MASK;
 		batch_set_crc(&batch);
 	}
-	else if ((batch.attributes & BATCH_CODEC_MASK) == CODEC_ZSTD &&
-			 fetch->request->header.version < FIRST_ZSTD_VERSION)
+	else if (codec == CODEC_ZSTD && fetch->request->header.version < FIRST_ZSTD_VERSION)
 		return;
+	else
+	{
+		reader_load_records(reader, batch_place_in_kafka(&reader->batch, fetch->records));
+		batch = reader->batch;
+	}
 	batch_to_kafka(&batch, reader->base_offset, leader_epoch(), fetch->records);
 }
 
@@ -119,18 +133,19 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	int64	   limit = Min((int64) start + in->max_bytes, fetch->max_bytes);
 	int64	   reached = in->offset;
 	int64	   end;
-	bool	   full = start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit;
+	bool	   full = fetch->exhausted || (start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit);
 
 	if (in->offset <= known_end)
 		reader_resume(reader, in->index, in->offset, END_OF_LOG);
 	else
 		reader_seek(reader, in->index, in->offset, END_OF_LOG);
-	while (!full)
+	while (!full && reader_next_batch(reader, true))
 	{
 		int before = records->len;
 
 		/* The response's first batch goes whatever its size, or the client would be stuck. */
-		if (!reader_next_batch_within(reader, before > 0 ? limit - before : PG_INT64_MAX, &full))
+		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
+		if (full)
 			break;
 		append_batch(fetch, reader);
 		if (records->len == before)
@@ -152,6 +167,7 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 		}
 	}
 	fetch->full |= full;
+	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
 	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
 
 	/* Finding the high watermark costs more than reading a few batches, so avoid it. */
@@ -311,6 +327,25 @@ fetch_topic(Request *request, int item)
 	return request->part < count ? OUTCOME_PAUSE : OUTCOME_REPLY;
 }
 
+static int
+response_limit(Request *request)
+{
+	FetchRequest *body = request->body;
+	Connection	 *connection = request->connection;
+	int64		  limit = NEAR_RESPONSE_BYTES;
+
+	if (connection->fetched_at != 0)
+	{
+		Millis turnaround = Max(request->received_at - connection->fetched_at, 1);
+
+		if (connection->least_turnaround == 0 || turnaround < connection->least_turnaround)
+			connection->least_turnaround = turnaround;
+		limit = Max(limit, connection->least_turnaround * BYTES_PER_MS);
+	}
+	limit = Min(Max(limit, body->min_bytes), MAX_RESPONSE_BYTES);
+	return (int) Min(limit, body->max_bytes);
+}
+
 static Fetch *
 begin_fetch(Request *request)
 {
@@ -318,7 +353,7 @@ begin_fetch(Request *request)
 	Connection	 *connection = request->connection;
 	Fetch		 *fetch = palloc(sizeof(Fetch));
 
-	*fetch = (Fetch){request, scratch_buffer(), Min(body->max_bytes, MAX_RESPONSE_BYTES)};
+	*fetch = (Fetch){request, scratch_buffer(), response_limit(request)};
 	if (connection->awaited_topics != NULL)
 		pfree(connection->awaited_topics);
 	connection->nawaited_topics = body->topics.count;
@@ -385,6 +420,7 @@ handle_fetch(Request *request)
 		body->topics.count > 0 && clock_now() < deadline)
 		return wait_for_more(fetch, deadline);
 
+	request->connection->fetched_at = clock_now();
 	next = fetch->records->data;
 	wire_foreach (FetchedTopic, topic, response->topics)
 		wire_foreach (FetchedPartition, out, topic->partitions)

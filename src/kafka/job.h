@@ -3,7 +3,8 @@
  *	  What passes between the listener and a worker.
  *
  * They share a segment with two queues.  Each job gets one reply, and one
- * sender's jobs take effect and are answered in order.
+ * sender's jobs take effect and are answered in order.  An empty message only
+ * wakes the worker.
  */
 #ifndef TOPICS_KAFKA_JOB_H
 #define TOPICS_KAFKA_JOB_H

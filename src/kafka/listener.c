@@ -250,6 +250,8 @@ kafka_listener_main(Datum unused)
 	{
 		Millis next;
 
+		/* Before anything slow, such as the Fetch that a commit has made due. */
+		pools_wake();
 		handle_signals();
 		if (clock_now() >= resume_accepting_at)
 		{
@@ -266,6 +268,7 @@ kafka_listener_main(Datum unused)
 
 		/* Again, as a lock wait above may have used up a worker's setting of the latch. */
 		progressed = pools_collect();
+		pools_wake();
 		events_wait(progressed ? 0 : earlier(next, resume_accepting_at));
 	}
 }

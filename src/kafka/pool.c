@@ -21,6 +21,9 @@
 #define SPARE_WORKER_LIFE_MS  10000
 #define COMPLAINT_INTERVAL_MS 60000
 
+/* Jobs of up to this size in all are not worth waking a worker for before the turn ends. */
+#define QUIET_BYTES ((Size) 256 * 1024)
+
 struct Worker
 {
 	Pool					pool;
@@ -34,6 +37,7 @@ struct Worker
 	Millis					idle_since;
 	char				   *unsent; /* a job that is only partly in the queue */
 	Size					unsent_size;
+	Size					quiet_bytes; /* in the queue, of which it has not been told */
 };
 
 static const struct
@@ -163,7 +167,7 @@ pool_choose(Pool pool)
 			continue;
 		if (worker->segment == NULL)
 			stopped = stopped ? stopped : worker;
-		else if (worker->unanswered == 0)
+		else if (worker->unanswered == 0 || (worker->quiet_bytes > 0 && pool_shares_commits(pool)))
 			return worker;
 		else if (least_busy == NULL || worker->unanswered < least_busy->unanswered)
 			least_busy = worker;
@@ -193,9 +197,16 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 	worker->unanswered++;
 	worker->rosters += job->kind == JOB_ROSTER;
 
+	worker->quiet_bytes += sizeof(*job) + content.len;
+	if (worker->quiet_bytes > QUIET_BYTES)
+		worker->quiet_bytes = 0;
+
 	/* pools_collect notices a worker that has gone. */
-	if (shm_mq_sendv(worker->jobs, parts, lengthof(parts), true, true) == SHM_MQ_WOULD_BLOCK)
+	if (shm_mq_sendv(worker->jobs, parts, lengthof(parts), true, worker->quiet_bytes == 0) ==
+		SHM_MQ_WOULD_BLOCK)
 	{
+		worker->quiet_bytes = 0;
+
 		/* The queue must be offered the same bytes again, and ours may move. */
 		worker->unsent_size = sizeof(*job) + content.len;
 		worker->unsent = MemoryContextAlloc(TopMemoryContext, worker->unsent_size);
@@ -203,6 +214,18 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 		memcpy(worker->unsent + sizeof(*job), content.data, content.len);
 	}
 	return true;
+}
+
+/* A queue is flushed only by a message.  A full one has replies to come, and so another turn. */
+void
+pools_wake(void)
+{
+	foreach_worker (worker)
+	{
+		if (worker->quiet_bytes > 0 &&
+			shm_mq_send(worker->jobs, 0, "", true, true) != SHM_MQ_WOULD_BLOCK)
+			worker->quiet_bytes = 0;
+	}
 }
 
 static bool

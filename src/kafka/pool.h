@@ -23,6 +23,9 @@ extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
 /* Delivers replies, and returns whether some worker may have gained room. */
 extern bool pools_collect(void);
 
+/* Has the workers start on the jobs sent so far.  Small ones wait for this. */
+extern void pools_wake(void);
+
 /* Stops spare workers, and returns when to call again. */
 extern Millis pools_retire_idle(void);
 

@@ -69,6 +69,8 @@ receive_jobs(void)
 			proc_exit(0);
 		if (result == SHM_MQ_WOULD_BLOCK)
 			return false;
+		if (size == 0)
+			continue;
 		size -= sizeof(JobHeader);
 		job = MemoryContextAlloc(job_context, sizeof(Job) + size);
 		*job = (Job){.header = *(JobHeader *) message, .size = (int32) size};

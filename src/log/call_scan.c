@@ -36,12 +36,12 @@
 
 typedef struct CallScanState
 {
-	CustomScanState	 base;
-	FuncExpr		*call;
-	List			*arguments;
-	int				 columns[MAX_SINK_COLUMNS]; /* of the function, for each of the scan's */
-	bool			 called;
-	DirectRows		 direct;
+	CustomScanState base;
+	FuncExpr	   *call;
+	List		   *arguments;
+	int				columns[MAX_SINK_COLUMNS]; /* of the function, for each of the scan's */
+	bool			called;
+	DirectRows		direct;
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;

@@ -17,8 +17,7 @@ typedef struct DeferredRecords DeferredRecords;
 
 /* They will be read with this reader's snapshot.  It keeps the current memory context. */
 extern DeferredRecords *deferred_create(const Reader *source);
-extern void				deferred_add(DeferredRecords *deferred, int partition, int64 offset,
-									 const RowTag *tag);
+extern void deferred_add(DeferredRecords *deferred, int partition, int64 offset, const RowTag *tag);
 
 /* Once all are added.  What it returns is valid until the next call. */
 extern bool deferred_next(DeferredRecords *deferred, int *partition, Record *record,

@@ -166,6 +166,17 @@ reader_corrupt(const Reader *reader, const char *problem)
 			 errhint("Restore from a backup, or move past it with topics.commit_offset().")));
 }
 
+void
+reader_load_records(Reader *reader, char *room)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->batch_context);
+	const char	 *problem = segment_scan_records(&reader->scan, &reader->batch, room);
+
+	MemoryContextSwitchTo(caller);
+	if (problem != NULL)
+		reader_corrupt(reader, problem);
+}
+
 static void
 load_batch(Reader *reader, bool header_only)
 {
@@ -175,15 +186,15 @@ load_batch(Reader *reader, bool header_only)
 	reader_await_durable(reader, reader->scan.xmin);
 	MemoryContextReset(reader->batch_context);
 	caller = MemoryContextSwitchTo(reader->batch_context);
-	problem = batch_unpack(segment_scan_batch(&reader->scan, header_only), &reader->batch);
+	problem = segment_scan_header(&reader->scan, &reader->batch);
 	MemoryContextSwitchTo(caller);
 
-	if (problem == NULL && !header_only)
-		problem = batch_check_crc(&reader->batch);
-	if (problem == NULL && reader->batch.last_offset_delta > reader->scan.row.last_offset)
-		problem = "it starts below offset 0";
 	if (problem != NULL)
 		reader_corrupt(reader, problem);
+	if (!header_only)
+		reader_load_records(reader, NULL);
+	if (reader->batch.last_offset_delta > reader->scan.row.last_offset)
+		reader_corrupt(reader, "it starts below offset 0");
 	reader->base_offset = reader->scan.row.last_offset - reader->batch.last_offset_delta;
 }
 
@@ -283,31 +294,14 @@ load_if_in_range(Reader *reader, bool header_only)
 	return !reader->finished;
 }
 
-static bool
-take_batch(Reader *reader, bool header_only)
-{
-	if (!load_if_in_range(reader, header_only))
-		return false;
-	reader->position = reader->scan.row.last_offset + 1;
-	return true;
-}
-
 bool
 reader_next_batch(Reader *reader, bool header_only)
 {
-	reader->decoding = false;
-	return next_readable_row(reader) && take_batch(reader, header_only);
-}
-
-bool
-reader_next_batch_within(Reader *reader, int64 max_bytes, bool *too_large)
-{
-	reader->decoding = false;
-	*too_large = false;
-	if (!next_readable_row(reader))
+	reader->decoding = reader->counting = false;
+	if (!next_readable_row(reader) || !load_if_in_range(reader, header_only))
 		return false;
-	reader->finished = *too_large = segment_scan_batch_size(&reader->scan) > max_bytes;
-	return !*too_large && take_batch(reader, false);
+	reader->position = reader->scan.row.last_offset + 1;
+	return true;
 }
 
 bool

@@ -83,8 +83,8 @@ extern bool reader_next(Reader *reader, Record *record);
 extern bool reader_next_batch(Reader *reader, bool header_only);
 extern void reader_decode_batch(Reader *reader);
 
-/* The same, but a batch whose stored form is too large ends the range, unread. */
-extern bool reader_next_batch_within(Reader *reader, int64 max_bytes, bool *too_large);
+/* After a header, the rest.  A large batch's records are put in "room", if that is given. */
+extern void reader_load_records(Reader *reader, char *room);
 
 /*
  * Or backward by whole batches.  The range must end at or below the high

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/heapam.h"
 #include "access/relscan.h"
 #include "access/xact.h"
@@ -18,13 +17,14 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/tables.h"
+#include "log/growth.h"
+#include "log/pieces.h"
 #include "log/segment.h"
 
-/* More than any packed header takes. */
-#define BATCH_HEADER_SLICE 96
-
-/* So many of a large batch's bytes give its column a full-length header. */
-#define FORMED_BYTES (VARATT_SHORT_MAX + 1)
+/* With the widest fixed columns and packed header, so many bytes of records fit a page. */
+#define MAX_RECORDS_IN_ROW \
+	((int) (MaxHeapTupleSize - MAXALIGN(SizeofHeapTupleHeader + 1) - \
+			SEGMENT_COLUMN_BATCH * sizeof(int64) - VARHDRSZ - MAX_STORED_HEADER_SIZE))
 
 typedef enum OpenResult
 {
@@ -141,22 +141,6 @@ segment_close(OpenSegment open, LOCKMODE mode)
 	indexed_close(open, mode);
 }
 
-/* Spares a large batch a copy, and the zeroing of its room, in heap_form_tuple. */
-static HeapTuple
-extend_last_column(HeapTuple tuple, int column_size, Bytes more)
-{
-	char *end;
-
-	tuple = repalloc(tuple, HEAPTUPLESIZE + tuple->t_len + more.len);
-	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
-	end = (char *) tuple->t_data + tuple->t_len;
-	memcpy(end, more.data, more.len);
-	SET_VARSIZE(end - column_size, column_size + more.len);
-	tuple->t_len += more.len;
-	HeapTupleHeaderSetDatumLength(tuple->t_data, tuple->t_len);
-	return tuple;
-}
-
 HeapTuple
 segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint)
 {
@@ -165,9 +149,9 @@ segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint)
 	StringInfoData stored;
 	HeapTuple	   tuple;
 	Batch		   head = *batch;
-	int32		   rest = batch->records.len > BLCKSZ ? batch->records.len - FORMED_BYTES : 0;
 
-	head.records.len -= rest;
+	if (batch->records.len > MAX_RECORDS_IN_ROW)
+		head.records.data = NULL;
 	initStringInfo(&stored);
 	appendStringInfoSpaces(&stored, VARHDRSZ);
 	batch_pack(&head, &stored);
@@ -176,16 +160,13 @@ segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint)
 	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(stored.data);
 	nulls[SEGMENT_COLUMN_CHECKPOINT] = !has_checkpoint;
 	tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
-	if (rest > 0)
-		tuple = extend_last_column(tuple, stored.len,
-								   (Bytes){head.records.data + head.records.len, rest});
 	pfree(stored.data);
 	return tuple;
 }
 
 /* The fixed-width columns have been checked, so their places are known. */
 void
-segment_insert(OpenSegment open, HeapTuple tuple, const SegmentRow *row)
+segment_insert(OpenSegment open, HeapTuple tuple, const SegmentRow *row, const Batch *batch)
 {
 	Datum  key[] = {Int32GetDatum(row->partition), Int64GetDatum(row->last_offset)};
 	int32 *partition = (int32 *) GETSTRUCT(tuple);
@@ -203,7 +184,13 @@ segment_insert(OpenSegment open, HeapTuple tuple, const SegmentRow *row)
 	*lateness = row->summary.lateness;
 	*(bool *) (lateness + 1) = row->summary.strays;
 
-	indexed_insert(open, tuple, key);
+	if (batch->records.len > MAX_RECORDS_IN_ROW)
+	{
+		pieces_insert(open, row, batch->records);
+		indexed_insert(open, tuple, key);
+	}
+	else
+		grow_by_row(open, tuple, key);
 }
 
 void
@@ -214,6 +201,7 @@ segment_scan_begin(SegmentScan *scan, OpenSegment open, Snapshot snapshot)
 	scan->slot = indexed_slot(open);
 	scan->index_scan = index_beginscan_compat(open.heap, open.index, SnapshotAny, 3);
 	scan->aborted_rows = 0;
+	scan->known_committed = InvalidTransactionId;
 }
 
 void
@@ -257,6 +245,8 @@ row_state(SegmentScan *scan, HeapTupleHeader header)
 
 	if (HeapTupleHeaderXminInvalid(header))
 		return ROW_ABORTED;
+	if (xmin == scan->known_committed)
+		return ROW_COMMITTED;
 	if (HeapTupleHeaderXminCommitted(header))
 		return snapshot == NULL || XidInMVCCSnapshot(xmin, snapshot) ? ROW_UNDECIDED
 																	 : ROW_COMMITTED;
@@ -326,23 +316,32 @@ segment_scan_next(SegmentScan *scan)
 }
 
 Bytes
-segment_scan_batch(SegmentScan *scan, bool header_only)
+segment_scan_bytes(const SegmentScan *scan)
 {
-	Datum stored = scan->slot->tts_values[SEGMENT_COLUMN_BATCH];
-
 	if (scan->slot->tts_isnull[SEGMENT_COLUMN_BATCH])
 		return (Bytes){"", 0};
-	if (header_only && VARATT_IS_EXTERNAL(DatumGetPointer(stored)))
-		stored = PointerGetDatum(PG_DETOAST_DATUM_SLICE(stored, 0, BATCH_HEADER_SLICE));
-	return bytes_from_bytea(stored);
+	return bytes_from_bytea(scan->slot->tts_values[SEGMENT_COLUMN_BATCH]);
 }
 
-int64
-segment_scan_batch_size(const SegmentScan *scan)
+const char *
+segment_scan_header(const SegmentScan *scan, Batch *batch)
 {
-	if (scan->slot->tts_isnull[SEGMENT_COLUMN_BATCH])
-		return 0;
-	return (int64) toast_raw_datum_size(scan->slot->tts_values[SEGMENT_COLUMN_BATCH]) - VARHDRSZ;
+	return batch_unpack(segment_scan_bytes(scan), batch);
+}
+
+const char *
+segment_scan_records(const SegmentScan *scan, Batch *batch, char *room)
+{
+	if (batch_lacks_records(batch))
+	{
+		char	   *records = room != NULL ? room : palloc(batch->records.len);
+		const char *problem = pieces_read(scan, records, batch->records.len);
+
+		if (problem != NULL)
+			return problem;
+		batch->records.data = records;
+	}
+	return batch_check_crc(batch);
 }
 
 void

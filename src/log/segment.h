@@ -1,6 +1,6 @@
 /*
  * segment.h
- *	  The tables that hold a topic's batches, one row each.
+ *	  The tables that hold a topic's batches.
  */
 #ifndef TOPICS_SEGMENT_H
 #define TOPICS_SEGMENT_H
@@ -83,7 +83,8 @@ extern bool segment_try_open(Segment *segment, LOCKMODE mode, OpenSegment *open)
 
 /* Forming the tuple copies the batch, so it is done before any lock. */
 extern HeapTuple segment_form_tuple(OpenSegment open, const Batch *batch, bool has_checkpoint);
-extern void		 segment_insert(OpenSegment open, HeapTuple tuple, const SegmentRow *row);
+extern void		 segment_insert(OpenSegment open, HeapTuple tuple, const SegmentRow *row,
+								const Batch *batch);
 
 /* Walks one partition's rows in one segment, passing over aborted ones. */
 typedef struct SegmentScan
@@ -94,7 +95,8 @@ typedef struct SegmentScan
 	TupleTableSlot *slot;
 	int				partition;
 	ScanDirection	direction;
-	int64			aborted_rows; /* that it passed over */
+	int64			aborted_rows;	 /* that it passed over */
+	TransactionId	known_committed; /* optional */
 
 	/* The current row. */
 	SegmentRow	  row;
@@ -113,11 +115,15 @@ extern void segment_scan_range(SegmentScan *scan, int partition, int64 lowest, i
 extern bool segment_scan_next(SegmentScan *scan);
 
 /*
- * The current row's batch, whole or only its start.  It is valid until the
- * scan moves, and may be allocated in the current memory context.
+ * The current row's batch in two steps, each of which returns NULL or what is
+ * wrong.  The second needs a committed row, and verifies the checksum.  Records
+ * that are in pieces go to "room", or to the current memory context if that is
+ * NULL; others are valid until the scan moves.
  */
-extern Bytes segment_scan_batch(SegmentScan *scan, bool header_only);
-extern int64 segment_scan_batch_size(const SegmentScan *scan); /* without reading it */
+extern const char *segment_scan_header(const SegmentScan *scan, Batch *batch);
+extern const char *segment_scan_records(const SegmentScan *scan, Batch *batch, char *room);
+
+extern Bytes segment_scan_bytes(const SegmentScan *scan); /* the batch column as it is */
 extern void	 segment_scan_end(SegmentScan *scan);
 
 /* The index of the last segment that starts at or before the offset, or 0. */

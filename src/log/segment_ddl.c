@@ -14,7 +14,6 @@
 #include "catalog/heap.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
-#include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -69,7 +68,7 @@ segment_create_table(void)
 	List	 *settings;
 	Oid		  relid;
 
-	/* A batch that fits a page stays in it.  Nobody plans queries on a segment. */
+	/* No row needs TOAST, even where a restore adds it.  Nobody plans queries on a segment. */
 	settings = list_make2(
 		makeDefElem("toast_tuple_target", (Node *) makeInteger(TOAST_TUPLE_TARGET_MAIN), -1),
 		makeDefElem("autovacuum_analyze_threshold", (Node *) makeInteger(PG_INT32_MAX), -1));
@@ -85,7 +84,6 @@ segment_create_table(void)
 									 transformRelOptions(0, settings, NULL, NULL, true, false),
 									 false, false, true, InvalidOid, NULL);
 	CommandCounterIncrement();
-	NewRelationCreateToastTable(relid, 0);
 	define_index_compat(
 		relid, parse_statement(psprintf("CREATE INDEX %s_offsets ON %s.%s (partition, last_offset)"
 										" WITH (deduplicate_items = off)",

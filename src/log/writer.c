@@ -11,9 +11,6 @@
  */
 #include "postgres.h"
 
-#include "access/heaptoast.h"
-#include "access/table.h"
-#include "access/toast_internals.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
@@ -113,19 +110,6 @@ note_written(Topic *topic)
 	wakeup_at_end(topic->id);
 }
 
-/* Under the partition's lock, a wait for these would escape cancel and the deadlock detector. */
-static void
-lock_toast(Relation heap)
-{
-	Relation  toast = table_open(heap->rd_rel->reltoastrelid, RowExclusiveLock);
-	Relation *indexes;
-	int		  count;
-
-	toast_open_indexes(toast, RowExclusiveLock, &indexes, &count);
-	toast_close_indexes(indexes, count, NoLock);
-	table_close(toast, NoLock);
-}
-
 int64
 writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
 {
@@ -141,8 +125,6 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	timeline_note_write(writer->topic);
 	row.checkpoint = checkpoint_if_due(writer, partition);
 	tuple = segment_form_tuple(writer->open, batch, row.checkpoint != NO_CHECKPOINT);
-	if (tuple->t_len > TOAST_TUPLE_TARGET_MAIN)
-		lock_toast(writer->open.heap);
 	GetCurrentTransactionId();
 
 	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
@@ -150,7 +132,7 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	row.last_offset = base_offset + batch->last_offset_delta;
 	row.summary = tail->summary;
 	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
-	segment_insert(writer->open, tuple, &row);
+	segment_insert(writer->open, tuple, &row, batch);
 	tail_advance(tail, &row);
 	tail_unlock(tail);
 

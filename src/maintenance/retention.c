@@ -38,11 +38,12 @@ end_of_records_in_row(SegmentScan *scan, int64 end)
 	Batch		   batch;
 	Record		   record;
 
-	if (batch_unpack(segment_scan_batch(scan, false), &batch) != NULL)
+	if (segment_scan_header(scan, &batch) != NULL)
 		return Min(last_offset + 1, end);
 	if (last_offset - batch.last_offset_delta >= end)
 		return 0;
-	if (batch.count == batch.last_offset_delta + 1)
+	if (batch.count == batch.last_offset_delta + 1 ||
+		segment_scan_records(scan, &batch, NULL) != NULL)
 		return Min(last_offset + 1, end);
 
 	initStringInfo(&scratch);

@@ -85,7 +85,7 @@ store_batch(Output *output, int partition, const Batch *batch, int64 last_offset
 		   .checkpoint = last_offset + 1, /* all that precedes it has settled */
 	   };
 
-	segment_insert(output->open, segment_form_tuple(output->open, batch, true), &row);
+	segment_insert(output->open, segment_form_tuple(output->open, batch, true), &row, batch);
 	output->partitions[partition].emptied = false;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(output->row_context);

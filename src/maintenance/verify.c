@@ -14,7 +14,7 @@
 
 #include "batch/headers.h"
 #include "catalog/tables.h"
-#include "log/segment.h"
+#include "log/pieces.h"
 #include "log/types.h"
 
 #define NO_PLACE (-1)
@@ -118,9 +118,9 @@ check_row(Check *check)
 	if (row->checkpoint > row->last_offset + 1)
 		return "checkpoint lies past its row";
 
-	problem = batch_unpack(segment_scan_batch(&check->scan, false), &batch);
+	problem = segment_scan_header(&check->scan, &batch);
 	if (problem == NULL)
-		problem = batch_check_crc(&batch);
+		problem = segment_scan_records(&check->scan, &batch, NULL);
 	if (problem != NULL)
 		return problem;
 
@@ -165,6 +165,7 @@ index_leads_to(Check *check, int partition, int64 last_offset, ItemPointer tid)
 	return false;
 }
 
+/* A piece that the index lacks has already shown as missing from its batch. */
 static void
 check_index(Check *check, Snapshot snapshot)
 {
@@ -180,9 +181,9 @@ check_index(Check *check, Snapshot snapshot)
 		slot_getallattrs(slot);
 		partition = DatumGetInt32(slot->tts_values[SEGMENT_COLUMN_PARTITION]);
 		last_offset = DatumGetInt64(slot->tts_values[SEGMENT_COLUMN_LAST_OFFSET]);
-		if (partition < 0 || partition >= check->layout->width)
+		if (Max(partition, piece_partition(partition)) >= check->layout->width)
 			complain(check, NO_PLACE, last_offset, "row belongs to no partition of the topic");
-		else if (!index_leads_to(check, partition, last_offset, &slot->tts_tid))
+		else if (partition >= 0 && !index_leads_to(check, partition, last_offset, &slot->tts_tid))
 			complain(check, partition, last_offset, "row is missing from the index");
 	}
 	ExecDropSingleTupleTableSlot(slot);

@@ -3,7 +3,7 @@
  *	  A batch as it comes out of a segment, whatever its checksum.
  *
  * Sources: src/batch/batch.c src/batch/codec.c src/batch/headers.c src/batch/records.c
- * Sources: src/partitioner/bytes.c test/fuzz/batches.c
+ * Sources: src/batch/crc.c src/partitioner/bytes.c test/fuzz/batches.c
  */
 #include "postgres.h"
 
@@ -17,6 +17,8 @@ fuzz_prepare(void)
 		Batch batch = sample_batch(i);
 
 		fuzz_add_seed(stored_form(&batch));
+		batch.records.data = NULL;
+		fuzz_add_seed(stored_form(&batch));
 	}
 }
 
@@ -24,7 +26,17 @@ void
 fuzz_one(Bytes input)
 {
 	Batch batch;
+	Batch copy;
 
-	if (batch_unpack(input, &batch) == NULL)
+	if (batch_unpack(input, &batch) != NULL)
+		return;
+	if (!batch_lacks_records(&batch))
+	{
 		check_batch(&batch, 1000);
+		return;
+	}
+	FUZZ_CHECK(batch.records.len > 0 && batch.records.len <= MAX_BATCH_RAW_BYTES);
+	FUZZ_CHECK(batch_check_crc(&batch) != NULL);
+	FUZZ_CHECK(batch_unpack(stored_form(&batch), &copy) == NULL);
+	FUZZ_CHECK(batch_lacks_records(&copy) && copy.records.len == batch.records.len);
 }

@@ -2,10 +2,9 @@
 use strict;
 use warnings;
 
-use DBD::Pg qw(:async);
 use Test::More;
 use TopicsLoad;
-use TopicsTest qw(await_wait_event connect_to error_of start_node);
+use TopicsTest qw(connect_to error_of start_node);
 
 my $node = start_node('rewrite', 'deadlock_timeout = 100ms');
 my $conninfo = $node->connstr('postgres');
@@ -38,25 +37,5 @@ for my $command ('VACUUM (FULL, FREEZE) %1$s', 'CLUSTER %1$s USING %2$s', 'REIND
 $load->await_progress;
 $load->stop;
 $load->check('the clients notice nothing');
-
-# A writer that waits for the TOAST table must not hold its partition's lock.
-my $large = q{SELECT topics.append('t', 'k', repeat('x', 20000))};
-my ($holder, $waiter) = map { connect_to($conninfo) } 1 .. 2;
-
-$db->do(q{SELECT topics.create_topic('t', config => '{"compression": "none"}')});
-
-my $toast = $db->selectrow_array(
-	q{SELECT reltoastrelid::regclass FROM pg_class JOIN topics.segments ON oid = relation WHERE topic = 't'});
-
-$holder->do("BEGIN; $large");
-$db->do("REINDEX TABLE $toast", { pg_async => PG_ASYNC });
-await_wait_event($node, $db, 'relation');
-$waiter->do($large, { pg_async => PG_ASYNC });
-await_wait_event($node, $waiter, 'relation');
-is( $node->psql('postgres', q{SELECT topics.append('t', 'k', 'small')},
-		timeout => $PostgreSQL::Test::Utils::timeout_default),
-	0, 'a writer that waits for REINDEX of a TOAST table holds up no other');
-$holder->do('COMMIT');
-$_->pg_result for $db, $waiter;
 
 done_testing();
