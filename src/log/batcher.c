@@ -18,6 +18,10 @@
 /* Of all the unfinished batches together; it matters with many partitions. */
 #define MAX_OPEN_BYTES (24 * 1024 * 1024)
 
+/* After so many batches in a row that would not compress, only one in several is tried. */
+#define HOPELESS_BATCHES 2
+#define TRY_AGAIN_EVERY	 8
+
 /* About what a record's encoding adds to its bytes. */
 #define RECORD_OVERHEAD 10
 
@@ -36,6 +40,7 @@ struct Batcher
 	OpenBatch	 **by_partition;
 	List		  *batches;
 	int			   raw_target;
+	int uncompressed_run;
 	StringInfoData compressed;
 };
 
@@ -84,10 +89,18 @@ put_out(Batcher *batcher, OpenBatch *open, bool full, bool compress)
 	if (builder->count == 0)
 		return;
 	CHECK_FOR_INTERRUPTS();
+	compress &= batcher->uncompressed_run < HOPELESS_BATCHES ||
+				batcher->uncompressed_run % TRY_AGAIN_EVERY == 0;
 	batch_builder_finish(builder, compress ? topic_codec(batcher->topic) : CODEC_NONE,
 						 &batcher->compressed, &finished.batch);
 	if (compress)
 		learn_ratio(batcher, builder->raw.len, finished.batch.records.len);
+
+	/* A short batch may have failed for its size alone. */
+	if (finished.batch.records.len < builder->raw.len)
+		batcher->uncompressed_run = 0;
+	else if (builder->raw.len > STORED_TARGET / 2)
+		batcher->uncompressed_run++;
 	batcher->output(&finished, batcher->context);
 	open->strays = false;
 	batch_builder_reset(builder);
