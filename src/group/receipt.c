@@ -17,34 +17,74 @@
 
 StaticAssertDecl(RECEIPT_BYTES * 4 / 3 == RECEIPT_LENGTH, "a receipt must have no padding");
 
+/* Neighbouring receipts differ only at their ends, so the middle is converted once. */
+#define MIDDLE_START 3
+#define MIDDLE_END	 24
+#define CHARS(bytes) ((bytes) / 3 * 4)
+
+typedef struct Conversion
+{
+	char bytes[RECEIPT_BYTES];
+	char text[RECEIPT_LENGTH];
+	bool has_middle;
+} Conversion;
+
 static uint32
 compute_seal(const Receipt *receipt, int64 secret)
 {
 	return (uint32) hash_bytes_extended((const unsigned char *) receipt, SEALED_BYTES, secret);
 }
 
+static inline void
+encode_part(Conversion *last, const char *bytes, int from, int end)
+{
+	memcpy(last->bytes + from, bytes + from, end - from);
+	if (pg_b64_encode((void *) (bytes + from), end - from, last->text + CHARS(from),
+					  CHARS(end - from)) != CHARS(end - from))
+		elog(ERROR, "could not encode a receipt");
+}
+
 void
 receipt_format(const Receipt *receipt, int64 secret, char *out)
 {
-	uint32 seal = compute_seal(receipt, secret);
-	char   bytes[RECEIPT_BYTES];
+	static Conversion last;
+	uint32			  seal = compute_seal(receipt, secret);
+	char			  bytes[RECEIPT_BYTES];
 
 	memcpy(bytes, receipt, SEALED_BYTES);
 	memcpy(bytes + SEALED_BYTES, &seal, sizeof(seal));
-	if (pg_b64_encode((void *) bytes, RECEIPT_BYTES, out, RECEIPT_LENGTH) != RECEIPT_LENGTH)
-		elog(ERROR, "could not encode a receipt");
+	if (!last.has_middle ||
+		memcmp(bytes + MIDDLE_START, last.bytes + MIDDLE_START, MIDDLE_END - MIDDLE_START) != 0)
+		encode_part(&last, bytes, MIDDLE_START, MIDDLE_END);
+	last.has_middle = true;
+	encode_part(&last, bytes, 0, MIDDLE_START);
+	encode_part(&last, bytes, MIDDLE_END, RECEIPT_BYTES);
+	memcpy(out, last.text, RECEIPT_LENGTH);
+}
+
+static inline bool
+decode_part(Conversion *last, const char *text, int from, int end)
+{
+	memcpy(last->text + CHARS(from), text + CHARS(from), CHARS(end - from));
+	return pg_b64_decode(text + CHARS(from), CHARS(end - from), (void *) (last->bytes + from),
+						 end - from) == end - from;
 }
 
 bool
 receipt_parse(const char *string, size_t length, Receipt *receipt)
 {
-	char bytes[RECEIPT_BYTES];
+	static Conversion last;
 
-	if (length != RECEIPT_LENGTH ||
-		pg_b64_decode(string, RECEIPT_LENGTH, (void *) bytes, RECEIPT_BYTES) != RECEIPT_BYTES)
+	if (length != RECEIPT_LENGTH)
 		return false;
-	memcpy(receipt, bytes, SEALED_BYTES);
-	memcpy(&receipt->seal, bytes + SEALED_BYTES, sizeof(receipt->seal));
+	if (!last.has_middle || memcmp(string + CHARS(MIDDLE_START), last.text + CHARS(MIDDLE_START),
+								   CHARS(MIDDLE_END - MIDDLE_START)) != 0)
+		last.has_middle = decode_part(&last, string, MIDDLE_START, MIDDLE_END);
+	if (!last.has_middle || !decode_part(&last, string, 0, MIDDLE_START) ||
+		!decode_part(&last, string, MIDDLE_END, RECEIPT_BYTES))
+		return false;
+	memcpy(receipt, last.bytes, SEALED_BYTES);
+	memcpy(&receipt->seal, last.bytes + SEALED_BYTES, sizeof(receipt->seal));
 	return receipt->offset >= receipt->gap && receipt->offset < PG_INT64_MAX;
 }
 

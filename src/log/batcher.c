@@ -40,7 +40,7 @@ struct Batcher
 	OpenBatch	 **by_partition;
 	List		  *batches;
 	int			   raw_target;
-	int uncompressed_run;
+	int			   uncompressed_run;
 	StringInfoData compressed;
 };
 
