@@ -23,7 +23,7 @@
 
 #define ROUND_TRIPS	 1000
 #define TIME_LIMIT_S 600
-#define KEPT_BYTES (64 * 1024 * 1024)
+#define KEPT_BYTES	 (64 * 1024 * 1024)
 
 /* The columns that "fetch" returns.  A row with a null value is no record. */
 enum
@@ -34,7 +34,7 @@ enum
 };
 
 static long		   records;
-static const char *before; /* runs ahead of each fetch, in a transaction of its own */
+static const char *before; /* runs ahead of each fetch */
 static const char *fetch;
 static const char *settle;	/* takes the tokens as an array, in the fetch's transaction */
 static const char *ack;		/* the same, in a transaction of its own */
@@ -42,6 +42,7 @@ static const char *produce; /* takes a key and a value */
 static const char *value;
 static long		   rate;		/* of produce, per second; 0 for one before each fetch */
 static long		   idle_us;		/* to sleep after a fetch that found nothing */
+static long		   enclose;		/* "before" and "fetch" share a transaction */
 static bool		   feeds_count; /* "fetch" takes the number of records so far */
 
 static double *committed_at;
@@ -164,6 +165,8 @@ consume_once(PGconn *connection, long count, uint64_t *checksum, double *checkin
 	double	  arrived;
 
 	snprintf(so_far, sizeof(so_far), "%ld", count);
+	if (enclose)
+		run(connection, "begin", NULL, NULL);
 	if (before != NULL)
 		run(connection, "before", NULL, NULL);
 	if (settle != NULL)
@@ -185,7 +188,7 @@ consume_once(PGconn *connection, long count, uint64_t *checksum, double *checkin
 	tokens = token_array(result);
 	if (tokens != NULL)
 		run(connection, "ack", tokens, NULL);
-	if (settle != NULL)
+	if (settle != NULL || enclose)
 		run(connection, "commit", NULL, NULL);
 	free(tokens);
 	PQclear(result);
@@ -231,13 +234,18 @@ print_latencies(PGconn *connection)
 static void
 parse_options(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"records", required_argument, NULL, 'n'}, {"before", required_argument, NULL, 'b'},
-		{"fetch", required_argument, NULL, 'f'},   {"settle", required_argument, NULL, 's'},
-		{"ack", required_argument, NULL, 'a'},	   {"produce", required_argument, NULL, 'p'},
-		{"value", required_argument, NULL, 'v'},   {"rate", required_argument, NULL, 'r'},
-		{"idle", required_argument, NULL, 'i'},	   {NULL, 0, NULL, 0}};
-	int letter;
+	static const struct option options[] = {{"records", required_argument, NULL, 'n'},
+											{"before", required_argument, NULL, 'b'},
+											{"fetch", required_argument, NULL, 'f'},
+											{"settle", required_argument, NULL, 's'},
+											{"ack", required_argument, NULL, 'a'},
+											{"produce", required_argument, NULL, 'p'},
+											{"value", required_argument, NULL, 'v'},
+											{"rate", required_argument, NULL, 'r'},
+											{"idle", required_argument, NULL, 'i'},
+											{"enclose", required_argument, NULL, 'e'},
+											{NULL, 0, NULL, 0}};
+	int						   letter;
 
 	while ((letter = getopt_long(argc, argv, "", options, NULL)) != -1)
 	{
@@ -248,7 +256,10 @@ parse_options(int argc, char **argv)
 							: letter == 'p' ? &produce
 							: letter == 'v' ? &value
 											: NULL;
-		long		*number = letter == 'n' ? &records : letter == 'r' ? &rate : &idle_us;
+		long		*number = letter == 'n'	  ? &records
+							  : letter == 'r' ? &rate
+							  : letter == 'e' ? &enclose
+											  : &idle_us;
 
 		if (letter == '?')
 			exit(2);

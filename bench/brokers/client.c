@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,6 +45,8 @@ typedef struct Client
 	rd_kafka_topic_t *topic;
 	long			  records;
 	double			  finished;
+	double			  cpu_seconds;	   /* of its own thread, without librdkafka's */
+	double			  all_cpu_seconds; /* of the process, when it finished */
 
 	/* A consumer's place in each partition. */
 	int64_t	 *offsets;
@@ -65,6 +68,7 @@ static bool		   unstamped; /* a single producer of another kind wrote the backlo
 static char				 noise[2 * NOISE_BYTES];
 static pthread_barrier_t ready;
 static double			 started;
+static double			 cpu_at_start;
 static double			 first_record_after;
 static atomic_long		 total = -1; /* the records in the topic, once that is known */
 static double			*delays;
@@ -129,8 +133,17 @@ connect_client(Client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf)
 	rd_kafka_metadata_destroy(metadata);
 }
 
+static double
+cpu_seconds(clockid_t clock)
+{
+	struct timespec used;
+
+	clock_gettime(clock, &used);
+	return (double) used.tv_sec + (double) used.tv_nsec / 1e9;
+}
+
 static void
-start_together(void)
+start_together(Client *client)
 {
 	if (pthread_barrier_wait(&ready) != 0)
 	{
@@ -138,8 +151,18 @@ start_together(void)
 		fflush(stdout);
 		getchar();
 		started = now();
+		cpu_at_start = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
 	}
 	pthread_barrier_wait(&ready);
+	client->cpu_seconds = -cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void
+finish(Client *client)
+{
+	client->finished = now();
+	client->cpu_seconds += cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+	client->all_cpu_seconds = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_at_start;
 }
 
 static void
@@ -192,7 +215,7 @@ produce(void *argument)
 		send_record(client, value, 0);
 	await_acknowledgements(client);
 
-	start_together();
+	start_together(client);
 	for (long n = 0; n % CLOCK_EVERY != 0 || now() < started + seconds; n++)
 	{
 		double due = rate > 0 ? started + (double) (n * nproducers + client->number) / rate : 0;
@@ -204,7 +227,7 @@ produce(void *argument)
 		send_record(client, value, due);
 	}
 	await_acknowledgements(client);
-	client->finished = now();
+	finish(client);
 	free(value);
 	return NULL;
 }
@@ -318,12 +341,12 @@ consume(void *argument)
 		join_group(client);
 	while (client->records < (long) nproducers * partitions)
 		poll_once(client);
-	start_together();
+	start_together(client);
 	if (ngroups == 0)
 		assign_all(client);
 	while (total < 0 || client->records < total)
 		poll_once(client);
-	client->finished = now();
+	finish(client);
 	check_nothing_more(client);
 	return NULL;
 }
@@ -399,9 +422,9 @@ launch(Client *clients, int count, void *(*run)(void *) )
 	}
 }
 
-/* Returns their records, and moves *finished up to when the last one finished. */
+/* Returns their records, and raises the times in *most to the greatest of theirs. */
 static long
-await_clients(Client *clients, int count, double *finished)
+await_clients(Client *clients, int count, Client *most)
 {
 	long records = 0;
 
@@ -409,8 +432,9 @@ await_clients(Client *clients, int count, double *finished)
 	{
 		pthread_join(clients[i].thread, NULL);
 		records += clients[i].records;
-		if (clients[i].finished > *finished)
-			*finished = clients[i].finished;
+		most->finished = MAX(most->finished, clients[i].finished);
+		most->cpu_seconds = MAX(most->cpu_seconds, clients[i].cpu_seconds);
+		most->all_cpu_seconds = MAX(most->all_cpu_seconds, clients[i].all_cpu_seconds);
 	}
 	return records;
 }
@@ -428,7 +452,7 @@ main(int argc, char **argv)
 	static Client producers[MAX_CLIENTS];
 	static Client consumers[MAX_CLIENTS];
 	uint64_t	  state = 1;
-	double		  finished = 0;
+	Client		  most = {0};
 	int			  nconsumers;
 
 	parse_options(argc, argv);
@@ -446,11 +470,13 @@ main(int argc, char **argv)
 	launch(producers, nproducers, produce);
 	launch(consumers, nconsumers, consume);
 	if (nproducers > 0)
-		total = await_clients(producers, nproducers, &finished);
-	await_clients(consumers, nconsumers, &finished);
+		total = await_clients(producers, nproducers, &most);
+	await_clients(consumers, nconsumers, &most);
 
 	printf("{\"stored\": %ld, \"timed\": %ld, \"seconds\": %f, \"first record\": %f", (long) total,
-		   total - (long) nproducers * partitions, finished - started, first_record_after);
+		   total - (long) nproducers * partitions, most.finished - started, first_record_after);
+	printf(", \"client cpu seconds\": %f, \"thread cpu seconds\": %f", most.all_cpu_seconds,
+		   most.cpu_seconds);
 	if (ndelays > 0)
 	{
 		qsort(delays, ndelays, sizeof(double), compare_doubles);

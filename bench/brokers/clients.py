@@ -18,6 +18,7 @@ from .servers import PATIENCE, Server, Topic
 
 HERE = Path(__file__).parent
 CPU = "server CPU µs/record"
+CEILING = f"clients' limit, {RATE}"
 
 
 def _scratch(name: str) -> Path:
@@ -57,9 +58,12 @@ def librdkafka(topic: Topic, **options: float) -> Sample:
 
 
 def throughput(figures: Sample) -> Sample:
+    """The limit is the rate at which the clients' own work would fill the cores, or one thread."""
+    shared = figures["client cpu seconds"] / len(os.sched_getaffinity(0))
     return {
         RATE: figures["timed"] / figures["seconds"],
         CPU: figures["cpu seconds"] * 1e6 / max(figures["timed"], 1),
+        CEILING: figures["timed"] / max(shared, figures["thread cpu seconds"]),
     }
 
 

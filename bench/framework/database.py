@@ -88,6 +88,12 @@ class Database:
         self.sql("VACUUM ANALYZE input")
         return self.digest("input")
 
+    def input_file(self) -> str:
+        """Saves the keys and values of "input" for COPY.  Returns the path as a literal."""
+        path = f"'{self.cluster.data / 'input.copy'}'"
+        self.sql(f"COPY input (key, value) TO {path}")
+        return path
+
     def digest(self, source: str, *parameters: object) -> Digest:
         """Of a FROM item that has the columns "key" and "value"."""
         [(records, hash_sum)] = self.sql(f"SELECT {Digest.SQL} FROM {source}", *parameters)

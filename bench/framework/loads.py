@@ -51,9 +51,9 @@ def write_singly(store: Store, db: Database, value: str, clients: int, records: 
     return {RATE: rate, **usage.per_record(records)}
 
 
-def write_pages(store: Store, db: Database, pages: int) -> None:
-    """Leaves a backlog of copies of the table "input"."""
-    db.pgbench(f"{store.write_input(db)};\n{store.after_page()}", transactions=pages)
+def write_pages(store: Store, db: Database, pages: int) -> float:
+    """Leaves a backlog of copies of the table "input".  Returns how many it wrote a second."""
+    return db.pgbench(f"{store.write_input(db)};\n{store.after_page()}", transactions=pages)
 
 
 def input_checksum(store: Store, db: Database) -> tuple[int, int]:

@@ -155,6 +155,14 @@ class Topic(Store):
         return int(db.value("SELECT bytes FROM topics.list"))
 
 
+class ConsumedTopic(Topic):
+    """As with the queues, the client has the records before it commits."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.follow = {**self.follow, "enclose": 1}
+
+
 class PolledTopic(Topic):
     take_page = f"""SELECT {SUM_BYTES}, array_agg(receipt) INTO bytes, receipts
         FROM topics.poll('events', 'g', 'worker', {PAGE});

@@ -1,15 +1,17 @@
 """Reading, alone and beside producers, against a plain table and the queues."""
 
-import statistics
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from framework import Bench, Database, Result, Sample, Target, loads, workload
+from framework import Bench, Contender, Database, Result, Sample, Target, limits, loads, workload
+from framework.limits import LIMIT
 from framework.loads import KINDS, RATE, SMALL
 from framework.stores import (
     PAGE,
     QUEUES,
+    ConsumedTopic,
     Pgmq,
     Plain,
     PolledTopic,
@@ -43,9 +45,11 @@ def readers(bench: Bench) -> dict[str, Store]:
 def in_server(bench: Bench) -> Iterator[Result]:
     """1,000 small records at a time, counted in the server."""
     drain = partial(backlog, loads.drain_in_server)
+    pages = bench.scaled(600)
+    runs = {name: partial(drain, it, SMALL, pages) for name, it in readers(bench).items()}
     yield bench.compare(
         f"Consuming {PAGE:,} records at a time, counted in the server",
-        {name: partial(drain, it, SMALL, bench.scaled(300)) for name, it in readers(bench).items()},
+        {**runs, LIMIT: partial(limits.rows_in_server, SMALL, pages)},
         [
             Target("consume", RATE, against=QUEUES, at_least=8),
             Target(POLL, RATE, against=QUEUES, at_least=4),
@@ -60,10 +64,11 @@ def to_client(bench: Bench) -> Iterator[Result]:
     """A page at a time, of each kind of value, delivered to a client."""
     drain = partial(backlog, loads.drain_to_client)
     for kind, (size, _) in KINDS.items():
-        pages = bench.scaled(200 if size < 1000 else 40 if size == 1000 else 10)
+        pages = bench.scaled(400 if size < 1000 else 120 if size == 1000 else 24)
+        runs = {name: partial(drain, it, kind, pages) for name, it in readers(bench).items()}
         yield bench.compare(
             f"Consuming records of {kind}, delivered to a client",
-            {name: partial(drain, it, kind, pages) for name, it in readers(bench).items()},
+            {**runs, LIMIT: partial(limits.rows_to_client, kind, pages)},
             [Target(ours, RATE, against=QUEUES, at_least=2) for ours in ("consume", POLL)],
         )
 
@@ -79,16 +84,23 @@ def on_new_store(
 def together(bench: Bench) -> Iterator[Result]:
     """Producing and consuming together, one record a transaction."""
     stores: dict[str, Store] = {"consume": Topic(), **queues(bench)}
-    cases = [
-        ("One client produces a record, then consumes it", loads.take_turns, (bench.scaled(1500),)),
-        ("16 producers and a consumer that keeps up", loads.stream, (16, bench.scaled(16_000))),
-    ]
-    for title, load, sizes in cases:
-        yield bench.compare(
-            title,
-            {name: partial(on_new_store, load, it, sizes) for name, it in stores.items()},
-            [Target("consume", RATE, against=QUEUES, at_least=2)],
-        )
+    twice = [Target("consume", RATE, against=QUEUES, at_least=2)]
+
+    def runs(load: Callable[..., Sample], *sizes: int) -> dict[str, Contender]:
+        return {name: partial(on_new_store, load, it, sizes) for name, it in stores.items()}
+
+    yield bench.compare(
+        "One client produces a record, then consumes it",
+        runs(loads.take_turns, bench.scaled(1500)),
+        twice,
+    )
+    sizes = (16, bench.scaled(48_000))
+    alone = partial(on_new_store, loads.write_singly, Plain(), sizes)
+    yield bench.compare(
+        "16 producers and a consumer that keeps up",
+        {**runs(loads.stream, *sizes), "plain INSERT, with no consumer": alone},
+        twice,
+    )
 
 
 def latencies(store: Store, db: Database, value: str, records: int) -> Sample:
@@ -107,7 +119,8 @@ def latency(bench: Bench) -> Iterator[Result]:
     ours: dict[str, Store] = {
         "read": ReadTopic(),
         "poll": PolledTopic(),
-        "wait and consume": Topic(),
+        "wait and consume": ConsumedTopic(),
+        "wait and consume, in autocommit": Topic(),
     }
     sizes = (bench.scaled(2000),)
     yield bench.compare(
@@ -125,50 +138,51 @@ def latency(bench: Bench) -> Iterator[Result]:
 
 def all_rates(bench: Bench, topic: Topic, db: Database) -> Sample:
     [value] = loads.values(SMALL, 1)
-    pages = bench.scaled(300)
-    started = time.perf_counter()
-    loads.write_pages(topic, db, pages)
+    pages = bench.scaled(600)
     return {
-        "batches, records/s": pages * PAGE / (time.perf_counter() - started),
-        "consume, records/s": loads.drain_in_server(topic, db, pages)[RATE],
-        "in turns, records/s": loads.take_turns(topic, db, value, bench.scaled(1500))[RATE],
-        "16 producers, records/s": loads.stream(topic, db, value, 16, bench.scaled(16_000))[RATE],
+        f"batches, {RATE}": loads.write_pages(topic, db, pages) * PAGE,
+        f"consume, {RATE}": loads.drain_in_server(topic, db, pages)[RATE],
+        f"in turns, {RATE}": loads.take_turns(topic, db, value, bench.scaled(1500))[RATE],
+        f"16 producers, {RATE}": loads.stream(topic, db, value, 16, bench.scaled(16_000))[RATE],
     }
-
-
-def after(bench: Bench, history: int, snapshot_seconds: int, db: Database) -> Sample:
-    topic = Topic(8)
-    topic.create(db)
-    db.load_input(loads.values(SMALL, PAGE))
-    for _ in range(history):
-        all_rates(bench, topic, db)
-
-    with db.cluster.connect(db.name) as idle:
-        if snapshot_seconds:
-            idle.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM input")
-        deadline = time.monotonic() + snapshot_seconds
-        while time.monotonic() < deadline:
-            loads.take_turns(topic, db, loads.values(SMALL, 1)[0], 1000)
-        samples = [all_rates(bench, topic, db) for _ in range(bench.rounds)]
-    return {name: statistics.median(sample[name] for sample in samples) for name in samples[0]}
 
 
 @workload
 def endurance(bench: Bench) -> Iterator[Result]:
-    """The main rates beside a 2-minute-old snapshot, and on a topic 10 times larger."""
-    cases = {
-        "plain": partial(after, bench, 1, 0),
-        "old snapshot": partial(after, bench, 1, bench.scaled(120)),
-        "10 times larger": partial(after, bench, 10 + 5 * bench.rounds, 0),
-    }
-    metrics = [f"{name}, {RATE}" for name in ("batches", "consume", "in turns", "16 producers")]
-    yield bench.compare(
+    """The main rates beside a 2-minute-old snapshot, and on a topic 10 times larger.
+
+    A snapshot holds back only its own database, so the three cases can take turns.
+    """
+    topic = Topic(8)
+    # In runs of all_rates.  The plain topic grows by one in each round.
+    histories = {"plain": 1, "old snapshot": 1, "10 times larger": 10 * (bench.rounds + 1)}
+    samples: dict[str, list[Sample]] = {case: [] for case in histories}
+    with contextlib.ExitStack() as exits:
+        databases = {}
+        for number, (case, history) in enumerate(histories.items()):
+            db = exits.enter_context(Database.fresh(bench.cluster, f"bench_{number}"))
+            databases[case] = db
+            topic.create(db)
+            db.load_input(loads.values(SMALL, PAGE))
+            for _ in range(history):
+                all_rates(bench, topic, db)
+
+        held = databases["old snapshot"]
+        idle = exits.enter_context(bench.cluster.connect(held.name))
+        idle.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM input")
+        deadline = time.monotonic() + bench.scaled(120)
+        while time.monotonic() < deadline:
+            loads.take_turns(topic, held, loads.values(SMALL, 1)[0], 1000)
+
+        for case in bench.turns(list(databases)):
+            databases[case].sql("CHECKPOINT")
+            samples[case].append(all_rates(bench, topic, databases[case]))
+    yield Result(
         "With an old snapshot, and with a long history",
-        cases,
+        samples,
         [
             Target(case, metric, against="plain", at_least=0.9)
-            for case in list(cases)[1:]
-            for metric in metrics
+            for case in list(samples)[1:]
+            for metric in samples[case][0]
         ],
-        rounds=1,
     )

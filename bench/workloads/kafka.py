@@ -22,6 +22,8 @@ from framework import Bench, Database, Result, Sample, Target, workload
 from framework.loads import RATE
 
 SIZES = {100: "100 B", 1000: "1 KB"}
+PARTITIONS = (1, 8, 100)
+GRID = list(itertools.product(SIZES, PARTITIONS, (1, 16)))  # the last is producers
 READ_RATE = f"backlog {RATE}"
 READ_CPU = f"backlog {CPU}"
 
@@ -57,7 +59,7 @@ def produce_result(contest: Contest, client: str, durable: bool) -> Result:
 
 def grid(bench: Bench, durable: bool) -> Result:
     contest = Contest(bench)
-    for size, partitions, producers in itertools.product(SIZES, (1, 8, 100), (1, 16)):
+    for size, partitions, producers in GRID:
         contest.run(
             describe(size, partitions=partitions, producers=producers),
             partial(write_then_read, durable, size, partitions, producers, duration(bench, 0.4)),
@@ -77,8 +79,21 @@ def unflushed(bench: Bench) -> Iterator[Result]:
     yield grid(bench, durable=False)
 
 
-def with_tools(java: JavaTools, durable: bool, size: int, records: int, server: Server) -> Sample:
-    with server.topic(8, durable) as topic:
+@workload
+def sustained(bench: Bench) -> Iterator[Result]:
+    """As durable and unflushed, for long enough to outgrow PostgreSQL's shared buffers."""
+    for durable in (True, False):
+        contest = Contest(bench)
+        for size in SIZES:
+            run = partial(write_then_read, durable, size, 8, 16, duration(bench, 5))
+            contest.run(describe(size, partitions=8, producers=16), run)
+        yield produce_result(contest, "5 seconds of librdkafka", durable)
+
+
+def with_tools(
+    java: JavaTools, durable: bool, size: int, partitions: int, records: int, server: Server
+) -> Sample:
+    with server.topic(partitions, durable) as topic:
         # Kafka's idempotent producer can get stuck if it starts before each partition is ready.
         stored = int(librdkafka(topic, size=size, producers=1)["stored"]) + records
         written = java.produce(topic, size, records)
@@ -91,27 +106,29 @@ def with_tools(java: JavaTools, durable: bool, size: int, records: int, server: 
 def tools(bench: Bench) -> Iterator[Result]:
     """Kafka's producer and consumer performance tools, durable and not."""
     with contextlib.closing(JavaTools()) as java:
-        Contest(bench).run("warm-up", partial(with_tools, java, False, 100, 500_000), rounds=1)
+        Contest(bench).run("warm-up", partial(with_tools, java, False, 100, 8, 500_000), rounds=1)
         for durable in (True, False):
             contest = Contest(bench)
-            for size, records in ((100, 300_000), (1000, 40_000)):
-                run = partial(with_tools, java, durable, size, bench.scaled(records))
-                contest.run(describe(size, partitions=8, producers=1), run)
+            for size, partitions in itertools.product(SIZES, PARTITIONS):
+                records = bench.scaled(300_000 if size < 1000 else 40_000)
+                run = partial(with_tools, java, durable, size, partitions, records)
+                contest.run(describe(size, partitions=partitions, producers=1), run)
             yield produce_result(contest, "Kafka's tools", durable)
 
 
-def follow(size: int, groups: int, seconds: float, server: Server) -> Sample:
-    with server.topic(8, durable=False) as topic:
-        return throughput(librdkafka(topic, size=size, producers=1, groups=groups, seconds=seconds))
+def follow(partitions: int, server: Server, **load: float) -> Sample:
+    with server.topic(partitions, durable=False) as topic:
+        return throughput(librdkafka(topic, **load))
 
 
 @workload
 def tail(bench: Bench) -> Iterator[Result]:
-    """1 and 10 groups follow a producer that runs flat out."""
+    """1 and 10 groups follow producers that run flat out."""
     contest = Contest(bench)
-    for size, groups in itertools.product(SIZES, (1, 10)):
-        run = partial(follow, size, groups, duration(bench, 0.5))
-        contest.run(describe(size, partitions=8, groups=groups), run)
+    for (size, partitions, producers), groups in itertools.product(GRID, (1, 10)):
+        clients = {"producers": producers, "groups": groups}
+        run = partial(follow, partitions, size=size, seconds=duration(bench, 0.4), **clients)
+        contest.run(describe(size, partitions=partitions, **clients), run)
     yield contest.result(
         "Records that reach every tailing group, neither flushing", contest.ratios(RATE, at_least=1)
     )
@@ -132,7 +149,7 @@ def delays(size: int, partitions: int, producers: int, seconds: float, server: S
 def latency(bench: Bench) -> Iterator[Result]:
     """From when a record is due to be sent until a group has it, at 10,000 a second."""
     contest = Contest(bench)
-    for size, partitions, producers in ((100, 1, 1), (1000, 8, 16), (100, 100, 1)):
+    for size, partitions, producers in GRID:
         contest.run(
             describe(size, partitions=partitions, producers=producers),
             partial(delays, size, partitions, producers, duration(bench, 1)),
@@ -239,12 +256,12 @@ def sql_latency(db: Database, transactions: int) -> Sample:
     return sample
 
 
-def beside_listener(db: Database, transactions: int, size: int, ours: Listener) -> Sample:
-    """Half load is half the rate that one durable producer and a tailing group can reach."""
+def beside(db: Database, transactions: int, size: int, ours: Listener, loaded: Server) -> Sample:
+    """Half load is half of what one durable producer and a tailing group reach on the listener."""
     load = {"size": size, "producers": 1, "groups": 1}
     with ours.topic(8, durable=True) as topic:
         rate = throughput(librdkafka(topic, seconds=0.4, **load))[RATE] / 2
-    with ours.topic(8, durable=True) as topic, ThreadPoolExecutor() as pool:
+    with loaded.topic(8, durable=True) as topic, ThreadPoolExecutor() as pool:
         seconds = 0.6 + 1.2 * len(STATEMENTS) * transactions / 500
         running = pool.submit(librdkafka, topic, seconds=seconds, rate=rate, **load)
         time.sleep(0.3)
@@ -256,20 +273,29 @@ def beside_listener(db: Database, transactions: int, size: int, ours: Listener) 
 
 @workload
 def sql(bench: Bench) -> Iterator[Result]:
-    """The latency of SQL on the same server, alone and with the listener at half load."""
+    """The latency of SQL on the same server, alone and with the listener at half load.
+
+    The same load on Kafka shows how much of that is the sharing of a machine.
+    """
     contest = Contest(bench)
     ours = contest.brokers.ours
-    transactions = bench.scaled(250)
+    transactions = bench.scaled(500)
     ours.prepare(durable=True)
     with Database.fresh(ours.cluster) as db:
         db.sql("CREATE TABLE accounts (id int PRIMARY KEY, balance bigint DEFAULT 0)")
         db.sql("INSERT INTO accounts SELECT generate_series(1, 100000)")
         db.sql("VACUUM ANALYZE accounts")
         loaded = {
-            f"half load, {name}": partial(beside_listener, db, transactions, size, ours)
+            f"half load, {name}": partial(beside, db, transactions, size, ours, ours)
             for size, name in SIZES.items()
         }
-        runs = {"alone": partial(sql_latency, db, transactions), **loaded}
+        on_kafka = {
+            f"the same on Kafka, {name}": partial(
+                beside, db, transactions, size, ours, contest.brokers.kafka
+            )
+            for size, name in SIZES.items()
+        }
+        runs = {"alone": partial(sql_latency, db, transactions), **loaded, **on_kafka}
         for name in bench.turns(list(runs)):
             contest.attempt(name, runs[name])
     targets = [

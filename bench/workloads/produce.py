@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from framework import Bench, Database, Result, Sample, Target, loads, workload
+from framework import Bench, Contender, Database, Result, Sample, Target, limits, loads, workload
+from framework.limits import LIMIT
 from framework.loads import KINDS, RATE, SMALL
 from framework.stores import PAGE, QUEUES, CounterRow, Plain, Store, Topic, queues
 
@@ -32,6 +33,13 @@ def partitions_label(count: int) -> str:
     return f"{count:,} partition{'s' if count > 1 else ''}"
 
 
+def single_runs(
+    stores: Mapping[str, Store], kind: str, clients: int, records: int
+) -> dict[str, Contender]:
+    runs = {name: partial(singly, it, kind, clients, records) for name, it in stores.items()}
+    return {**runs, LIMIT: partial(limits.commit, kind, clients, records)}
+
+
 def single_targets(ours: str, *others: str) -> list[Target]:
     twice = [Target(ours, RATE, against=other, at_least=2) for other in ("pgmq", "PgQue", *others)]
     return [Target(ours, RATE, against=PLAIN, at_least=0.95), *twice]
@@ -48,10 +56,10 @@ def single(bench: Bench) -> Iterator[Result]:
             stores |= {ours: Topic(count), f"counter row, {ours}": CounterRow(count)}
             targets += single_targets(ours, f"counter row, {ours}")
         stores |= peers(bench)
-        records = bench.scaled(3000 if clients == 1 else 64_000)
+        records = bench.scaled(6000 if clients == 1 else 96_000)
         yield bench.compare(
             f"1 record a transaction, {clients} client{'s' if clients > 1 else ''}",
-            {name: partial(singly, it, SMALL, clients, records) for name, it in stores.items()},
+            single_runs(stores, SMALL, clients, records),
             targets,
             headline=(("8 partitions", PLAIN, *QUEUES), RATE) if clients == 16 else None,
         )
@@ -62,10 +70,10 @@ def single_sizes(bench: Bench) -> Iterator[Result]:
     """One record a transaction, of each other kind of value."""
     stores: dict[str, Store] = {"8 partitions": Topic(8), **peers(bench)}
     for kind in list(KINDS)[1:]:
-        records = bench.scaled(8000 if KINDS[kind][0] <= 1000 else 480)
+        records = bench.scaled(32_000 if KINDS[kind][0] <= 1000 else 1600)
         yield bench.compare(
             f"1 record of {kind} a transaction, 16 clients",
-            {name: partial(singly, it, kind, 16, records) for name, it in stores.items()},
+            single_runs(stores, kind, 16, records),
             single_targets("8 partitions"),
         )
 
@@ -102,10 +110,8 @@ def in_batches(store: Store, kind: str, transactions: int, db: Database) -> Samp
     db.sql("ALTER TABLE input_arrays ALTER keys SET STORAGE EXTERNAL")
     db.sql("ALTER TABLE input_arrays ALTER payloads SET STORAGE EXTERNAL")
     db.sql(f"INSERT INTO input_arrays {arrays}")
-    file = db.cluster.data / "input.copy"
-    db.sql(f"COPY input (key, value) TO '{file}'")
 
-    script = store.write_input(db).replace("FILE", f"'{file}'")
+    script = store.write_input(db).replace("FILE", db.input_file())
     with db.usage() as usage:
         rate = db.pgbench(script, transactions=transactions) * loads.page_size(kind)
     disk = store.disk_bytes(db) / written.records
@@ -117,7 +123,11 @@ def compare_batches(
     bench: Bench, kind: str, ways: Mapping[str, Store], more_targets: list[Target]
 ) -> Result:
     stores: dict[str, Store] = {**ways, **peers(bench)}
-    transactions = bench.scaled({100: 300, 120: 300, 1000: 60}.get(KINDS[kind][0], 10))
+    transactions = bench.scaled({100: 600, 120: 600, 1000: 150}.get(KINDS[kind][0], 30))
+    runs = {name: partial(in_batches, it, kind, transactions) for name, it in stores.items()}
+    runs[LIMIT] = partial(limits.select_and_commit, kind, transactions)
+    if "COPY" in ways:
+        runs[f"{LIMIT} of COPY"] = partial(limits.parse_and_commit, kind, transactions)
     rivals: dict[str | tuple[str, ...], int] = {PLAIN: 4, QUEUES: 6}
     targets = [
         Target(way, RATE, against=rival, at_least=ratio)
@@ -127,7 +137,7 @@ def compare_batches(
     ]
     return bench.compare(
         f"{loads.page_size(kind):,} records of {kind} a transaction, 1 client",
-        {name: partial(in_batches, it, kind, transactions) for name, it in stores.items()},
+        runs,
         targets + more_targets,
         headline=(("produce", PLAIN, *QUEUES), RATE) if kind == SMALL else None,
     )
