@@ -12,6 +12,7 @@
 #include "port/pg_bswap.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "log/growth.h"
@@ -87,6 +88,22 @@ pieces_insert(OpenSegment open, const SegmentRow *row, Bytes records)
 	heap_freetuple(tuple);
 }
 
+/* A backlog passes through a small ring, and pushes nobody's pages out of shared buffers. */
+static BufferAccessStrategy
+reading_ring(void)
+{
+	static BufferAccessStrategy ring;
+
+	if (ring == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		ring = GetAccessStrategy(BAS_BULKREAD);
+		MemoryContextSwitchTo(caller);
+	}
+	return ring;
+}
+
 const char *
 pieces_read(const SegmentScan *owner, char *records, int32 length)
 {
@@ -98,6 +115,7 @@ pieces_read(const SegmentScan *owner, char *records, int32 length)
 	/* Those of an aborted batch may have the same key.  Ours need no hint bits. */
 	segment_scan_begin(&scan, owner->open, owner->snapshot);
 	scan.known_committed = owner->xmin;
+	scan.strategy = reading_ring();
 	segment_scan_range(&scan, piece_partition(owner->row.partition), last_offset, last_offset,
 					   ForwardScanDirection);
 	while (fits && segment_scan_next(&scan))

@@ -202,6 +202,7 @@ segment_scan_begin(SegmentScan *scan, OpenSegment open, Snapshot snapshot)
 	scan->index_scan = index_beginscan_compat(open.heap, open.index, SnapshotAny, 3);
 	scan->aborted_rows = 0;
 	scan->known_committed = InvalidTransactionId;
+	scan->strategy = NULL;
 }
 
 void
@@ -284,6 +285,23 @@ read_row(SegmentScan *scan)
 							   : DatumGetInt64(values[SEGMENT_COLUMN_CHECKPOINT]);
 }
 
+/* An index scan takes no strategy, but leaves the use count of a pinned page alone. */
+static bool
+fetch_row(SegmentScan *scan)
+{
+	Buffer buffer;
+	bool   found;
+
+	if (scan->strategy == NULL)
+		return index_fetch_heap(scan->index_scan, scan->slot);
+	buffer = ReadBufferExtended(scan->open.heap, MAIN_FORKNUM,
+								ItemPointerGetBlockNumber(&scan->index_scan->xs_heaptid),
+								RBM_NORMAL, scan->strategy);
+	found = index_fetch_heap(scan->index_scan, scan->slot);
+	ReleaseBuffer(buffer);
+	return found;
+}
+
 bool
 segment_scan_next(SegmentScan *scan)
 {
@@ -294,7 +312,7 @@ segment_scan_next(SegmentScan *scan)
 		HeapTupleHeader header;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!index_fetch_heap(index_scan, scan->slot))
+		if (!fetch_row(scan))
 			continue;
 		header = ((BufferHeapTupleTableSlot *) scan->slot)->base.tuple->t_data;
 		scan->xmin = HeapTupleHeaderGetXmin(header);

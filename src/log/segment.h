@@ -95,8 +95,11 @@ typedef struct SegmentScan
 	TupleTableSlot *slot;
 	int				partition;
 	ScanDirection	direction;
-	int64			aborted_rows;	 /* that it passed over */
-	TransactionId	known_committed; /* optional */
+	int64			aborted_rows; /* that it passed over */
+
+	/* Optional, and set after segment_scan_begin. */
+	TransactionId		 known_committed;
+	BufferAccessStrategy strategy;
 
 	/* The current row. */
 	SegmentRow	  row;
