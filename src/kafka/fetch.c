@@ -342,7 +342,7 @@ response_limit(Request *request)
 			connection->least_turnaround = turnaround;
 		limit = Max(limit, connection->least_turnaround * BYTES_PER_MS);
 	}
-	limit = Min(Max(limit, body->min_bytes), MAX_RESPONSE_BYTES);
+	limit = Min(Max(limit, (int64) body->min_bytes + NEAR_RESPONSE_BYTES - 1), MAX_RESPONSE_BYTES);
 	return (int) Min(limit, body->max_bytes);
 }
 

@@ -162,6 +162,25 @@ def test_fetch_limits_and_range(broker, wire):
     assert wire.list_offset(topic, -2) == (0, -1, 2)
 
 
+def test_a_distant_client_gets_larger_responses(broker, wire):
+    topic = broker.topic()
+    values = [os.urandom(300_000) for _ in range(30)]
+    for value in values:
+        wire.produce(topic, batch(value))
+    records = list(enumerate(values))
+
+    assert wire.fetch(topic, 0, max_bytes=2**26) == (0, 30, records[:3])
+    time.sleep(0.05)
+    assert wire.fetch(topic, 0, max_bytes=2**26) == (0, 30, records[:27])
+
+
+def test_min_bytes_raises_the_size_of_a_response(broker, wire):
+    topic = broker.topic()
+    for _ in range(10):
+        wire.produce(topic, batch(os.urandom(300_000)))
+    assert len(wire.fetch(topic, 0, min_bytes=2_000_000, max_bytes=2**26)[2]) >= 7
+
+
 def test_offsets_by_time(broker, wire):
     topic = broker.topic()
     for timestamp in (1000, 5000, 3000):
