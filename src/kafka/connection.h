@@ -7,6 +7,7 @@
 
 #include "kafka/budget.h"
 #include "kafka/events.h"
+#include "kafka/fetch_history.h"
 #include "kafka/request.h"
 #include "kafka/tls.h"
 
@@ -54,9 +55,7 @@ typedef struct Connection
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */
 
-	/* From a Fetch's response to the next Fetch, which is at least a round trip.  0 if unknown. */
-	Millis fetched_at;
-	Millis least_turnaround;
+	FetchHistory fetches;
 
 	/*
 	 * Requests take effect in order.  Only Produce requests, all with one

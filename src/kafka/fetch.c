@@ -17,15 +17,6 @@
 #include "log/wakeup.h"
 #include "log/writer.h"
 
-/* Bounds the time for which one request keeps the listener from the others. */
-#define MAX_RESPONSE_BYTES (8 * 1024 * 1024)
-
-/* A response of this size stays in the processors' caches, ours and the client's. */
-#define NEAR_RESPONSE_BYTES (1024 * 1024)
-
-/* A distant client gets as much as allows this rate, with one Fetch in flight. */
-#define BYTES_PER_MS ((int64) 256 * 1024)
-
 #define MAX_WAIT_MS			(5 * 60 * 1000)
 #define FIRST_ZSTD_VERSION	10
 #define MAX_RECHECK_MS		100
@@ -44,6 +35,10 @@ typedef struct Fetch
 	bool	   full;	  /* a byte limit left records out */
 	bool	   exhausted; /* it was the response's limit */
 	bool	   blocked;	  /* by something whose end may not wake us */
+
+	/* Where in the request we begin, to go round from there. */
+	int first_topic;
+	int first_partition;
 
 	/* What the current transaction is to read. */
 	FetchTopic	 *in;
@@ -166,6 +161,8 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 				fetch->gap_bytes += records->len - before;
 		}
 	}
+	if (full && records->len == start && out->error == KAFKA_OK)
+		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
 	fetch->full |= full;
 	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
 	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
@@ -266,6 +263,7 @@ try_range(Fetch *fetch, int first, int end)
 {
 	int		   start = fetch->records->len;
 	int		   gap_bytes = fetch->gap_bytes;
+	bool	   exhausted = fetch->exhausted;
 	ErrorData *error;
 
 	fetch->first = first;
@@ -275,6 +273,7 @@ try_range(Fetch *fetch, int first, int end)
 		return NULL;
 	fetch->records->len = start;
 	fetch->gap_bytes = gap_bytes;
+	fetch->exhausted = exhausted;
 	answer_range(fetch, error_is_transient(error) ? KAFKA_OK : KAFKA_STORAGE_ERROR);
 	if (!error_is_transient(error))
 		return error;
@@ -305,45 +304,63 @@ fetch_step(Fetch *fetch, int first, int end)
 		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
 }
 
-static Outcome
-fetch_topic(Request *request, int item)
+/* A stretch is a topic's partitions.  The topic that we begin in the middle of has two. */
+static int
+count_stretches(const Fetch *fetch)
 {
-	Fetch *fetch = request->progress;
-	int	   count;
-
-	fetch->in = &((FetchRequest *) request->body)->topics.items[item];
-	fetch->out = &((FetchResponse *) request->response)->topics.items[item];
-	fetch->count = &request->connection->awaited_topics[item];
-	count = fetch->in->partitions.count;
-	fetch->out->name = fetch->in->name;
-	wire_allocate_once(fetch->out->partitions, count);
-	do
-	{
-		int first = request->part;
-
-		request->part = Min(count, first + PARTITIONS_PER_STEP);
-		fetch_step(fetch, first, request->part);
-	} while (request->part < count && !request_must_pause(request));
-	return request->part < count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+	return ((FetchRequest *) fetch->request->body)->topics.count + (fetch->first_partition > 0);
 }
 
-static int
-response_limit(Request *request)
+static void
+choose_stretch(Fetch *fetch, int stretch, int *first, int *end)
 {
-	FetchRequest *body = request->body;
-	Connection	 *connection = request->connection;
-	int64		  limit = NEAR_RESPONSE_BYTES;
+	FetchRequest *body = fetch->request->body;
+	int			  topic = (fetch->first_topic + stretch) % body->topics.count;
 
-	if (connection->fetched_at != 0)
+	fetch->in = &body->topics.items[topic];
+	fetch->out = &((FetchResponse *) fetch->request->response)->topics.items[topic];
+	fetch->count = &fetch->request->connection->awaited_topics[topic];
+	*first = stretch == 0 ? fetch->first_partition : 0;
+	*end = stretch == body->topics.count ? fetch->first_partition : fetch->in->partitions.count;
+}
+
+static Outcome
+fetch_stretch(Request *request, int stretch)
+{
+	Fetch *fetch = request->progress;
+	int	   first;
+	int	   end;
+
+	choose_stretch(fetch, stretch, &first, &end);
+	fetch->out->name = fetch->in->name;
+	wire_allocate_once(fetch->out->partitions, fetch->in->partitions.count);
+	do
 	{
-		Millis turnaround = Max(request->received_at - connection->fetched_at, 1);
+		first = Max(first, request->part);
+		request->part = Min(end, first + PARTITIONS_PER_STEP);
+		fetch_step(fetch, first, request->part);
+	} while (request->part < end && !request_must_pause(request));
+	return request->part < end ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
 
-		if (connection->least_turnaround == 0 || turnaround < connection->least_turnaround)
-			connection->least_turnaround = turnaround;
-		limit = Max(limit, connection->least_turnaround * BYTES_PER_MS);
+/* The buffer may have moved while it grew, so this comes last. */
+static void
+point_at_records(Fetch *fetch)
+{
+	const char *next = fetch->records->data;
+
+	for (int stretch = 0; stretch < count_stretches(fetch); stretch++)
+	{
+		int first;
+		int end;
+
+		choose_stretch(fetch, stretch, &first, &end);
+		for (int p = first; p < end; p++)
+		{
+			fetch->out->partitions.items[p].records.data = next;
+			next += fetch->out->partitions.items[p].records.len;
+		}
 	}
-	limit = Min(Max(limit, (int64) body->min_bytes + NEAR_RESPONSE_BYTES - 1), MAX_RESPONSE_BYTES);
-	return (int) Min(limit, body->max_bytes);
 }
 
 static Fetch *
@@ -353,13 +370,15 @@ begin_fetch(Request *request)
 	Connection	 *connection = request->connection;
 	Fetch		 *fetch = palloc(sizeof(Fetch));
 
-	*fetch = (Fetch){request, scratch_buffer(), response_limit(request)};
+	*fetch =
+		(Fetch){request, scratch_buffer(), history_response_limit(&connection->fetches, request)};
 	if (connection->awaited_topics != NULL)
 		pfree(connection->awaited_topics);
 	connection->nawaited_topics = body->topics.count;
 	connection->awaited_topics =
 		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
 	wire_allocate(((FetchResponse *) request->response)->topics, body->topics.count);
+	history_take_left_out(&connection->fetches, body, &fetch->first_topic, &fetch->first_partition);
 	return fetch;
 }
 
@@ -403,7 +422,6 @@ handle_fetch(Request *request)
 	FetchResponse *response = request->response;
 	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
 	Fetch		  *fetch;
-	const char	  *next;
 
 	/* We make no sessions, so each request must name all its partitions. */
 	if (body->session_epoch > 0)
@@ -414,19 +432,13 @@ handle_fetch(Request *request)
 	if (!request->resumed)
 		request->progress = begin_fetch(request);
 	fetch = request->progress;
-	if (request_in_steps(request, body->topics.count, fetch_topic) == OUTCOME_PAUSE)
+	if (request_in_steps(request, count_stretches(fetch), fetch_stretch) == OUTCOME_PAUSE)
 		return pause_fetch(fetch);
 	if (bytes_found(fetch) < body->min_bytes && !fetch->failed && !fetch->full &&
 		body->topics.count > 0 && clock_now() < deadline)
 		return wait_for_more(fetch, deadline);
 
-	request->connection->fetched_at = clock_now();
-	next = fetch->records->data;
-	wire_foreach (FetchedTopic, topic, response->topics)
-		wire_foreach (FetchedPartition, out, topic->partitions)
-		{
-			out->records.data = next;
-			next += out->records.len;
-		}
+	request->connection->fetches.answered_at = clock_now();
+	point_at_records(fetch);
 	return OUTCOME_REPLY;
 }

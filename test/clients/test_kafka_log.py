@@ -9,6 +9,7 @@ import time
 
 import pytest
 from kafka.protocol.admin import DeleteTopicsRequest
+from kafka.protocol.fetch import FetchRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.record.util import calc_crc32c
 from kafka_support import (
@@ -163,7 +164,7 @@ def test_fetch_limits_and_range(broker, wire):
 
 
 def test_a_distant_client_gets_larger_responses(broker, wire):
-    topic = broker.topic()
+    topic = broker.topic(value_type="bytea")
     values = [os.urandom(300_000) for _ in range(30)]
     for value in values:
         wire.produce(topic, batch(value))
@@ -175,10 +176,29 @@ def test_a_distant_client_gets_larger_responses(broker, wire):
 
 
 def test_min_bytes_raises_the_size_of_a_response(broker, wire):
-    topic = broker.topic()
+    topic = broker.topic(value_type="bytea")
     for _ in range(10):
         wire.produce(topic, batch(os.urandom(300_000)))
     assert len(wire.fetch(topic, 0, min_bytes=2_000_000, max_bytes=2**26)[2]) >= 7
+
+
+def test_no_partition_starves_when_the_order_never_changes(broker, wire):
+    """Each response has room for one batch, and every partition always has one."""
+    topics = [broker.topic(partitions=3) for _ in range(2)]
+    places = [(topic, partition) for topic in topics for partition in range(3)]
+    for topic, partition in places:
+        wire.produce(topic, batch(f"{topic} {partition}".encode().ljust(600)), partition)
+
+    wanted = [(topic, [(partition, 0, -1, 2**20) for partition in range(3)]) for topic in topics]
+    served = []
+    for _ in range(2 * len(places)):
+        response = wire.call(FetchRequest[6](-1, 0, 1, 1000, 0, wanted))
+        answers = {(topic, row[0]): row[-1] for topic, rows in response.topics for row in rows}
+        assert list(answers) == places
+        [(place, records)] = [(place, records) for place, records in answers.items() if records]
+        assert "{} {}".format(*place).encode() in records
+        served.append(place)
+    assert served == 2 * places
 
 
 def test_offsets_by_time(broker, wire):
