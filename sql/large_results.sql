@@ -76,7 +76,56 @@ SELECT topics.create_topic('binary', value_type => 'bytea');
 SELECT count(topics.produce_bytes('binary', NULL, CASE WHEN n = 900 THEN '\xff' ELSE repeat('x', 2000)::bytea END))
 FROM generate_series(1, 1000) n;
 SELECT count(*) FROM topics.consume('binary', 'g', 1000);
+
+-- That holds for one who stops early, or would catch the error later and commit.
+DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM topics.consume('binary', 'g', 1000); END $$;
+WITH i AS (INSERT INTO got (key) SELECT 'some' WHERE EXISTS (SELECT FROM topics.consume('binary', 'g', 1000)))
+SELECT;
+CREATE FUNCTION fetch_until_error(scroll text, OUT fetched int) LANGUAGE plpgsql AS $$
+DECLARE
+	c refcursor := 'c';
+	r record;
+BEGIN
+	EXECUTE format($q$DECLARE c %s CURSOR FOR SELECT * FROM topics.consume('binary', 'g', 1000)$q$, scroll);
+	FOR i IN 0..1000 LOOP
+		fetched := i;
+		BEGIN
+			FETCH c INTO r;
+		EXCEPTION WHEN character_not_in_repertoire THEN
+			RETURN;
+		END;
+	END LOOP;
+END $$;
+SELECT fetch_until_error('NO SCROLL');
+SELECT fetch_until_error('SCROLL');
 SELECT count(*) FROM topics.consume_bytes('binary', 'g', 1000);
+
+-- Between fetches it holds nothing of a segment, and goes on where it was.
+BEGIN;
+DECLARE c CURSOR FOR SELECT "offset", length(value) FROM topics.read('binary', 0, NULL, 800);
+MOVE 500 IN c;
+FETCH c;
+SELECT count(*) AS locks FROM pg_locks
+WHERE pid = pg_backend_pid() AND relation::regclass::text LIKE 'topics\_data.segment\_%';
+MOVE 297 IN c;
+FETCH ALL c;
+COMMIT;
+
+-- Row by row, through batches that are not compressed.
+SELECT topics.create_topic('raw', config => '{"compression": "none"}');
+SELECT count(topics.produce('raw', n::text, repeat(n::text, CASE WHEN n % 50 = 0 THEN 9000 ELSE 200 END)))
+FROM generate_series(0, 999) n;
+DO $$
+DECLARE
+	c CURSOR FOR SELECT * FROM topics.read('raw', 0, NULL, 1000);
+	seen int := 0;
+BEGIN
+	FOR r IN c LOOP
+		ASSERT r."offset" = seen AND replace(r.value, seen::text, '') = '';
+		seen := seen + 1;
+	END LOOP;
+	ASSERT seen = 1000;
+END $$;
 
 -- No temporary file is needed.
 SET temp_file_limit = 0;

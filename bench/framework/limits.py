@@ -23,7 +23,7 @@ class _Logged(Store):
 
 
 def commit(kind: str, clients: int, records: int, db: Database) -> Sample:
-    """The record goes to the WAL and nowhere else."""
+    """The record goes to the WAL and nowhere else.  It is no limit for one that compresses."""
     return loads.write_singly(_Logged(), db, loads.values(kind, 1)[0], clients, records)
 
 

@@ -36,8 +36,13 @@ def partitions_label(count: int) -> str:
 def single_runs(
     stores: Mapping[str, Store], kind: str, clients: int, records: int
 ) -> dict[str, Contender]:
-    runs = {name: partial(singly, it, kind, clients, records) for name, it in stores.items()}
-    return {**runs, LIMIT: partial(limits.commit, kind, clients, records)}
+    runs: dict[str, Contender] = {
+        name: partial(singly, it, kind, clients, records) for name, it in stores.items()
+    }
+    size, compresses = KINDS[kind]
+    if size < 1000 or not compresses:
+        runs[LIMIT] = partial(limits.commit, kind, clients, records)
+    return runs
 
 
 def single_targets(ours: str, *others: str) -> list[Target]:

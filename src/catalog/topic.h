@@ -80,6 +80,7 @@ typedef struct Layout
 	Segment *segments;
 	int		 nresizes; /* so also the current epoch */
 	Resize	*resizes;
+	bool	 cached; /* and so lasts until the transaction ends */
 } Layout;
 
 /* Never changes, and stays valid until the end of the transaction. */

@@ -129,6 +129,7 @@ load_and_cache(TopicKey key, Datum value)
 	((NameEntry *) hash_search(by_name, topic->name, HASH_ENTER, NULL))->handle = topic->handle;
 	((IdEntry *) hash_search(by_id, &topic->id, HASH_ENTER, NULL))->handle = topic->handle;
 	entry = hash_search(by_handle, &topic->handle, HASH_ENTER, NULL);
+	topic->layout.cached = true;
 	entry->topic = topic;
 	entry->context = context;
 	MemoryContextSetParent(context, CacheMemoryContext);

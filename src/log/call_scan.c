@@ -102,6 +102,10 @@ call_function(CallScanState *state)
 	FunctionCallInvoke(fcinfo);
 	MemoryContextSwitchTo(caller);
 	state->called = true;
+
+	/* The executor does not tell a scrollable cursor's nodes when it pauses. */
+	if (state->base.ss.ps.state->es_top_eflags & EXEC_FLAG_BACKWARD)
+		direct_rows_pause(&state->direct);
 }
 
 static TupleTableSlot *
@@ -141,6 +145,13 @@ exec_scan(CustomScanState *node)
 	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
+/* The executor calls this at the end of each run, such as a cursor's FETCH. */
+static void
+pause_scan(CustomScanState *node)
+{
+	direct_rows_pause(&((CallScanState *) node)->direct);
+}
+
 static void
 end_scan(CustomScanState *node)
 {
@@ -164,7 +175,8 @@ static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
 											   .BeginCustomScan = begin_scan,
 											   .ExecCustomScan = exec_scan,
 											   .EndCustomScan = end_scan,
-											   .ReScanCustomScan = rescan};
+											   .ReScanCustomScan = rescan,
+											   .ShutdownCustomScan = pause_scan};
 
 static Node *
 create_state(CustomScan *plan)

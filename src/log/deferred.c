@@ -42,6 +42,10 @@ deferred_create(const Reader *source)
 
 	deferred->context = CurrentMemoryContext;
 	deferred->reader = reader_open(source->topic, RegisterSnapshot(source->snapshot));
+
+	/* News of a newer layout may have come meanwhile. */
+	if (source->layout->cached)
+		deferred->reader->layout = source->layout;
 	SET_VARSIZE(&deferred->last_run, sizeof(RecordRun));
 	return deferred;
 }
@@ -105,10 +109,7 @@ static bool
 next_run(DeferredRecords *deferred)
 {
 	if (deferred->in_last_run || deferred->last_run.from == deferred->last_run.end)
-	{
-		reader_release(deferred->reader);
 		return false;
-	}
 	deferred->in_last_run = !next_stored_run(deferred);
 	if (deferred->in_last_run)
 		deferred->rest = deferred->last_run;
@@ -143,6 +144,12 @@ deferred_rewind(DeferredRecords *deferred)
 	deferred->in_last_run = false;
 	if (deferred->earlier_runs != NULL)
 		tuplestore_rescan(deferred->earlier_runs);
+}
+
+void
+deferred_pause(DeferredRecords *deferred)
+{
+	reader_pause(deferred->reader);
 }
 
 void

@@ -23,6 +23,7 @@ extern void deferred_add(DeferredRecords *deferred, int partition, int64 offset,
 extern bool deferred_next(DeferredRecords *deferred, int *partition, Record *record,
 						  const RowTag **tag);
 extern void deferred_rewind(DeferredRecords *deferred);
+extern void deferred_pause(DeferredRecords *deferred); /* see reader_pause */
 extern void deferred_end(DeferredRecords *deferred);
 
 #endif

@@ -50,19 +50,36 @@ close_segment(Reader *reader)
 }
 
 void
-reader_release(Reader *reader)
+reader_pause(Reader *reader)
 {
+	BatchDecoder *decoder = &reader->decoder;
+	int			  rest = (int) (decoder->end - decoder->next);
+
+	if (reader->open_segment < 0)
+		return;
 	if (reader->decoding)
+	{
 		bookmark_save(reader);
-	reader->decoding = reader->counting = false;
-	reader->finished = true;
+
+		/* So few bytes may be in a page. */
+		if (rest < BLCKSZ)
+		{
+			decoder->next =
+				memcpy(MemoryContextAlloc(reader->batch_context, rest), decoder->next, rest);
+			decoder->end = decoder->next + rest;
+		}
+	}
 	close_segment(reader);
+	reader->segment = -1;
+	reader->positioned = false;
 }
 
 void
 reader_close(Reader *reader)
 {
-	reader_release(reader);
+	if (reader->decoding && reader->open_segment >= 0)
+		bookmark_save(reader);
+	close_segment(reader);
 	MemoryContextDelete(reader->context);
 }
 
@@ -156,13 +173,17 @@ reader_seek(Reader *reader, int partition, int64 from, int64 end)
 void
 reader_corrupt(const Reader *reader, const char *problem)
 {
+	int segment = reader->open_segment >= 0 ? reader->open_segment
+											: layout_find_segment(reader->layout, reader->partition,
+																  reader->scan.row.last_offset);
+
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
 			 errmsg("corrupt batch ending at offset " INT64_FORMAT
 					" in partition %d of topic \"%s\": %s",
 					reader->scan.row.last_offset, reader->partition, reader->topic->name, problem),
 			 errdetail("It is in table topics_data.%s.",
-					   segment_table_name(reader->layout->segments[reader->open_segment].id)),
+					   segment_table_name(reader->layout->segments[segment].id)),
 			 errhint("Restore from a backup, or move past it with topics.commit_offset().")));
 }
 

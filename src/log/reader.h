@@ -57,8 +57,8 @@ typedef struct Reader
 extern Reader *reader_open(const Topic *topic, Snapshot snapshot);
 extern void	   reader_close(Reader *reader);
 
-/* Ends the range, and lets go of its segment. */
-extern void reader_release(Reader *reader);
+/* Between calls of reader_next: lets go of every page and lock, until they are needed again. */
+extern void reader_pause(Reader *reader);
 
 /* Starts on the offsets from <= offset < end.  Removed offsets are left out. */
 extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);

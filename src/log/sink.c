@@ -11,7 +11,8 @@
 
 #define FIRST_CAPACITY 8
 
-/* Keys and values are packed into blocks of up to this size. */
+/* Keys and values are packed into blocks, unless those of one row need more than this. */
+#define ROW_SPACE_BYTES	  (8 * 1024)
 #define SPACE_BLOCK_BYTES (64 * 1024)
 
 /* Past this, to find a record twice is cheaper than to fault in memory for it. */
@@ -102,7 +103,7 @@ hold_row(RecordSink *sink, int partition, const Record *record, const RowTag *ta
 
 	/* Allowing for what the allocator rounds up, and for headers as jsonb. */
 	sink->direct_bytes += size + 2 * ((int64) sizeof(SinkRow) + record->headers.len);
-	if (unlikely(size > sink->format.space_left) && size <= SPACE_BLOCK_BYTES / 8)
+	if (unlikely(size > sink->format.space_left) && size <= ROW_SPACE_BYTES)
 	{
 		sink->format.space_left = (int) Min((int64) size * sink->count * 4, SPACE_BLOCK_BYTES);
 		sink->format.space = palloc(sink->format.space_left);
@@ -119,7 +120,7 @@ begin_deferring(RecordSink *sink, const Reader *reader)
 	MemoryContext caller = MemoryContextSwitchTo(direct->context);
 
 	direct->format = sink->format;
-	direct->format.space = palloc(SPACE_BLOCK_BYTES / 8);
+	direct->format.space = palloc(ROW_SPACE_BYTES);
 	direct->tag_columns = sink->tag_columns;
 	direct->row_context =
 		AllocSetContextCreate(direct->context, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
@@ -161,33 +162,74 @@ sink_end(RecordSink *sink)
 		MemoryContextDelete(sink->row_context);
 }
 
-const SinkRow *
-direct_rows_next(DirectRows *direct)
+static inline bool
+next_deferred_row(DirectRows *direct, SinkRow *row, MemoryContext context, int space)
 {
+	RowFormat	  format = direct->format;
 	MemoryContext caller;
-	RowFormat	  format;
 	int			  partition;
 	Record		  record;
 	const RowTag *tag;
 
+	if (!deferred_next(direct->deferred, &partition, &record, &tag))
+	{
+		direct->checked = true;
+		return false;
+	}
+	format.space_left = space;
+	MemoryContextReset(context);
+	caller = MemoryContextSwitchTo(context);
+	fill_row(row, &format, partition, &record, direct->tag_columns, tag);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+const SinkRow *
+direct_rows_next(DirectRows *direct)
+{
 	if (likely(direct->next < direct->count))
 		return &direct->rows[direct->next++];
-	if (direct->deferred == NULL || !deferred_next(direct->deferred, &partition, &record, &tag))
+	if (direct->deferred == NULL ||
+		!next_deferred_row(direct, &direct->row, direct->row_context, ROW_SPACE_BYTES))
 		return NULL;
-
-	format = direct->format;
-	format.space_left = SPACE_BLOCK_BYTES / 8;
-	MemoryContextReset(direct->row_context);
-	caller = MemoryContextSwitchTo(direct->row_context);
-	fill_row(&direct->row, &format, partition, &record, direct->tag_columns, tag);
-	MemoryContextSwitchTo(caller);
+	direct->taken++;
 	return &direct->row;
+}
+
+/* The query may still be using the current row, so its memory is left alone. */
+static void
+check_remaining_rows(DirectRows *direct)
+{
+	MemoryContext context =
+		AllocSetContextCreate(direct->context, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	SinkRow		  row;
+	int			  partition;
+	Record		  record;
+	const RowTag *tag;
+
+	while (next_deferred_row(direct, &row, context, 0))
+		CHECK_FOR_INTERRUPTS();
+	MemoryContextDelete(context);
+
+	deferred_rewind(direct->deferred);
+	for (int i = 0; i < direct->taken; i++)
+		deferred_next(direct->deferred, &partition, &record, &tag);
+}
+
+void
+direct_rows_pause(DirectRows *direct)
+{
+	if (direct->deferred == NULL)
+		return;
+	if (!direct->checked)
+		check_remaining_rows(direct);
+	deferred_pause(direct->deferred);
 }
 
 void
 direct_rows_rewind(DirectRows *direct)
 {
-	direct->next = 0;
+	direct->next = direct->taken = 0;
 	if (direct->deferred != NULL)
 		deferred_rewind(direct->deferred);
 }
@@ -195,6 +237,8 @@ direct_rows_rewind(DirectRows *direct)
 void
 direct_rows_end(DirectRows *direct)
 {
+	/* A WITH that modifies data can run after the rest of its query has paused. */
+	direct_rows_pause(direct);
 	if (direct->deferred != NULL)
 		deferred_end(direct->deferred);
 }

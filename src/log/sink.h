@@ -41,6 +41,8 @@ typedef struct DirectRows
 	TagColumns		 tag_columns;
 	MemoryContext	 row_context;
 	SinkRow			 row;
+	int				 taken;
+	bool			 checked; /* each has been made into a row */
 } DirectRows;
 
 typedef struct RecordSink
@@ -74,5 +76,11 @@ extern void sink_end(RecordSink *sink);
 extern const SinkRow *direct_rows_next(DirectRows *direct);
 extern void			  direct_rows_rewind(DirectRows *direct);
 extern void			  direct_rows_end(DirectRows *direct);
+
+/*
+ * Call it before the query returns to its caller.  It raises any error that the
+ * remaining rows would, while that still undoes the call, and lets go of pages.
+ */
+extern void direct_rows_pause(DirectRows *direct);
 
 #endif
