@@ -161,7 +161,10 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 				fetch->gap_bytes += records->len - before;
 		}
 	}
-	if (full && records->len == start && out->error == KAFKA_OK)
+
+	/* Where the client's own limit is the cause, the order is its to choose, as with Kafka. */
+	if (full && records->len == start && out->error == KAFKA_OK && limit == fetch->max_bytes &&
+		limit < ((FetchRequest *) fetch->request->body)->max_bytes)
 		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
 	fetch->full |= full;
 	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;

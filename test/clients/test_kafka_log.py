@@ -183,16 +183,17 @@ def test_min_bytes_raises_the_size_of_a_response(broker, wire):
 
 
 def test_no_partition_starves_when_the_order_never_changes(broker, wire):
-    """Each response has room for one batch, and every partition always has one."""
+    """No response has room for all, and every partition always has a batch."""
     topics = [broker.topic(partitions=3) for _ in range(2)]
     places = [(topic, partition) for topic in topics for partition in range(3)]
     for topic, partition in places:
-        wire.produce(topic, batch(f"{topic} {partition}".encode().ljust(600)), partition)
+        value = f"{topic} {partition}".encode().ljust(900_000)
+        wire.produce(topic, batch(*[value] * 5), partition)
 
-    wanted = [(topic, [(partition, 0, -1, 2**20) for partition in range(3)]) for topic in topics]
+    wanted = [(topic, [(partition, 0, -1, 2**24) for partition in range(3)]) for topic in topics]
     served = []
     for _ in range(2 * len(places)):
-        response = wire.call(FetchRequest[6](-1, 0, 1, 1000, 0, wanted))
+        response = wire.call(FetchRequest[6](-1, 0, 1, 2**26, 0, wanted))
         answers = {(topic, row[0]): row[-1] for topic, rows in response.topics for row in rows}
         assert list(answers) == places
         [(place, records)] = [(place, records) for place, records in answers.items() if records]
