@@ -110,7 +110,8 @@ def tools(bench: Bench) -> Iterator[Result]:
         for durable in (True, False):
             contest = Contest(bench)
             for size, partitions in itertools.product(SIZES, PARTITIONS):
-                records = bench.scaled(300_000 if size < 1000 else 40_000)
+                # Kafka flushes for each of this client's small batches, so it is slow to fill.
+                records = bench.scaled(300_000 if size < 1000 else 40_000) * (1 if durable else 6)
                 run = partial(with_tools, java, durable, size, partitions, records)
                 contest.run(describe(size, partitions=partitions, producers=1), run)
             yield produce_result(contest, "Kafka's tools", durable)
