@@ -8,12 +8,18 @@
 #include <time.h>
 
 static inline double
-now(void)
+seconds_on(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
+}
+
+static inline double
+now(void)
+{
+	return seconds_on(CLOCK_MONOTONIC);
 }
 
 static inline void

@@ -133,15 +133,6 @@ connect_client(Client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf)
 	rd_kafka_metadata_destroy(metadata);
 }
 
-static double
-cpu_seconds(clockid_t clock)
-{
-	struct timespec used;
-
-	clock_gettime(clock, &used);
-	return (double) used.tv_sec + (double) used.tv_nsec / 1e9;
-}
-
 static void
 start_together(Client *client)
 {
@@ -151,18 +142,18 @@ start_together(Client *client)
 		fflush(stdout);
 		getchar();
 		started = now();
-		cpu_at_start = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
+		cpu_at_start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 	}
 	pthread_barrier_wait(&ready);
-	client->cpu_seconds = -cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+	client->cpu_seconds = -seconds_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void
 finish(Client *client)
 {
 	client->finished = now();
-	client->cpu_seconds += cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-	client->all_cpu_seconds = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_at_start;
+	client->cpu_seconds += seconds_on(CLOCK_THREAD_CPUTIME_ID);
+	client->all_cpu_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_at_start;
 }
 
 static void
