@@ -136,23 +136,22 @@ sink_take(RecordSink *sink, Reader *reader, const Record *record, const RowTag *
 	sink->format.topic = reader->topic;
 	sink->count++;
 	if (direct == NULL)
+	{
 		store_row(sink, reader->partition, record, tag, 0);
-	else if (direct->deferred == NULL)
+		return;
+	}
+	if (direct->deferred == NULL)
 	{
 		int64 room = reader->needs_keys ? MAX_DIRECT_BYTES : CHEAP_DIRECT_BYTES;
 
 		hold_row(sink, reader->partition, record, tag);
-		if (unlikely(sink->direct_bytes > Min((int64) work_mem * 1024, room)))
-		{
-			begin_deferring(sink, reader);
-			reader->offsets_only = !reader->needs_keys;
-		}
+		if (likely(sink->direct_bytes <= Min((int64) work_mem * 1024, room)))
+			return;
+		begin_deferring(sink, reader);
 	}
 	else
-	{
 		deferred_add(direct->deferred, reader->partition, record->offset, tag);
-		reader->offsets_only = !reader->needs_keys;
-	}
+	reader->offsets_only = !reader->needs_keys;
 }
 
 void
