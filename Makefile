@@ -10,10 +10,10 @@ EXTENSION = pg_topics
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pg_topics.control)
 
 # In dependency order: a module uses only those before it.
-LAYERS = partitioner batch catalog log group maintenance table admin report kafka
+LAYERS = util partitioner batch meta store read write group maintenance table admin report kafka
 
 MODULE_big = pg_topics
-OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA_built = pg_topics--$(EXTVERSION).sql
 INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(call find,src/$(layer)/*.sql)) \
 	src/pg_topics_end.sql

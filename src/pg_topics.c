@@ -7,14 +7,14 @@
 #include "fmgr.h"
 
 #include "admin/ddl.h"
-#include "catalog/tables.h"
-#include "catalog/topic.h"
 #include "group/cache.h"
 #include "kafka/settings.h"
-#include "log/call_scan.h"
-#include "log/commit.h"
-#include "log/upkeep.h"
 #include "maintenance/worker.h"
+#include "meta/tables.h"
+#include "meta/topic.h"
+#include "read/call_scan.h"
+#include "store/maintenance_request.h"
+#include "write/xact.h"
 
 PG_MODULE_MAGIC;
 
@@ -29,7 +29,7 @@ _PG_init(void)
 	call_scan_init();
 	group_cache_init();
 	ddl_init();
-	upkeep_init();
+	maintenance_request_init();
 	launcher_init();
 	kafka_init();
 }

@@ -17,10 +17,10 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
-#include "catalog/args.h"
-#include "catalog/tables.h"
-#include "log/roll.h"
-#include "log/upkeep.h"
+#include "meta/tables.h"
+#include "store/maintenance_request.h"
+#include "util/args.h"
+#include "write/roll.h"
 
 bool
 topic_name_is_valid(const char *name)
@@ -66,7 +66,7 @@ topic_type_name(Oid type, bool is_key)
 
 /* No topic's name has a tilde, so a shortened name collides with none. */
 static char *
-handle_name(const char *name, int32 id)
+topic_table_name(const char *name, int32 id)
 {
 	char *suffix = psprintf("~%d", id);
 
@@ -77,12 +77,12 @@ handle_name(const char *name, int32 id)
 
 /* The caller owns it, with the caller's default privileges, but has no USAGE on the server. */
 static void
-create_handle(const char *relation, const char *key_type, const char *value_type)
+create_topic_table(const char *relation, const char *key_type, const char *value_type)
 {
 	char				   *sql = psprintf("CREATE FOREIGN TABLE %s (partition pg_catalog.int4,"
 															 " \"offset\" pg_catalog.int8, key pg_catalog.%s, value pg_catalog.%s,"
 															 " headers pg_catalog.jsonb, ts pg_catalog.timestamptz) SERVER pg_topics",
-										   quote_qualified_identifier(HANDLE_SCHEMA, relation), key_type, value_type);
+										   quote_qualified_identifier(TOPIC_SCHEMA, relation), key_type, value_type);
 	CreateForeignTableStmt *statement = parse_statement(sql);
 	ObjectAddress			table =
 		DefineRelation(&statement->base, RELKIND_FOREIGN_TABLE, InvalidOid, NULL, sql);
@@ -121,11 +121,11 @@ topics_create_topic(PG_FUNCTION_ARGS)
 
 	prevent_if_read_only("topics.create_topic()");
 	check_topic_name(name);
-	if (namespace_aclcheck_compat(get_namespace_oid(HANDLE_SCHEMA, false), GetUserId(),
+	if (namespace_aclcheck_compat(get_namespace_oid(TOPIC_SCHEMA, false), GetUserId(),
 								  ACL_CREATE) != ACLCHECK_OK)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("permission denied to create topic \"%s\"", name),
-						errhint("It takes the CREATE privilege on schema %s.", HANDLE_SCHEMA)));
+						errhint("It takes the CREATE privilege on schema %s.", TOPIC_SCHEMA)));
 
 	/* Of two who create the same topic, the second then finds it. */
 	if (topic_find(name) == NULL)
@@ -143,8 +143,8 @@ topics_create_topic(PG_FUNCTION_ARGS)
 	}
 
 	id = (int32) catalog_next_id("topic_ids");
-	relation = handle_name(name, id);
-	create_handle(relation, key_type, value_type);
+	relation = topic_table_name(name, id);
+	create_topic_table(relation, key_type, value_type);
 	roll_first_segment(id, partitions);
 	catalog_execute("INSERT INTO topics_data.topic"
 					" (id, name, relation, partitions, key_type, value_type, config)"
@@ -175,6 +175,6 @@ topics_configure(PG_FUNCTION_ARGS)
 	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
 					JSONB_ARG(stored));
 	topic_changed(topic);
-	upkeep_at_commit(topic->id, topic->handle);
+	maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();
 }

@@ -24,10 +24,10 @@
 
 #include "admin/admin.h"
 #include "admin/ddl.h"
-#include "catalog/tables.h"
-#include "log/buffer.h"
+#include "meta/tables.h"
 #include "table/capture.h"
-#include "table/handle.h"
+#include "table/topic_table.h"
+#include "write/buffer.h"
 
 static object_access_hook_type next_access_hook;
 
@@ -65,15 +65,15 @@ has_options(Oid relid)
 }
 
 static void
-check_handle(Relation table, Node *command)
+check_topic_table(Relation table, Node *command)
 {
 	Oid	 relid = RelationGetRelid(table);
 	bool renames_table = IsA(command, RenameStmt) && ((RenameStmt *) command)->subname == NULL;
 
-	if (renames_table || RelationGetNamespace(table) != get_namespace_oid(HANDLE_SCHEMA, false))
-		refuse("rename or move", "It is named after the topic, in schema \"" HANDLE_SCHEMA
+	if (renames_table || RelationGetNamespace(table) != get_namespace_oid(TOPIC_SCHEMA, false))
+		refuse("rename or move", "It is named after the topic, in schema \"" TOPIC_SCHEMA
 								 "\". A view can give it another name.");
-	if (!handle_has_columns(table, topic_find_by_handle(relid)))
+	if (!topic_table_has_columns(table, topic_find_by_relid(relid)))
 		refuse("change the columns of",
 			   "topics.set_types() changes the types of key and value. Put other data in headers.");
 
@@ -151,7 +151,7 @@ check_tables(Node *command)
 		if (table == NULL)
 			continue;
 		if (is_wrapper_table(relid))
-			check_handle(table, command);
+			check_topic_table(table, command);
 		else
 			capture_check_table(table);
 		relation_close(table, AccessShareLock);
@@ -168,7 +168,7 @@ check_rename(RenameStmt *command)
 	const char *name = NULL;
 
 	if (command->renameType == OBJECT_SCHEMA &&
-		(strcmp(command->subname, "topics") == 0 || strcmp(command->subname, HANDLE_SCHEMA) == 0 ||
+		(strcmp(command->subname, "topics") == 0 || strcmp(command->subname, TOPIC_SCHEMA) == 0 ||
 		 strcmp(command->subname, DATA_SCHEMA) == 0))
 		name = command->subname;
 	if ((command->renameType == OBJECT_FOREIGN_SERVER || command->renameType == OBJECT_FDW) &&
@@ -185,10 +185,10 @@ check_grant(GrantStmt *command)
 {
 	if ((command->objtype == OBJECT_FOREIGN_SERVER || command->objtype == OBJECT_FDW) &&
 		list_member(command->objects, makeString(WRAPPER_NAME)))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_GRANT_OPERATION),
-						errmsg("cannot grant the use of \"%s\"", WRAPPER_NAME),
-						errhint("To let a role create topics, grant CREATE on schema %s.",
-								HANDLE_SCHEMA)));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_GRANT_OPERATION),
+				 errmsg("cannot grant the use of \"%s\"", WRAPPER_NAME),
+				 errhint("To let a role create topics, grant CREATE on schema %s.", TOPIC_SCHEMA)));
 }
 
 PG_FUNCTION_INFO_V1(topics_after_ddl);
@@ -217,7 +217,7 @@ topics_after_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* With its handle gone a topic cannot be loaded; its id and name are enough to delete it. */
+/* With its topic table gone a topic cannot be loaded; its id and name are enough to delete it. */
 static void
 collect_topic(HeapTuple row, TupleDesc desc, void *context)
 {
@@ -246,7 +246,7 @@ topics_after_drop(PG_FUNCTION_ARGS)
 
 	catalog_query("SELECT t.id, t.name FROM pg_event_trigger_dropped_objects() d"
 				  " JOIN topics_data.topic t ON t.relation = d.object_name"
-				  " WHERE d.object_type = 'foreign table' AND d.schema_name = '" HANDLE_SCHEMA "'"
+				  " WHERE d.object_type = 'foreign table' AND d.schema_name = '" TOPIC_SCHEMA "'"
 				  " ORDER BY t.id",
 				  NULL, 0, collect_topic, &topics);
 	foreach (cell, topics)

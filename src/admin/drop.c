@@ -10,15 +10,15 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
-#include "catalog/args.h"
-#include "catalog/tables.h"
 #include "group/group.h"
-#include "log/buffer.h"
-#include "log/wakeup.h"
-#include "maintenance/unlink.h"
+#include "maintenance/detach.h"
+#include "meta/tables.h"
+#include "read/wakeup.h"
 #include "table/capture.h"
+#include "util/args.h"
+#include "write/buffer.h"
 
-/* From the table of any module.  Rows of unlinked segments stay until those are dropped. */
+/* From the table of any module.  Rows of detached segments stay until those are dropped. */
 static void
 delete_rows_of_topic(int32 topic_id)
 {
@@ -55,7 +55,7 @@ topics_drop_topic(PG_FUNCTION_ARGS)
 {
 	char		 *name = required_string(fcinfo, 0, "topic");
 	Topic		 *topic;
-	ObjectAddress handle;
+	ObjectAddress relid;
 
 	if (DatumGetBool(required_arg(fcinfo, 1, "if_exists")) && topic_find(name) == NULL)
 	{
@@ -67,9 +67,9 @@ topics_drop_topic(PG_FUNCTION_ARGS)
 	buffer_check_unused(topic, "drop");
 	topic = admin_lock(topic, AccessExclusiveLock);
 
-	/* The handle first: a view on it, or an open scan of it, stops us here. */
-	ObjectAddressSet(handle, RelationRelationId, topic->handle);
-	performDeletion(&handle, DROP_RESTRICT, 0);
+	/* The topic table first: a view on it, or an open scan of it, stops us here. */
+	ObjectAddressSet(relid, RelationRelationId, topic->relid);
+	performDeletion(&relid, DROP_RESTRICT, 0);
 	topic_delete(topic);
 	PG_RETURN_VOID();
 }

@@ -16,8 +16,8 @@
 #include "utils/resowner.h"
 
 #include "admin/admin.h"
-#include "catalog/args.h"
-#include "log/buffer.h"
+#include "util/args.h"
+#include "write/buffer.h"
 
 /* Attempts get longer, or a stream of slow transactions would starve us. */
 #define FIRST_ATTEMPT_MS   10
@@ -33,7 +33,7 @@ admin_open(FunctionCallInfo fcinfo, const char *command)
 }
 
 static bool
-try_lock_for(Oid handle, LOCKMODE mode, int milliseconds)
+try_lock_for(Oid relid, LOCKMODE mode, int milliseconds)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -47,7 +47,7 @@ try_lock_for(Oid handle, LOCKMODE mode, int milliseconds)
 
 		set_config_option("lock_timeout", psprintf("%d", milliseconds), PGC_USERSET, PGC_S_SESSION,
 						  GUC_ACTION_SAVE, true, 0, false);
-		LockRelationOid(handle, mode);
+		LockRelationOid(relid, mode);
 
 		/* The timer can fire just as the lock is granted. */
 		CHECK_FOR_INTERRUPTS();
@@ -104,20 +104,20 @@ admin_lock(const Topic *topic, LOCKMODE mode)
 	LOCKTAG tag;
 	Topic  *locked;
 
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, topic->handle);
-	while (!ConditionalLockRelationOid(topic->handle, mode))
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, topic->relid);
+	while (!ConditionalLockRelationOid(topic->relid, mode))
 	{
 		int					  count;
 		VirtualTransactionId *holders = GetLockConflicts(&tag, mode, &count);
 
-		if (try_lock_for(topic->handle, mode, attempt_ms))
+		if (try_lock_for(topic->relid, mode, attempt_ms))
 			break;
 		wait_for_holders(&tag, mode, holders, count);
 		pfree(holders);
 		attempt_ms = Min(attempt_ms * 3 / 2, LONGEST_ATTEMPT_MS);
 	}
 
-	locked = topic_find_by_handle(topic->handle);
+	locked = topic_find_by_relid(topic->relid);
 	if (locked == NULL)
 		topic_not_found(topic->name);
 	topic_check_access(locked, GetUserId(), TOPIC_ADMIN);

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 
 #include "admin/ddl.h"
-#include "catalog/args.h"
-#include "catalog/tables.h"
 #include "group/group.h"
+#include "meta/tables.h"
+#include "util/args.h"
 
 #define ROLE_ARG(role) ((SqlArg){OIDOID, ObjectIdGetDatum(role), false})
 

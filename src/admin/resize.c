@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "admin/admin.h"
-#include "catalog/args.h"
-#include "catalog/tables.h"
-#include "log/roll.h"
-#include "log/upkeep.h"
-#include "log/wakeup.h"
+#include "meta/tables.h"
+#include "read/wakeup.h"
+#include "store/maintenance_request.h"
+#include "util/args.h"
+#include "write/roll.h"
 
 PG_FUNCTION_INFO_V1(topics_roll);
 Datum
@@ -18,7 +18,7 @@ topics_roll(PG_FUNCTION_ARGS)
 	Topic *topic = admin_lock(admin_open(fcinfo, "topics.roll()"), ShareUpdateExclusiveLock);
 
 	roll_at_commit(topic);
-	upkeep_at_commit(topic->id, topic->handle);
+	maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();
 }
 
@@ -48,6 +48,6 @@ topics_resize(PG_FUNCTION_ARGS)
 		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
 	topic_changed(topic);
 	wakeup_at_end(topic->id);
-	upkeep_at_commit(topic->id, topic->handle);
+	maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();
 }

@@ -11,9 +11,9 @@
 #include "utils/snapmgr.h"
 
 #include "admin/admin.h"
-#include "catalog/tables.h"
-#include "log/reader.h"
-#include "log/types.h"
+#include "meta/tables.h"
+#include "read/reader.h"
+#include "write/validate.h"
 
 static void
 check_field(const Reader *reader, const Record *record, const char *field, Bytes bytes, Oid from,
@@ -64,7 +64,7 @@ alter_columns(const Topic *topic, Oid key_type, Oid value_type)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER FOREIGN TABLE %s",
-					 quote_qualified_identifier(HANDLE_SCHEMA, get_rel_name(topic->handle)));
+					 quote_qualified_identifier(TOPIC_SCHEMA, get_rel_name(topic->relid)));
 	if (key_changes)
 		appendStringInfo(&sql, " ALTER key TYPE %s", topic_type_name(key_type, true));
 	if (value_type != topic->value_type)

@@ -16,7 +16,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 /* The most that max_record_bytes can be, and that a batch may inflate to. */
 #define MAX_RECORD_BYTES		(64 * 1024 * 1024)

@@ -7,7 +7,7 @@
 
 #include "port/pg_crc32c.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 /* What COMP_CRC32C gives, about twice as fast. */
 extern pg_crc32c crc_add(pg_crc32c crc, Bytes bytes);

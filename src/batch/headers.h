@@ -11,7 +11,7 @@
 
 #include "utils/jsonb.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 typedef struct Header
 {

@@ -10,7 +10,7 @@
 
 #include "port/pg_bitutils.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 #define MAX_VARINT_SIZE	 5
 #define MAX_VARLONG_SIZE 10

@@ -7,8 +7,8 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 
-#include "catalog/args.h"
 #include "group/fence.h"
+#include "util/args.h"
 
 static int
 compare_lanes(const void *a, const void *b)
@@ -30,19 +30,19 @@ acknowledge(Run *runs, int count)
 	qsort(runs, count, sizeof(Run), compare_lanes);
 	for (int i = 0; i < count;)
 	{
-		Run			*first = &runs[i];
-		Cursor		 cursor;
-		CursorStore *store = run_lock_lane(first, &cursor);
+		Run			  *first = &runs[i];
+		LanePosition   position;
+		PositionStore *store = run_lock_lane(first, &position);
 
 		for (; i < count && compare_lanes(first, &runs[i]) == 0; i++)
 		{
-			run_check_lease(&runs[i], &cursor);
-			ranges_add(&cursor.done, (DoneRange){store->group->lanes, cursor.lane, runs[i].from,
-												 runs[i].receipt.offset + 1});
+			run_check_lease(&runs[i], &position);
+			ranges_add(&position.done, (DoneRange){store->group->lanes, position.lane, runs[i].from,
+												   runs[i].receipt.offset + 1});
 		}
-		cursor_advance(store, &cursor, cursor.next_offset);
-		cursor_write_served(store, &cursor);
-		cursors_close(store);
+		position_advance(store, &position, position.next_offset);
+		position_write_served(store, &position);
+		positions_close(store);
 	}
 }
 

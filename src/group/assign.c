@@ -26,41 +26,42 @@ compare_shares(const void *a, const void *b)
 }
 
 static Share *
-compute_shares(Roster *roster, int first, int end)
+compute_shares(MemberList *member_list, int first, int end)
 {
-	Share *shares = palloc0(sizeof(Share) * roster->nmembers);
+	Share *shares = palloc0(sizeof(Share) * member_list->nmembers);
 
-	for (int i = 0; i < roster->nmembers; i++)
-		shares[i].member_id = roster->members[i].id;
+	for (int i = 0; i < member_list->nmembers; i++)
+		shares[i].member_id = member_list->members[i].id;
 	for (int slot = first; slot < end; slot++)
 	{
-		Member *owner = roster_find_by_id(roster, roster->owners[slot]);
+		Member *owner = member_list_find_by_id(member_list, member_list->owners[slot]);
 
 		if (owner != NULL)
-			shares[owner - roster->members].owned++;
+			shares[owner - member_list->members].owned++;
 		else
-			roster->owners[slot] = NO_MEMBER;
+			member_list->owners[slot] = NO_MEMBER;
 	}
 
-	qsort(shares, roster->nmembers, sizeof(Share), compare_shares);
-	for (int i = 0; i < roster->nmembers; i++)
-		shares[i].due = (end - first) / roster->nmembers + (i < (end - first) % roster->nmembers);
+	qsort(shares, member_list->nmembers, sizeof(Share), compare_shares);
+	for (int i = 0; i < member_list->nmembers; i++)
+		shares[i].due =
+			(end - first) / member_list->nmembers + (i < (end - first) % member_list->nmembers);
 	return shares;
 }
 
 static void
-assign_range(Roster *roster, int first, int end, int32 yielding, Assignment *result)
+assign_range(MemberList *member_list, int first, int end, int32 yielding, Assignment *result)
 {
-	Share *shares = compute_shares(roster, first, end);
+	Share *shares = compute_shares(member_list, first, end);
 	Share *taker = shares;
 
-	for (Share *share = shares; share < shares + roster->nmembers; share++)
+	for (Share *share = shares; share < shares + member_list->nmembers; share++)
 	{
 		for (int slot = end - 1; share->member_id == yielding && share->owned > share->due; slot--)
 		{
-			if (roster->owners[slot] == yielding)
+			if (member_list->owners[slot] == yielding)
 			{
-				roster->owners[slot] = NO_MEMBER;
+				member_list->owners[slot] = NO_MEMBER;
 				share->owned--;
 			}
 		}
@@ -70,11 +71,11 @@ assign_range(Roster *roster, int first, int end, int32 yielding, Assignment *res
 	/* The shares add up to the lanes, so a free lane always finds a taker. */
 	for (int slot = first; slot < end; slot++)
 	{
-		if (roster->owners[slot] != NO_MEMBER)
+		if (member_list->owners[slot] != NO_MEMBER)
 			continue;
 		while (taker->owned >= taker->due)
 			taker++;
-		roster->owners[slot] = taker->member_id;
+		member_list->owners[slot] = taker->member_id;
 		taker->owned++;
 		result->changed = true;
 	}
@@ -82,16 +83,16 @@ assign_range(Roster *roster, int first, int end, int32 yielding, Assignment *res
 }
 
 Assignment
-assign_lanes(Roster *roster, const Topic *topic, int lanes, int32 yielding)
+assign_lanes(MemberList *member_list, const Topic *topic, int lanes, int32 yielding)
 {
 	Assignment result = {.balanced = true};
 	int		   live = topic->layout.partitions * lanes;
 
-	if (roster->nmembers == 0)
+	if (member_list->nmembers == 0)
 		return result;
 
 	/* Partitions that a shrink left behind run dry, so they count apart. */
-	assign_range(roster, 0, live, yielding, &result);
-	assign_range(roster, live, topic->layout.width * lanes, yielding, &result);
+	assign_range(member_list, 0, live, yielding, &result);
+	assign_range(member_list, live, topic->layout.width * lanes, yielding, &result);
 	return result;
 }

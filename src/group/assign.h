@@ -5,7 +5,7 @@
 #ifndef TOPICS_ASSIGN_H
 #define TOPICS_ASSIGN_H
 
-#include "group/roster.h"
+#include "group/member_store.h"
 
 typedef struct Assignment
 {
@@ -17,6 +17,7 @@ typedef struct Assignment
  * Takes from "yielding" what it has above its share, and hands out the lanes
  * that have no owner.  Other members keep all that they have.
  */
-extern Assignment assign_lanes(Roster *roster, const Topic *topic, int lanes, int32 yielding);
+extern Assignment assign_lanes(MemberList *member_list, const Topic *topic, int lanes,
+							   int32 yielding);
 
 #endif

@@ -3,13 +3,13 @@
  *	  What this backend remembers of each group.
  *
  * It remembers only lower bounds, which other backends cannot make wrong:
- * within one generation of a group, cursors and heartbeats never move back.
- * So a poll can pass over an idle lane without reading its cursor.
+ * within one generation of a group, positions and heartbeats never move back.
+ * So a poll can pass over an idle lane without reading its position.
  */
-#ifndef TOPICS_GROUP_CACHE_H
-#define TOPICS_GROUP_CACHE_H
+#ifndef TOPICS_CACHE_H
+#define TOPICS_CACHE_H
 
-#include "group/roster.h"
+#include "group/member_store.h"
 
 typedef struct KnownLane
 {
@@ -29,11 +29,11 @@ typedef struct GroupCache
 	int		   nlanes;
 	KnownLane *lanes; /* by partition * lanes + lane */
 
-	List *gates; /* barrier.c: an array for each resize */
+	List *gates; /* resize_barrier.c: an array for each resize */
 
-	Roster		 *roster; /* roster.c */
-	MemoryContext roster_context;
-	int			  balanced_for; /* members.c: the epoch, plus 1, that "roster" suits */
+	MemberList	 *member_list; /* member_store.c */
+	MemoryContext member_list_context;
+	int			  balanced_for; /* members.c: the epoch, plus 1, that "member list" suits */
 } GroupCache;
 
 extern void group_cache_init(void);
@@ -42,7 +42,7 @@ extern void group_cache_init(void);
 extern GroupCache *group_cache(const ConsumerGroup *group);
 extern KnownLane  *known_lane(GroupCache *cache, int slot);
 
-/* Call on writing a group's row, cursor, roster or heartbeat. */
+/* Call on writing a group's row, position, member list or heartbeat. */
 extern void group_state_changed(void);
 extern bool group_state_is_uncommitted(void);
 

@@ -8,7 +8,7 @@
 
 #include "batch/headers.h"
 #include "group/dead_letter.h"
-#include "log/produce.h"
+#include "write/produce.h"
 
 /* The group's owner chose the topic, so it is that role's privilege that counts. */
 static Topic *

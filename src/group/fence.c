@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/errcodes.h"
 #include "group/fence.h"
+#include "util/errcodes.h"
 
 void
 invalid_receipt(void)
@@ -28,7 +28,7 @@ open_issuer(int32 group_id)
 	issuer->group = group_try_open(issuer->topic, group->name, ShareLock);
 	if (issuer->group == NULL || issuer->group->id != group_id)
 		invalid_receipt();
-	issuer->roster = roster_read(issuer->group);
+	issuer->member_list = member_list_read(issuer->group);
 	return issuer;
 }
 
@@ -70,24 +70,24 @@ fenced(const Run *run)
 			 errhint("Drop the records in hand and poll again.")));
 }
 
-CursorStore *
-run_lock_lane(const Run *run, Cursor *cursor)
+PositionStore *
+run_lock_lane(const Run *run, LanePosition *position)
 {
 	const Receipt *receipt = &run->receipt;
 	const Issuer  *issuer = run->issuer;
-	CursorStore	  *store = cursors_open(issuer->topic, issuer->group, true);
+	PositionStore *store = positions_open(issuer->topic, issuer->group, true);
 
 	if (receipt->lane >= issuer->group->lanes ||
-		roster_owner(issuer->roster, receipt->partition * issuer->group->lanes + receipt->lane) !=
-			receipt->member_id)
+		member_list_owner(issuer->member_list, receipt->partition * issuer->group->lanes +
+												   receipt->lane) != receipt->member_id)
 		fenced(run);
-	cursor_lock(store, receipt->partition, receipt->lane, true, cursor);
+	position_lock(store, receipt->partition, receipt->lane, true, position);
 	return store;
 }
 
 void
-run_check_lease(const Run *run, const Cursor *cursor)
+run_check_lease(const Run *run, const LanePosition *position)
 {
-	if (cursor->lease != run->receipt.lease || cursor->member_id != run->receipt.member_id)
+	if (position->lease != run->receipt.lease || position->member_id != run->receipt.member_id)
 		fenced(run);
 }

@@ -5,16 +5,16 @@
 #ifndef TOPICS_FENCE_H
 #define TOPICS_FENCE_H
 
-#include "group/cursor.h"
+#include "group/member_store.h"
+#include "group/position_store.h"
 #include "group/receipt.h"
-#include "group/roster.h"
 
 /* The group that a receipt names, open and locked. */
 typedef struct Issuer
 {
-	Topic		  *topic;
-	ConsumerGroup *group;
-	const Roster  *roster;
+	Topic			 *topic;
+	ConsumerGroup	 *group;
+	const MemberList *member_list;
 } Issuer;
 
 /* Receipts of one lane and lease that adjoin. */
@@ -32,7 +32,7 @@ extern void invalid_receipt(void) __attribute__((noreturn));
 extern Run run_from_receipt(Datum value, List **issuers);
 
 /* These raise TP001 if the lane has another owner, or the receipt's lease has ended. */
-extern CursorStore *run_lock_lane(const Run *run, Cursor *cursor);
-extern void			run_check_lease(const Run *run, const Cursor *cursor);
+extern PositionStore *run_lock_lane(const Run *run, LanePosition *position);
+extern void			  run_check_lease(const Run *run, const LanePosition *position);
 
 #endif

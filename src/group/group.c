@@ -13,11 +13,11 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/indexed.h"
-#include "catalog/tables.h"
 #include "group/cache.h"
 #include "group/group.h"
-#include "log/wakeup.h"
+#include "meta/indexed_table.h"
+#include "meta/tables.h"
+#include "read/wakeup.h"
 
 enum
 {

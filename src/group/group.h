@@ -2,13 +2,13 @@
  * group.h
  *	  A consumer group's own row: look-up, locks, privileges and changes.
  *
- * Consuming takes ShareLock on the group.  Whatever moves cursors back, relays
+ * Consuming takes ShareLock on the group.  Whatever moves positions back, relays
  * them or changes the row takes ExclusiveLock.
  */
 #ifndef TOPICS_GROUP_H
 #define TOPICS_GROUP_H
 
-#include "catalog/topic.h"
+#include "meta/topic.h"
 
 #define MAX_LANES 256
 
@@ -73,12 +73,12 @@ extern ConsumerGroup *group_try_open(const Topic *topic, const char *name, LOCKM
  */
 extern ConsumerGroup *group_open_or_create(const Topic *topic, const char *name, bool *created);
 
-/* These need ExclusiveLock.  A new group has no cursors; config may be NULL. */
+/* These need ExclusiveLock.  A new group has no positions; config may be NULL. */
 extern ConsumerGroup *group_insert(const Topic *topic, const char *name, Jsonb *config);
 extern void			  group_update(const ConsumerGroup *group);
 extern void			  group_delete(const ConsumerGroup *group);
 
-/* Needs AccessExclusiveLock on the topic's handle instead. */
+/* Needs AccessExclusiveLock on the topic's topic table instead. */
 extern void groups_delete_of_topic(int32 topic_id);
 
 #endif

@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/args.h"
+#include "group/change_lanes.h"
 #include "group/dead_letter.h"
-#include "group/relay.h"
 #include "group/seek.h"
+#include "util/args.h"
 
 /* Not the group's own lock: those who only look for the group take that too. */
 static bool
@@ -101,10 +101,10 @@ topics_configure_group(PG_FUNCTION_ARGS)
 	options_parse(group_options, group->stored_config, &group->config);
 	dead_letter_check(topic, group);
 	group_update(group);
-	if (relay_is_pending(group))
+	if (lane_change_is_pending(group))
 	{
-		roster_check_no_kafka(topic, group, roster_read(group));
-		relay_if_quiet(topic, group);
+		member_list_check_no_kafka(topic, group, member_list_read(group));
+		lane_change_if_quiet(topic, group);
 	}
 	PG_RETURN_VOID();
 }
@@ -117,7 +117,7 @@ set_paused(FunctionCallInfo fcinfo, const char *command, bool paused)
 
 	/* Kafka clients fetch on their own, and would not notice. */
 	if (paused)
-		roster_check_no_kafka(topic, group, roster_read(group));
+		member_list_check_no_kafka(topic, group, member_list_read(group));
 	group->paused = paused;
 	group_update(group);
 	PG_RETURN_VOID();
@@ -144,7 +144,7 @@ topics_drop_group(PG_FUNCTION_ARGS)
 	Topic		  *topic;
 	ConsumerGroup *group = open_for_change(fcinfo, "topics.drop_group()", &topic);
 
-	roster_check_no_kafka(topic, group, roster_read(group));
+	member_list_check_no_kafka(topic, group, member_list_read(group));
 	group_delete(group);
 	PG_RETURN_VOID();
 }

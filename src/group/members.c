@@ -2,18 +2,18 @@
  * members.c
  *	  Joining, leaving, timing out and handing over lanes.
  *
- * Lock order: group, own member, roster.  A member's lock keeps it from being
+ * Lock order: group, own member, member list.  A member's lock keeps it from being
  * removed during its own poll; others only ever try for it.
  */
 #include "postgres.h"
 
 #include "utils/timestamp.h"
 
-#include "catalog/args.h"
-#include "catalog/errcodes.h"
 #include "group/assign.h"
 #include "group/cache.h"
 #include "group/members.h"
+#include "util/args.h"
+#include "util/errcodes.h"
 
 /* Each takes a lock, so a mass time-out is cleared over several polls. */
 #define MAX_REMOVALS 100
@@ -31,30 +31,30 @@ member_unlock(const ConsumerGroup *group, const char *name)
 }
 
 static void
-remove_member(const ConsumerGroup *group, Roster *roster, int32 member_id)
+remove_member(const ConsumerGroup *group, MemberList *member_list, int32 member_id)
 {
-	roster_remove(roster, member_id);
+	member_list_remove(member_list, member_id);
 	heartbeats_delete(group, member_id);
 }
 
 static bool
-remove_timed_out(const ConsumerGroup *group, Roster *roster, int32 own_id, TimestampTz now)
+remove_timed_out(const ConsumerGroup *group, MemberList *member_list, int32 own_id, TimestampTz now)
 {
 	int removed = 0;
 
-	for (int i = roster->nmembers - 1; i >= 0 && removed < MAX_REMOVALS; i--)
+	for (int i = member_list->nmembers - 1; i >= 0 && removed < MAX_REMOVALS; i--)
 	{
-		Member *member = &roster->members[i];
+		Member *member = &member_list->members[i];
 
-		if (member->id == own_id || member_deadline(group, roster, member, now) > now ||
+		if (member->id == own_id || member_deadline(group, member_list, member, now) > now ||
 			!member_lock(group, member->name, false))
 			continue;
-		if (member_deadline(group, roster, member, now) > now)
+		if (member_deadline(group, member_list, member, now) > now)
 		{
 			member_unlock(group, member->name);
 			continue;
 		}
-		remove_member(group, roster, member->id);
+		remove_member(group, member_list, member->id);
 		removed++;
 	}
 	return removed > 0;
@@ -63,23 +63,23 @@ remove_timed_out(const ConsumerGroup *group, Roster *roster, int32 own_id, Times
 static void
 join(const Topic *topic, const ConsumerGroup *group, const char *name)
 {
-	Roster *roster = roster_edit(topic, group, true);
-	int32	id = ++roster->last_member_id;
+	MemberList *member_list = member_list_edit(topic, group, true);
+	int32		id = ++member_list->last_member_id;
 
-	roster_check_no_kafka(topic, group, roster);
-	if (roster->kafka_until != 0)
-		roster_clear(roster);
-	remove_timed_out(group, roster, NO_MEMBER, GetCurrentTimestamp());
-	if (roster->nmembers >= MAX_MEMBERS)
+	member_list_check_no_kafka(topic, group, member_list);
+	if (member_list->kafka_until != 0)
+		member_list_clear(member_list);
+	remove_timed_out(group, member_list, NO_MEMBER, GetCurrentTimestamp());
+	if (member_list->nmembers >= MAX_MEMBERS)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("group \"%s\" cannot have more than %d members", group->name, MAX_MEMBERS),
 				 errhint("A worker keeps one member name for all of its polls.")));
 
-	roster->members[roster->nmembers++] = (Member){.id = id, .name = (char *) name};
+	member_list->members[member_list->nmembers++] = (Member){.id = id, .name = (char *) name};
 	heartbeat_write(group, id);
-	assign_lanes(roster, topic, group->lanes, id);
-	roster_write(group, roster);
+	assign_lanes(member_list, topic, group->lanes, id);
+	member_list_write(group, member_list);
 }
 
 static void
@@ -95,14 +95,15 @@ beat_if_due(const ConsumerGroup *group, Member *member, TimestampTz now)
 }
 
 static bool
-lanes_can_move(const Topic *topic, const ConsumerGroup *group, const Roster *roster, int32 own_id)
+lanes_can_move(const Topic *topic, const ConsumerGroup *group, const MemberList *member_list,
+			   int32 own_id)
 {
 	GroupCache *cache = group_cache(group);
 	Assignment	trial;
 
 	if (cache->balanced_for == topic->layout.nresizes + 1)
 		return false;
-	trial = assign_lanes(roster_copy(topic, group, roster), topic, group->lanes, own_id);
+	trial = assign_lanes(member_list_copy(topic, group, member_list), topic, group->lanes, own_id);
 	if (trial.balanced && !trial.changed)
 		cache->balanced_for = topic->layout.nresizes + 1;
 	return trial.changed;
@@ -112,66 +113,66 @@ lanes_can_move(const Topic *topic, const ConsumerGroup *group, const Roster *ros
 static bool
 rebalance(const Topic *topic, const ConsumerGroup *group, int32 own_id, TimestampTz now)
 {
-	Roster *roster = roster_edit(topic, group, false);
-	bool	changed;
+	MemberList *member_list = member_list_edit(topic, group, false);
+	bool		changed;
 
-	if (roster == NULL)
+	if (member_list == NULL)
 		return false;
-	changed = remove_timed_out(group, roster, own_id, now);
-	changed |= assign_lanes(roster, topic, group->lanes, own_id).changed;
+	changed = remove_timed_out(group, member_list, own_id, now);
+	changed |= assign_lanes(member_list, topic, group->lanes, own_id).changed;
 	if (changed)
-		roster_write(group, roster);
+		member_list_write(group, member_list);
 	else
-		roster_abandon(group);
+		member_list_abandon(group);
 	return changed;
 }
 
 static Member *
-find_sql_member(const Roster *roster, const char *name)
+find_sql_member(const MemberList *member_list, const char *name)
 {
-	return roster->kafka_until == 0 ? roster_find(roster, name) : NULL;
+	return member_list->kafka_until == 0 ? member_list_find(member_list, name) : NULL;
 }
 
 Membership
 member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name)
 {
-	Membership	  result = {0};
-	const Roster *roster;
-	Member		 *member;
-	TimestampTz	  now;
-	bool		  timed_out = false;
+	Membership		  result = {0};
+	const MemberList *member_list;
+	Member			 *member;
+	TimestampTz		  now;
+	bool			  timed_out = false;
 
 	member_lock(group, name, true);
-	roster = roster_read(group);
-	if (find_sql_member(roster, name) == NULL)
+	member_list = member_list_read(group);
+	if (find_sql_member(member_list, name) == NULL)
 	{
 		join(topic, group, name);
-		result.changed_roster = true;
-		roster = roster_read(group);
+		result.changed_member_list = true;
+		member_list = member_list_read(group);
 	}
-	member = roster_find(roster, name);
+	member = member_list_find(member_list, name);
 	now = GetCurrentTimestamp();
 	beat_if_due(group, member, now);
 	result.member_id = member->id;
 	result.next_due = member->seen_at + group->config.session_timeout / 2;
 
-	for (int i = 0; i < roster->nmembers; i++)
+	for (int i = 0; i < member_list->nmembers; i++)
 	{
 		/* Up to date as far as we may sleep, or each stale one would wake us. */
-		TimestampTz deadline =
-			member_deadline(group, roster, &roster->members[i], Max(result.next_due, now));
+		TimestampTz deadline = member_deadline(group, member_list, &member_list->members[i],
+											   Max(result.next_due, now));
 
 		timed_out |= deadline <= now;
 		if (deadline > now)
 			result.next_due = Min(result.next_due, deadline);
 	}
-	if (timed_out || lanes_can_move(topic, group, roster, member->id))
+	if (timed_out || lanes_can_move(topic, group, member_list, member->id))
 	{
 		result.retry_soon = !rebalance(topic, group, member->id, now);
-		result.changed_roster = true;
-		roster = roster_read(group);
+		result.changed_member_list = true;
+		member_list = member_list_read(group);
 	}
-	result.roster = roster;
+	result.member_list = member_list;
 	return result;
 }
 
@@ -185,7 +186,7 @@ open_member(FunctionCallInfo fcinfo, const char *command, Topic **topic, Consume
 	*topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	*group = group_open(*topic, name_arg(fcinfo, 1, "group_name"), ShareLock);
 	member_lock(*group, name, true);
-	return find_sql_member(roster_read(*group), name);
+	return find_sql_member(member_list_read(*group), name);
 }
 
 PG_FUNCTION_INFO_V1(topics_heartbeat);
@@ -213,18 +214,18 @@ topics_leave(PG_FUNCTION_ARGS)
 	Topic		  *topic;
 	ConsumerGroup *group;
 	Member		  *member = open_member(fcinfo, "topics.leave()", &topic, &group);
-	Roster		  *roster;
+	MemberList	  *member_list;
 
 	if (member == NULL)
 		PG_RETURN_VOID();
-	roster = roster_edit(topic, group, true);
+	member_list = member_list_edit(topic, group, true);
 
 	/* Kafka clients may have taken over a group whose members had timed out. */
-	if (find_sql_member(roster, member->name) != NULL)
+	if (find_sql_member(member_list, member->name) != NULL)
 	{
-		remove_member(group, roster, member->id);
-		assign_lanes(roster, topic, group->lanes, NO_MEMBER);
-		roster_write(group, roster);
+		remove_member(group, member_list, member->id);
+		assign_lanes(member_list, topic, group->lanes, NO_MEMBER);
+		member_list_write(group, member_list);
 	}
 	PG_RETURN_VOID();
 }

@@ -5,15 +5,15 @@
 #ifndef TOPICS_MEMBERS_H
 #define TOPICS_MEMBERS_H
 
-#include "group/roster.h"
+#include "group/member_store.h"
 
 typedef struct Membership
 {
-	int32		  member_id;
-	const Roster *roster;
-	TimestampTz	  next_due;	  /* our heartbeat, or another's time-out */
-	bool		  retry_soon; /* a hand-over is due, but the roster was busy */
-	bool		  changed_roster;
+	int32			  member_id;
+	const MemberList *member_list;
+	TimestampTz		  next_due;	  /* our heartbeat, or another's time-out */
+	bool			  retry_soon; /* a hand-over is due, but the member list was busy */
+	bool			  changed_member_list;
 } Membership;
 
 /*

@@ -8,10 +8,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/args.h"
 #include "group/dead_letter.h"
 #include "group/fence.h"
-#include "group/lanes.h"
+#include "group/lane_scan.h"
+#include "util/args.h"
 
 #define MAX_REASON_BYTES 4096
 
@@ -55,29 +55,30 @@ reason_arg(FunctionCallInfo fcinfo, int n)
 
 /* Retention or compaction may have removed the record since it was delivered. */
 static void
-give_up(CursorStore *store, Cursor *cursor, const Run *run, int attempts, const char *reason)
+give_up(PositionStore *store, LanePosition *position, const Run *run, int attempts,
+		const char *reason)
 {
 	FoundRecord found;
 
-	if (find_record(&found, run->issuer->topic, cursor->partition, run->receipt.offset))
-		dead_letter_send(run->issuer->topic, store->group, cursor->partition, &found.record,
+	if (find_record(&found, run->issuer->topic, position->partition, run->receipt.offset))
+		dead_letter_send(run->issuer->topic, store->group, position->partition, &found.record,
 						 attempts, reason);
 	release_record(&found);
-	cursor_mark_done(store, cursor, run->from, run->receipt.offset + 1);
+	position_mark_done(store, position, run->from, run->receipt.offset + 1);
 }
 
 PG_FUNCTION_INFO_V1(topics_nack);
 Datum
 topics_nack(PG_FUNCTION_ARGS)
 {
-	int64  delay = interval_to_usecs(DatumGetIntervalP(required_arg(fcinfo, 1, "retry_after")));
-	char  *reason = reason_arg(fcinfo, 2);
-	List  *issuers = NIL;
-	Run	   run;
-	int64  offset;
-	int	   attempts;
-	Cursor cursor;
-	CursorStore *store;
+	int64 delay = interval_to_usecs(DatumGetIntervalP(required_arg(fcinfo, 1, "retry_after")));
+	char *reason = reason_arg(fcinfo, 2);
+	List *issuers = NIL;
+	Run	  run;
+	int64 offset;
+	int	  attempts;
+	LanePosition   position;
+	PositionStore *store;
 
 	prevent_if_read_only("topics.nack()");
 	if (delay < 0)
@@ -86,33 +87,33 @@ topics_nack(PG_FUNCTION_ARGS)
 						errhint("Give a delay such as '30s', or leave it out to retry at once.")));
 	run = run_from_receipt(required_arg(fcinfo, 0, "receipt"), &issuers);
 	offset = run.receipt.offset;
-	store = run_lock_lane(&run, &cursor);
-	run_check_lease(&run, &cursor);
+	store = run_lock_lane(&run, &position);
+	run_check_lease(&run, &position);
 
 	/* As when the call is repeated after its reply was lost. */
-	if (cursor_is_done(store, &cursor, offset))
+	if (position_is_done(store, &position, offset))
 	{
-		cursor_unlock(store, &cursor);
-		cursors_close(store);
+		position_unlock(store, &position);
+		positions_close(store);
 		PG_RETURN_VOID();
 	}
 
-	attempts = Max(run.receipt.attempt, cursor.suspect_offset == offset ? cursor.attempts : 0);
+	attempts = Max(run.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
 	if (store->group->config.dead_letter_topic != NULL &&
 		attempts >= store->group->config.max_attempts)
-		give_up(store, &cursor, &run, attempts, reason);
-	else if (cursor.retry_at == 0 || offset <= cursor.suspect_offset)
+		give_up(store, &position, &run, attempts, reason);
+	else if (position.retry_at == 0 || offset <= position.suspect_offset)
 	{
-		cursor.suspect_offset = offset;
-		cursor.attempts = attempts;
-		cursor.last_error = reason;
-		cursor.retry_at = GetCurrentTimestamp() + delay;
+		position.suspect_offset = offset;
+		position.attempts = attempts;
+		position.last_error = reason;
+		position.retry_at = GetCurrentTimestamp() + delay;
 	}
 
 	/* A worker stops at a failure, so what came after has not been tried. */
-	cursor.delivered_to = Min(cursor.delivered_to, offset + 1);
-	cursor_write_served(store, &cursor);
-	cursors_close(store);
+	position.delivered_to = Min(position.delivered_to, offset + 1);
+	position_write_served(store, &position);
+	positions_close(store);
 	wakeup_at_end(run.issuer->topic->id);
 	PG_RETURN_VOID();
 }
@@ -126,15 +127,15 @@ topics_skip(PG_FUNCTION_ARGS)
 	int64		   offset = DatumGetInt64(required_arg(fcinfo, 3, "offset"));
 	Topic		  *topic;
 	ConsumerGroup *group;
-	CursorStore	  *store;
+	PositionStore *store;
 	FoundRecord	   found;
-	Cursor		   cursor;
+	LanePosition   position;
 
 	prevent_if_read_only("topics.skip()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, partition, topic->layout.width);
 	group = group_open(topic, name, ShareLock);
-	roster_check_no_kafka(topic, group, roster_read(group));
+	member_list_check_no_kafka(topic, group, member_list_read(group));
 	if (!find_record(&found, topic, partition, offset))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -142,9 +143,9 @@ topics_skip(PG_FUNCTION_ARGS)
 						topic->name, offset, partition),
 				 errhint("topics.lanes shows the record that each lane is at.")));
 
-	store = cursors_open(topic, group, true);
-	cursor_lock(store, partition, record_lane(&found.record, group->lanes), true, &cursor);
-	if (!lane_wants(&cursor, group->lanes, &found.record))
+	store = positions_open(topic, group, true);
+	position_lock(store, partition, record_lane(&found.record, group->lanes), true, &position);
+	if (!lane_wants(&position, group->lanes, &found.record))
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("group \"%s\" is already done with offset " INT64_FORMAT " in partition %d",
@@ -152,11 +153,11 @@ topics_skip(PG_FUNCTION_ARGS)
 				 errhint("topics.lanes shows the record that each lane is at.")));
 	if (group->config.dead_letter_topic != NULL)
 		dead_letter_send(topic, group, partition, &found.record,
-						 cursor.suspect_offset == offset ? cursor.attempts : 0, "skipped");
+						 position.suspect_offset == offset ? position.attempts : 0, "skipped");
 	release_record(&found);
-	cursor_mark_done(store, &cursor, offset, offset + 1);
-	cursor_write_served(store, &cursor);
-	cursors_close(store);
+	position_mark_done(store, &position, offset, offset + 1);
+	position_write_served(store, &position);
+	positions_close(store);
 	wakeup_at_end(topic->id);
 	PG_RETURN_VOID();
 }

@@ -9,24 +9,24 @@
 
 #include "access/xact.h"
 
-#include "catalog/args.h"
 #include "group/cache.h"
+#include "group/change_lanes.h"
 #include "group/dead_letter.h"
-#include "group/lanes.h"
+#include "group/lane_scan.h"
 #include "group/members.h"
 #include "group/receipt.h"
-#include "group/relay.h"
-#include "log/commit.h"
-#include "log/sink.h"
+#include "read/result.h"
+#include "util/args.h"
+#include "write/xact.h"
 
 typedef struct PollCall
 {
-	char	  *group_name;
-	char	  *member_name;
-	int32	   member_id;
-	int		   room; /* for more records */
-	bool	   changed_roster;
-	RecordSink sink;
+	char		*group_name;
+	char		*member_name;
+	int32		 member_id;
+	int			 room; /* for more records */
+	bool		 changed_member_list;
+	RecordResult result;
 } PollCall;
 
 /* What a delivery's last two columns are made from, with its offset. */
@@ -57,108 +57,109 @@ delivery_columns(const RowTag *tag, int64 offset, Datum *columns)
 }
 
 static void
-put_delivery(PollCall *call, LaneWalk *walk, const Record *record, int attempt, int64 gap)
+put_delivery(PollCall *call, LaneScan *scan, const Record *record, int attempt, int64 gap)
 {
-	Cursor	   *cursor = &walk->cursor;
-	DeliveryTag delivery = {0};
+	LanePosition *position = &scan->position;
+	DeliveryTag	  delivery = {0};
 
-	delivery.receipt.group_id = walk->group->id;
+	delivery.receipt.group_id = scan->group->id;
 	delivery.receipt.member_id = call->member_id;
-	delivery.receipt.lease = cursor->lease;
-	delivery.receipt.partition = (uint16) cursor->partition;
-	delivery.receipt.lane = (uint8) cursor->lane;
+	delivery.receipt.lease = position->lease;
+	delivery.receipt.partition = (uint16) position->partition;
+	delivery.receipt.lane = (uint8) position->lane;
 	delivery.receipt.attempt = (uint8) Min(attempt, PG_UINT8_MAX);
 	delivery.receipt.gap = (uint16) Min(gap, PG_UINT16_MAX);
-	delivery.secret = walk->group->secret;
+	delivery.secret = scan->group->secret;
 	delivery.attempt = attempt;
-	sink_take(&call->sink, walk->reader, record, &delivery.tag);
+	result_take(&call->result, scan->reader, record, &delivery.tag);
 	call->room--;
 }
 
 /* A record that kills its worker is never nacked, so silence must count too. */
 static bool
-has_used_up_attempts(const LaneWalk *walk)
+has_used_up_attempts(const LaneScan *scan)
 {
-	return walk->group->config.dead_letter_topic != NULL &&
-		   walk->cursor.attempts >= Max(walk->group->config.max_attempts, 2);
+	return scan->group->config.dead_letter_topic != NULL &&
+		   scan->position.attempts >= Max(scan->group->config.max_attempts, 2);
 }
 
 /* But another record may have been the killer.  The last attempt is made alone. */
 static bool
-must_go_alone(const LaneWalk *walk)
+must_go_alone(const LaneScan *scan)
 {
-	return walk->group->config.dead_letter_topic != NULL && walk->cursor.retry_at == 0 &&
-		   walk->cursor.attempts >= Max(walk->group->config.max_attempts - 1, 1);
+	return scan->group->config.dead_letter_topic != NULL && scan->position.retry_at == 0 &&
+		   scan->position.attempts >= Max(scan->group->config.max_attempts - 1, 1);
 }
 
-/* Moves the cursor to the first record that is to be delivered. */
+/* Moves the position to the first record that is to be delivered. */
 static bool
-find_first_record(LaneWalk *walk, Record *record)
+find_first_record(LaneScan *scan, Record *record)
 {
-	Cursor *cursor = &walk->cursor;
+	LanePosition *position = &scan->position;
 
-	while (lane_next_record(walk, record))
+	while (lane_next_record(scan, record))
 	{
-		cursor_advance(walk->store, cursor, record->offset);
-		if (cursor->attempts == 0 ||
-			(cursor->retry_at == 0 && cursor->suspect_offset != record->offset))
+		position_advance(scan->store, position, record->offset);
+		if (position->attempts == 0 ||
+			(position->retry_at == 0 && position->suspect_offset != record->offset))
 		{
-			cursor->suspect_offset = record->offset;
-			cursor->attempts = record->offset < cursor->delivered_to;
-			cursor->last_error = NULL;
+			position->suspect_offset = record->offset;
+			position->attempts = record->offset < position->delivered_to;
+			position->last_error = NULL;
 		}
-		if (cursor->suspect_offset != record->offset || !has_used_up_attempts(walk))
+		if (position->suspect_offset != record->offset || !has_used_up_attempts(scan))
 			return true;
 
-		dead_letter_send(walk->topic, walk->group, cursor->partition, record, cursor->attempts,
-						 cursor->last_error != NULL ? cursor->last_error : "never acknowledged");
-		cursor_advance(walk->store, cursor, record->offset + 1);
+		dead_letter_send(scan->topic, scan->group, position->partition, record, position->attempts,
+						 position->last_error != NULL ? position->last_error
+													  : "never acknowledged");
+		position_advance(scan->store, position, record->offset + 1);
 	}
 	return false;
 }
 
 /* It leaves served_at alone, so that until an ack the same lanes come first again. */
 static void
-deliver_lane(PollCall *call, LaneWalk *walk)
+deliver_lane(PollCall *call, LaneScan *scan)
 {
-	Cursor *cursor = &walk->cursor;
-	Record	record;
-	int64	end;
+	LanePosition *position = &scan->position;
+	Record		  record;
+	int64		  end;
 
-	if (!find_first_record(walk, &record))
+	if (!find_first_record(scan, &record))
 	{
-		lane_finish(walk);
+		lane_finish(scan);
 		return;
 	}
-	if (must_go_alone(walk))
+	if (must_go_alone(scan))
 	{
-		if (call->sink.count > 0)
+		if (call->result.count > 0)
 		{
-			cursor_write(walk->store, cursor);
+			position_write(scan->store, position);
 			return;
 		}
 		call->room = 1;
 	}
-	if (cursor->member_id != call->member_id)
+	if (position->member_id != call->member_id)
 	{
-		cursor_revoke(cursor);
-		cursor->member_id = call->member_id;
+		position_revoke(position);
+		position->member_id = call->member_id;
 	}
 
 	end = record.offset;
 	do
 	{
-		int attempt = record.offset < cursor->delivered_to ? 2 : 1;
+		int attempt = record.offset < position->delivered_to ? 2 : 1;
 
-		if (record.offset == cursor->suspect_offset)
-			attempt = cursor->attempts += cursor->attempts < PG_INT32_MAX;
-		put_delivery(call, walk, &record, attempt, record.offset - end);
+		if (record.offset == position->suspect_offset)
+			attempt = position->attempts += position->attempts < PG_INT32_MAX;
+		put_delivery(call, scan, &record, attempt, record.offset - end);
 		end = record.offset + 1;
-	} while (call->room > 0 && lane_next_record(walk, &record));
+	} while (call->room > 0 && lane_next_record(scan, &record));
 
-	cursor->delivered_to = Max(cursor->delivered_to, end);
-	cursor->retry_at = 0;
-	cursor_write(walk->store, cursor);
+	position->delivered_to = Max(position->delivered_to, end);
+	position->retry_at = 0;
+	position_write(scan->store, position);
 }
 
 static LookResult
@@ -166,25 +167,25 @@ deliver(PollCall *call, const Topic *topic, ConsumerGroup *group, Snapshot snaps
 		TimestampTz *look_again_at)
 {
 	Membership membership = member_check_in(topic, group, call->member_name);
-	LaneWalk   walk;
+	LaneScan   scan;
 
 	call->member_id = membership.member_id;
-	call->changed_roster |= membership.changed_roster || relay_is_pending(group);
+	call->changed_member_list |= membership.changed_member_list || lane_change_is_pending(group);
 	*look_again_at = Min(*look_again_at, membership.next_due);
-	if (relay_is_pending(group))
+	if (lane_change_is_pending(group))
 	{
-		relay_give_back(topic, group, membership.roster, call->member_id);
-		if (!relay_if_quiet(topic, group))
+		lane_change_give_back(topic, group, membership.member_list, call->member_id);
+		if (!lane_change_if_quiet(topic, group))
 			return LOOK_BLOCKED;
-		membership.roster = roster_read(group);
+		membership.member_list = member_list_read(group);
 	}
 
-	lanes_begin(&walk, topic, group, membership.roster, call->member_id, snapshot, true);
-	while (call->room > 0 && lanes_next(&walk))
-		deliver_lane(call, &walk);
-	lanes_end(&walk);
-	walk.blocked |= membership.retry_soon;
-	return lanes_outlook(&walk, look_again_at);
+	lanes_begin(&scan, topic, group, membership.member_list, call->member_id, snapshot, true);
+	while (call->room > 0 && lanes_next(&scan))
+		deliver_lane(call, &scan);
+	lanes_end(&scan);
+	scan.blocked |= membership.retry_soon;
+	return lanes_outlook(&scan, look_again_at);
 }
 
 static LookResult
@@ -219,13 +220,13 @@ topics_poll(PG_FUNCTION_ARGS)
 	bool		first_to_write = !TransactionIdIsValid(GetTopTransactionIdIfAny());
 
 	prevent_if_read_only("topics.poll()");
-	sink_begin(&call.sink, fcinfo, "poll_bytes");
-	call.sink.tag_columns = delivery_columns;
+	result_begin(&call.result, fcinfo, "poll_bytes");
+	call.result.tag_columns = delivery_columns;
 	wakeup_wait(topic, deadline, poll_once, &call);
-	sink_end(&call.sink);
+	result_end(&call.result);
 
 	/* If a crash forgets a delivery, its records are only delivered again. */
-	if (first_to_write && !call.changed_roster)
+	if (first_to_write && !call.changed_member_list)
 		commit_need_not_wait();
 	return 0;
 }

@@ -19,7 +19,7 @@ typedef struct Receipt
 
 	/*
 	 * So many offsets before it were not for this delivery.  Receipts thus
-	 * adjoin, and the cursor can move without reading the records again.
+	 * adjoin, and the position can move without reading the records again.
 	 */
 	uint16 gap;
 	uint32 seal; /* set by receipt_parse */

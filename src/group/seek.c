@@ -1,6 +1,6 @@
 /*
  * seek.c
- *	  Putting a group's cursors somewhere: seek and commit_offset.
+ *	  Putting a group's positions somewhere: seek and commit_offset.
  */
 #include "postgres.h"
 
@@ -10,12 +10,12 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/args.h"
-#include "group/cursor.h"
-#include "group/roster.h"
+#include "group/member_store.h"
+#include "group/position_store.h"
 #include "group/seek.h"
-#include "log/position.h"
-#include "log/wakeup.h"
+#include "read/offset_search.h"
+#include "read/wakeup.h"
+#include "util/args.h"
 
 static Datum
 parse_time(const void *string)
@@ -70,20 +70,20 @@ target_offsets(const Topic *topic, TimestampTz target, int first, int count)
 	return offsets;
 }
 
-/* A lane with no cursor is at offset 0, as are those of partitions added later. */
+/* A lane with no position is at offset 0, as are those of partitions added later. */
 void
 seek_new_group(const Topic *topic, const ConsumerGroup *group, TimestampTz target)
 {
-	int64		*offsets = target_offsets(topic, target, 0, topic->layout.width);
-	CursorStore *store = cursors_open(topic, group, true);
+	int64		  *offsets = target_offsets(topic, target, 0, topic->layout.width);
+	PositionStore *store = positions_open(topic, group, true);
 
 	for (int partition = 0; partition < topic->layout.width; partition++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (offsets[partition] > 0)
-			cursors_set_offset(store, topic, partition, offsets[partition], NULL, true);
+			positions_set_offset(store, topic, partition, offsets[partition], NULL, true);
 	}
-	cursors_close(store);
+	positions_close(store);
 }
 
 static Datum
@@ -92,7 +92,7 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Topic		  *topic;
 	ConsumerGroup *group;
-	CursorStore	  *store;
+	PositionStore *store;
 	int			   first = PG_ARGISNULL(3) ? 0 : PG_GETARG_INT32(3);
 	int			   count;
 	int64		  *offsets;
@@ -101,25 +101,25 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, first, topic->layout.width);
 	group = group_open(topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
-	roster_check_no_kafka(topic, group, roster_read(group));
+	member_list_check_no_kafka(topic, group, member_list_read(group));
 	topic = topic_latest(topic);
 	count = PG_ARGISNULL(3) ? topic->layout.width : 1;
 	offsets = target_offsets(topic, target, first, count);
 
 	InitMaterializedSRF(fcinfo, 0);
-	store = cursors_open(topic, group, true);
+	store = positions_open(topic, group, true);
 	for (int i = 0; i < count; i++)
 	{
-		int64 old_offset = cursors_committed_offset(store, first + i, NULL);
+		int64 old_offset = positions_committed_offset(store, first + i, NULL);
 		Datum values[] = {Int32GetDatum(first + i), Int64GetDatum(Max(old_offset, 0)),
 						  Int64GetDatum(offsets[i])};
 		bool  nulls[lengthof(values)] = {false};
 
 		CHECK_FOR_INTERRUPTS();
-		cursors_set_offset(store, topic, first + i, offsets[i], NULL, true);
+		positions_set_offset(store, topic, first + i, offsets[i], NULL, true);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
-	cursors_close(store);
+	positions_close(store);
 	wakeup_at_end(topic->id);
 	return 0;
 }
@@ -138,7 +138,7 @@ topics_seek_time(PG_FUNCTION_ARGS)
 	return seek(fcinfo, DatumGetTimestampTz(required_arg(fcinfo, 2, "target")));
 }
 
-/* Beyond the high watermark, a cursor would skip records that are yet to come. */
+/* Beyond the high watermark, a position would skip records that are yet to come. */
 static void
 check_offset(const Topic *topic, int partition, int64 offset)
 {
@@ -161,25 +161,25 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 	int64		   offset = DatumGetInt64(required_arg(fcinfo, 3, "next_offset"));
 	Topic		  *topic;
 	ConsumerGroup *group;
-	CursorStore	  *store;
+	PositionStore *store;
 
 	prevent_if_read_only("topics.commit_offset()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, partition, topic->layout.width);
 	group = group_open(topic, name, ShareLock);
 	check_offset(topic, partition, offset);
-	store = cursors_open(topic, group, true);
+	store = positions_open(topic, group, true);
 
 	/* Moving back needs the stronger lock, and two upgrades would deadlock. */
-	if (cursors_are_past(store, partition, offset))
+	if (positions_are_past(store, partition, offset))
 	{
-		cursors_close(store);
+		positions_close(store);
 		group_unlock(topic, name, ShareLock);
 		group = group_open(topic, name, ExclusiveLock);
-		store = cursors_open(topic, group, true);
+		store = positions_open(topic, group, true);
 	}
-	roster_check_no_kafka(topic, group, roster_read(group));
-	cursors_set_offset(store, topic, partition, offset, NULL, true);
-	cursors_close(store);
+	member_list_check_no_kafka(topic, group, member_list_read(group));
+	positions_set_offset(store, topic, partition, offset, NULL, true);
+	positions_close(store);
 	PG_RETURN_VOID();
 }

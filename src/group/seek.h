@@ -15,7 +15,7 @@
 /* From 'earliest', 'latest' or a time. */
 extern TimestampTz seek_target_arg(FunctionCallInfo fcinfo, int n, const char *name);
 
-/* Gives a new group its cursors. */
+/* Gives a new group its positions. */
 extern void seek_new_group(const Topic *topic, const ConsumerGroup *group, TimestampTz target);
 
 #endif

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/args.h"
-#include "catalog/tables.h"
 #include "kafka/access.h"
+#include "meta/tables.h"
+#include "util/args.h"
 
 char *
 database_string(const char *utf8)

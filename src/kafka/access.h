@@ -7,7 +7,7 @@
 
 #include "group/group.h"
 #include "kafka/protocol.h"
-#include "log/reader.h"
+#include "read/reader.h"
 
 #define NODE_ID 1
 

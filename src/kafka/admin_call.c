@@ -9,8 +9,8 @@
 #include "miscadmin.h"
 #include "utils/timeout.h"
 
-#include "catalog/errcodes.h"
 #include "kafka/admin_call.h"
+#include "util/errcodes.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
 #define MIN_TIMEOUT_MS	   1000

@@ -5,9 +5,9 @@
 #ifndef TOPICS_KAFKA_ADMIN_CALL_H
 #define TOPICS_KAFKA_ADMIN_CALL_H
 
-#include "catalog/tables.h"
 #include "kafka/access.h"
 #include "kafka/request.h"
+#include "meta/tables.h"
 
 typedef struct AdminCall
 {

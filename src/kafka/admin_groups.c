@@ -12,19 +12,19 @@
 #include "kafka/admin_call.h"
 #include "kafka/claims.h"
 
-#define GROUP_TYPE		   "classic"
-#define ROSTER_PATIENCE_MS 1000
-#define ROSTER_RECHECK_MS  2
+#define GROUP_TYPE				"classic"
+#define MEMBER_LIST_PATIENCE_MS 1000
+#define MEMBER_LIST_RECHECK_MS	2
 
 /* Lets news of a member that has just left reach the worker first. */
 Outcome
-await_rosters(Request *request)
+await_member_lists(Request *request)
 {
 	Millis now = clock_now();
 
-	if (!coordinator_has_unpublished() || now > request->received_at + ROSTER_PATIENCE_MS)
+	if (!coordinator_has_unpublished() || now > request->received_at + MEMBER_LIST_PATIENCE_MS)
 		return OUTCOME_FORWARD;
-	request->retry_at = now + ROSTER_RECHECK_MS;
+	request->retry_at = now + MEMBER_LIST_RECHECK_MS;
 	return OUTCOME_RETRY;
 }
 

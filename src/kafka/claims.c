@@ -7,8 +7,8 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "group/cursor.h"
-#include "group/roster.h"
+#include "group/member_store.h"
+#include "group/position_store.h"
 #include "kafka/claims.h"
 
 int
@@ -78,42 +78,43 @@ subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body)
 }
 
 Bytes
-encode_roster(const LiveGroup *group, List **topics)
+encode_member_list(const LiveGroup *group, List **topics)
 {
-	GroupRoster	   roster = {group->name};
+	GroupMembers   member_list = {group->name};
 	StringInfoData encoded;
 	List		  *previous = NIL;
 	ListCell	  *cell;
 	int			   next = 0;
 
 	*topics = NIL;
-	wire_allocate(roster.members, list_length(group->members));
+	wire_allocate(member_list.members, list_length(group->members));
 	foreach (cell, group->members)
 	{
 		const GroupMember *member = lfirst(cell);
 
-		roster.members.items[foreach_current_index(cell)] =
+		member_list.members.items[foreach_current_index(cell)] =
 			(NamedBytes){member->id, member->assignment};
 		if (!same_names(previous, member->topics))
 			*topics = list_concat(*topics, member->topics);
 		previous = member->topics;
 	}
 	*topics = sort_distinct(*topics);
-	wire_allocate(roster.topics, list_length(*topics));
+	wire_allocate(member_list.topics, list_length(*topics));
 	foreach (cell, *topics)
-		roster.topics.items[foreach_current_index(cell)].value = lfirst(cell);
+		member_list.topics.items[foreach_current_index(cell)].value = lfirst(cell);
 
 	/* Both lists are sorted. */
-	roster.released_topics.items = palloc(list_length(group->published_topics) * sizeof(Word));
+	member_list.released_topics.items = palloc(list_length(group->published_topics) * sizeof(Word));
 	foreach (cell, group->published_topics)
 	{
-		while (next < roster.topics.count && strcmp(list_nth(*topics, next), lfirst(cell)) < 0)
+		while (next < member_list.topics.count && strcmp(list_nth(*topics, next), lfirst(cell)) < 0)
 			next++;
-		if (next == roster.topics.count || strcmp(list_nth(*topics, next), lfirst(cell)) != 0)
-			roster.released_topics.items[roster.released_topics.count++].value = lfirst(cell);
+		if (next == member_list.topics.count || strcmp(list_nth(*topics, next), lfirst(cell)) != 0)
+			member_list.released_topics.items[member_list.released_topics.count++].value =
+				lfirst(cell);
 	}
 	initStringInfo(&encoded);
-	wire_write(&encoded, GroupRoster_layout, &roster, 0, false);
+	wire_write(&encoded, GroupMembers_layout, &member_list, 0, false);
 	return (Bytes){encoded.data, encoded.len};
 }
 
@@ -135,7 +136,7 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 			return KAFKA_GROUP_ID_NOT_FOUND;
 		if (!group_lock(stored->topic, name, ExclusiveLock, false))
 			return KAFKA_BUSY;
-		/* With no cursors, so that the client's auto.offset.reset decides where it starts. */
+		/* With no positions, so that the client's auto.offset.reset decides where it starts. */
 		stored->group = group_insert(stored->topic, name, NULL);
 	}
 	return group_allows(stored->topic, stored->group, GetUserId())
@@ -146,7 +147,8 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 bool
 stored_group_has_members(const ConsumerGroup *group)
 {
-	return roster_has_sql_members(group) || roster_has_kafka_members(roster_read(group));
+	return member_list_has_sql_members(group) ||
+		   member_list_has_kafka_members(member_list_read(group));
 }
 
 static TimestampTz
@@ -194,9 +196,9 @@ admit_to_group(Request *request)
 		/* The client learns from other requests that a topic is missing or forbidden. */
 		if (error != KAFKA_OK)
 			continue;
-		if (roster_has_sql_members(stored->group))
+		if (member_list_has_sql_members(stored->group))
 			return refuse_join(request, KAFKA_INCONSISTENT_GROUP_PROTOCOL);
-		if (!roster_has_kafka_members(roster_read(stored->group)))
+		if (!member_list_has_kafka_members(member_list_read(stored->group)))
 			unclaimed = lappend(unclaimed, stored);
 		has_a_topic = true;
 	}
@@ -208,8 +210,8 @@ admit_to_group(Request *request)
 		StoredGroup *stored = lfirst(cell);
 		char		*joining = pstrdup("(joining)");
 
-		if (!roster_set_kafka_members(stored->topic, stored->group, 1, &joining, 0, NULL,
-									  lease_end()))
+		if (!member_list_set_kafka_members(stored->topic, stored->group, 1, &joining, 0, NULL,
+										   lease_end()))
 			return OUTCOME_RETRY;
 	}
 	return OUTCOME_APPROVED;
@@ -232,64 +234,65 @@ claim_topic(const StoredGroup *stored, int nmembers, char **names, const Assignm
 				if (partition->value >= 0 && partition->value < width)
 					owners[partition->value] = member;
 		}
-	return roster_set_kafka_members(stored->topic, stored->group, nmembers, names, width, owners,
-									lease_end());
+	return member_list_set_kafka_members(stored->topic, stored->group, nmembers, names, width,
+										 owners, lease_end());
 }
 
 /* Throw-away groups, such as the console consumer's, must not pile up or hold back retention. */
 static bool
 release_topic(const StoredGroup *stored)
 {
-	CursorStore *cursors = cursors_open(stored->topic, stored->group, false);
-	Jsonb		*config = stored->group->stored_config;
-	bool		 used = stored->group->paused || (config != NULL && JB_ROOT_COUNT(config) > 0);
-	char		*metadata;
+	PositionStore *positions = positions_open(stored->topic, stored->group, false);
+	Jsonb		  *config = stored->group->stored_config;
+	bool		   used = stored->group->paused || (config != NULL && JB_ROOT_COUNT(config) > 0);
+	char		  *metadata;
 
 	for (int partition = 0; partition < stored->topic->layout.width && !used; partition++)
-		used = cursors_committed_offset(cursors, partition, &metadata) >= 0;
-	cursors_close(cursors);
+		used = positions_committed_offset(positions, partition, &metadata) >= 0;
+	positions_close(positions);
 	if (used || !group_lock(stored->topic, stored->group->name, ExclusiveLock, false))
-		return roster_set_kafka_members(stored->topic, stored->group, 0, NULL, 0, NULL, 0);
+		return member_list_set_kafka_members(stored->topic, stored->group, 0, NULL, 0, NULL, 0);
 	group_delete(stored->group);
 	return true;
 }
 
 bool
-store_roster(Bytes encoded)
+store_member_list(Bytes encoded)
 {
-	WireReader	reader = {.rest = encoded};
-	GroupRoster roster = {0};
-	StoredGroup stored;
-	Assignment *assignments;
-	char	  **names;
-	const char *name;
-	bool		done = true;
+	WireReader	 reader = {.rest = encoded};
+	GroupMembers member_list = {0};
+	StoredGroup	 stored;
+	Assignment	*assignments;
+	char	   **names;
+	const char	*name;
+	bool		 done = true;
 
-	if (!wire_read(&reader, GroupRoster_layout, &roster))
+	if (!wire_read(&reader, GroupMembers_layout, &member_list))
 		elog(ERROR, "could not read the roster of a Kafka group: %s", reader.error);
-	name = group_name_in_database(roster.group);
-	names = palloc(roster.members.count * sizeof(char *));
-	assignments = palloc0(roster.members.count * sizeof(Assignment));
-	for (int i = 0; i < roster.members.count; i++)
+	name = group_name_in_database(member_list.group);
+	names = palloc(member_list.members.count * sizeof(char *));
+	assignments = palloc0(member_list.members.count * sizeof(Assignment));
+	for (int i = 0; i < member_list.members.count; i++)
 	{
-		reader = (WireReader){.rest = roster.members.items[i].bytes};
+		reader = (WireReader){.rest = member_list.members.items[i].bytes};
 		if (!wire_read(&reader, Assignment_layout, &assignments[i]))
 			assignments[i].topics.count = 0;
-		names[i] = database_string(roster.members.items[i].name);
+		names[i] = database_string(member_list.members.items[i].name);
 		if (names[i] == NULL)
 			names[i] = psprintf("member %d", i + 1);
 	}
 
-	for (int i = 0; i < roster.topics.count + roster.released_topics.count; i++)
+	for (int i = 0; i < member_list.topics.count + member_list.released_topics.count; i++)
 	{
-		bool		claiming = i < roster.topics.count;
-		const Word *topic = claiming ? &roster.topics.items[i]
-									 : &roster.released_topics.items[i - roster.topics.count];
+		bool		claiming = i < member_list.topics.count;
+		const Word *topic = claiming
+								? &member_list.topics.items[i]
+								: &member_list.released_topics.items[i - member_list.topics.count];
 		KafkaError	error = open_stored_group(topic->value, name, claiming, &stored);
 
 		CHECK_FOR_INTERRUPTS();
-		if (error == KAFKA_OK && !roster_has_sql_members(stored.group))
-			done &= claiming ? claim_topic(&stored, roster.members.count, names, assignments)
+		if (error == KAFKA_OK && !member_list_has_sql_members(stored.group))
+			done &= claiming ? claim_topic(&stored, member_list.members.count, names, assignments)
 							 : release_topic(&stored);
 		done &= error != KAFKA_BUSY;
 	}

@@ -2,7 +2,7 @@
  * claims.h
  *	  A Kafka group's claim on the stored group of each topic that it reads.
  *
- * The claim is a roster with a lease.  It shows the members in SQL's views and
+ * The claim is a member list with a lease.  It shows the members in SQL's views and
  * keeps SQL consumers out, and it lapses if the listener stops renewing it.
  */
 #ifndef TOPICS_KAFKA_CLAIMS_H
@@ -30,10 +30,10 @@ extern List *subscribed_topics(const JoinGroupRequest *body);
 extern bool subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body);
 
 /* In the listener.  Sets *topics to those that are now claimed. */
-extern Bytes encode_roster(const LiveGroup *group, List **topics);
+extern Bytes encode_member_list(const LiveGroup *group, List **topics);
 
 /* In a worker.  Returns false if a lock is busy. */
-extern bool store_roster(Bytes encoded);
+extern bool store_member_list(Bytes encoded);
 
 /*
  * Locks the topic and its group of that name, for the current user, making the

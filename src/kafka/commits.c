@@ -1,13 +1,13 @@
 /*
  * commits.c
- *	  OffsetCommit, OffsetFetch and OffsetDelete, on the cursors that SQL groups use.
+ *	  OffsetCommit, OffsetFetch and OffsetDelete, on the positions that SQL groups use.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "group/cursor.h"
-#include "group/roster.h"
+#include "group/member_store.h"
+#include "group/position_store.h"
 #include "kafka/claims.h"
 
 #define MAX_METADATA_BYTES 4096
@@ -61,12 +61,12 @@ check_offset_commit(Request *request)
 
 /* Idle consumers commit the same offsets every few seconds. */
 static bool
-is_committed(CursorStore *cursors, const CommitPartition *in, const char *metadata)
+is_committed(PositionStore *positions, const CommitPartition *in, const char *metadata)
 {
 	char *stored = NULL;
 
-	return cursors->group->lanes == 1 &&
-		   cursors_committed_offset(cursors, in->index, &stored) == in->offset &&
+	return positions->group->lanes == 1 &&
+		   positions_committed_offset(positions, in->index, &stored) == in->offset &&
 		   strcmp(stored ? stored : "", metadata ? metadata : "") == 0;
 }
 
@@ -101,14 +101,14 @@ refuses_all(const Topic *topic, const CommitPartition *in, TopicErrors *out)
 }
 
 static KafkaError
-commit_partition(CursorStore *cursors, const Topic *topic, const CommitPartition *in)
+commit_partition(PositionStore *positions, const Topic *topic, const CommitPartition *in)
 {
 	char	  *metadata;
 	KafkaError error = check_commit(topic, in, &metadata);
 
-	if (error != KAFKA_OK || is_committed(cursors, in, metadata))
+	if (error != KAFKA_OK || is_committed(positions, in, metadata))
 		return error;
-	return cursors_set_offset(cursors, topic, in->index, Max(in->offset, -1), metadata, false)
+	return positions_set_offset(positions, topic, in->index, Max(in->offset, -1), metadata, false)
 			   ? KAFKA_OK
 			   : KAFKA_BUSY;
 }
@@ -118,8 +118,8 @@ static bool
 commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition *in,
 			 TopicErrors *out)
 {
-	CursorStore *cursors =
-		error == KAFKA_OK ? cursors_open(stored->topic, stored->group, true) : NULL;
+	PositionStore *positions =
+		error == KAFKA_OK ? positions_open(stored->topic, stored->group, true) : NULL;
 	bool busy = error == KAFKA_BUSY;
 
 	for (int p = 0; p < out->partitions.count && !busy; p++)
@@ -127,11 +127,12 @@ commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition 
 		PartitionError *result = &out->partitions.items[p];
 
 		CHECK_FOR_INTERRUPTS();
-		result->error = cursors != NULL ? commit_partition(cursors, stored->topic, &in[p]) : error;
+		result->error =
+			positions != NULL ? commit_partition(positions, stored->topic, &in[p]) : error;
 		busy = result->error == KAFKA_BUSY;
 	}
-	if (cursors != NULL)
-		cursors_close(cursors);
+	if (positions != NULL)
+		positions_close(positions);
 	return !busy;
 }
 
@@ -157,7 +158,7 @@ handle_offset_commit(Request *request)
 				continue;
 			error = open_stored_group(in->name, name, true, &stored);
 		}
-		if (error == KAFKA_OK && roster_has_sql_members(stored.group))
+		if (error == KAFKA_OK && member_list_has_sql_members(stored.group))
 			error = KAFKA_UNKNOWN_MEMBER_ID;
 		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
 			return OUTCOME_RETRY;
@@ -209,13 +210,13 @@ handle_offset_delete(Request *request)
 }
 
 static void
-read_offset(CursorStore *cursors, const Topic *topic, CommittedPartition *out)
+read_offset(PositionStore *positions, const Topic *topic, CommittedPartition *out)
 {
 	char *metadata = NULL;
 
 	CHECK_FOR_INTERRUPTS();
 	if (check_partition(topic, out->index, -1) == KAFKA_OK)
-		out->offset = cursors_committed_offset(cursors, out->index, &metadata);
+		out->offset = positions_committed_offset(positions, out->index, &metadata);
 	if (metadata != NULL)
 		out->metadata = client_string(pstrdup(metadata));
 }
@@ -232,7 +233,7 @@ fetch_all_offsets(const char *name, OffsetFetchResponse *response)
 	{
 		const StoredGroup *stored = lfirst(cell);
 		CommittedTopic	  *out = &response->topics.items[response->topics.count];
-		CursorStore		  *cursors = cursors_open(stored->topic, stored->group, false);
+		PositionStore	  *positions = positions_open(stored->topic, stored->group, false);
 		int				   kept = 0;
 
 		out->name = pstrdup(stored->topic->name);
@@ -240,10 +241,10 @@ fetch_all_offsets(const char *name, OffsetFetchResponse *response)
 		for (int p = 0; p < out->partitions.count; p++)
 		{
 			out->partitions.items[kept] = (CommittedPartition){p, -1, -1};
-			read_offset(cursors, stored->topic, &out->partitions.items[kept]);
+			read_offset(positions, stored->topic, &out->partitions.items[kept]);
 			kept += out->partitions.items[kept].offset >= 0;
 		}
-		cursors_close(cursors);
+		positions_close(positions);
 		out->partitions.count = kept;
 		response->topics.count += kept > 0;
 	}
@@ -260,7 +261,7 @@ fetch_named_offsets(Request *request, int item)
 	const char			  *name = group_name_in_database(body->group);
 	StoredGroup			   stored = {0};
 	KafkaError			   error = find_topic(in->name, TOPIC_READ, &stored.topic);
-	CursorStore			  *cursors = NULL;
+	PositionStore		  *positions = NULL;
 
 	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
@@ -274,18 +275,18 @@ fetch_named_offsets(Request *request, int item)
 	if (in->partitions.count == 0)
 		return OUTCOME_REPLY;
 	if (error == KAFKA_OK && stored.group != NULL)
-		cursors = cursors_open(stored.topic, stored.group, false);
+		positions = positions_open(stored.topic, stored.group, false);
 	do
 	{
 		CommittedPartition *result = &out->partitions.items[request->part];
 
 		*result =
 			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
-		if (cursors != NULL)
-			read_offset(cursors, stored.topic, result);
+		if (positions != NULL)
+			read_offset(positions, stored.topic, result);
 	} while (request_next_part(request, in->partitions.count));
-	if (cursors != NULL)
-		cursors_close(cursors);
+	if (positions != NULL)
+		positions_close(positions);
 	return request->part < in->partitions.count ? OUTCOME_PAUSE : OUTCOME_REPLY;
 }
 

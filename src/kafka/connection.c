@@ -11,7 +11,7 @@
 
 #include "kafka/connection.h"
 #include "kafka/settings.h"
-#include "log/wakeup.h"
+#include "read/wakeup.h"
 
 #define MAX_REQUEST_BEFORE_LOGIN (16 * 1024)
 #define READ_AHEAD				 (256 * 1024)

@@ -16,8 +16,8 @@
 
 #define MAX_GROUP_MEMBERS 10000
 
-/* Keeps a roster's "sender" apart from every ConnectionId. */
-#define ROSTER_SENDER (UINT64CONST(1) << 63)
+/* Keeps a member list's "sender" apart from every ConnectionId. */
+#define MEMBER_LIST_SENDER (UINT64CONST(1) << 63)
 
 static HTAB	 *groups;
 static Millis next_expiry = NEVER;
@@ -468,12 +468,13 @@ coordinator_expire(void)
 static bool
 publish(LiveGroup *group)
 {
-	JobHeader job = {JOB_ROSTER, ROSTER_SENDER | string_hash(group->name, GROUP_KEY_BYTES),
-					 group->founder, clock_now()};
+	JobHeader job = {JOB_MEMBER_LIST,
+					 MEMBER_LIST_SENDER | string_hash(group->name, GROUP_KEY_BYTES), group->founder,
+					 clock_now()};
 	Worker	 *worker = pool_choose(POOL_GROUP);
 	List	 *topics;
 
-	if (worker == NULL || !pool_send(worker, &job, encode_roster(group, &topics)))
+	if (worker == NULL || !pool_send(worker, &job, encode_member_list(group, &topics)))
 		return false;
 	replace_names(&group->published_topics, topics);
 	return true;
@@ -513,5 +514,5 @@ coordinator_publish(void)
 bool
 coordinator_has_unpublished(void)
 {
-	return next_publication == 0 || pools_have_rosters();
+	return next_publication == 0 || pools_have_member_lists();
 }

@@ -8,8 +8,8 @@
 #ifndef TOPICS_KAFKA_COORDINATOR_H
 #define TOPICS_KAFKA_COORDINATOR_H
 
-#include "catalog/args.h"
 #include "kafka/member.h"
+#include "util/args.h"
 
 /* A name in UTF-8 can be longer than in the database's encoding. */
 #define GROUP_KEY_BYTES (4 * MAX_NAME_BYTES + 1)

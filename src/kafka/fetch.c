@@ -12,10 +12,10 @@
 
 #include "kafka/access.h"
 #include "kafka/connection.h"
-#include "log/position.h"
-#include "log/tail.h"
-#include "log/wakeup.h"
-#include "log/writer.h"
+#include "read/offset_search.h"
+#include "read/wakeup.h"
+#include "store/tail.h"
+#include "write/writer.h"
 
 #define MAX_WAIT_MS			(5 * 60 * 1000)
 #define FIRST_ZSTD_VERSION	10
@@ -51,7 +51,7 @@ typedef struct Fetch
 /* High watermarks that we have seen, which spare an idle partition any look-up. */
 static struct KnownEnd
 {
-	Oid	  handle;
+	Oid	  relid;
 	int	  partition;
 	int64 high_watermark;
 } known_ends[KNOWN_ENDS];
@@ -190,7 +190,7 @@ static void
 fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPartition *in,
 				FetchedPartition *out)
 {
-	struct KnownEnd *known = &known_ends[(topic->handle * 257 + in->index) % KNOWN_ENDS];
+	struct KnownEnd *known = &known_ends[(topic->relid * 257 + in->index) % KNOWN_ENDS];
 	int				 start = fetch->records->len;
 
 	out->error = check_partition(topic, in->index, in->current_leader_epoch);
@@ -202,8 +202,8 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
 		return;
 	}
-	if (known->handle != topic->handle || known->partition != in->index)
-		*known = (struct KnownEnd){topic->handle, in->index, -1};
+	if (known->relid != topic->relid || known->partition != in->index)
+		*known = (struct KnownEnd){topic->relid, in->index, -1};
 	if (known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
 	{
 		if (*reader == NULL)

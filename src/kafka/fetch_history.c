@@ -7,8 +7,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/tables.h"
 #include "kafka/fetch_history.h"
+#include "meta/tables.h"
 
 /* Bounds the time for which one request keeps the listener from the others. */
 #define MAX_RESPONSE_BYTES (8 * 1024 * 1024)

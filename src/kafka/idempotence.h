@@ -8,8 +8,8 @@
 #define TOPICS_KAFKA_IDEMPOTENCE_H
 
 #include "batch/batch.h"
-#include "catalog/versions.h"
 #include "kafka/protocol.h"
+#include "meta/versions.h"
 
 #define REMEMBERED_BATCHES 5
 

@@ -18,14 +18,14 @@ typedef enum JobKind
 {
 	JOB_REQUEST, /* these two are followed by the content of a frame */
 	JOB_BARE_TOKEN,
-	JOB_ROSTER, /* followed by a GroupRoster */
+	JOB_MEMBER_LIST, /* followed by a GroupMembers */
 	JOB_EXPIRE_PRODUCERS
 } JobKind;
 
 typedef struct JobHeader
 {
 	JobKind kind;
-	uint64	sender; /* a ConnectionId, or for a roster the hash of its group's name */
+	uint64	sender; /* a ConnectionId, or for a member list the hash of its group's name */
 	Client	client;
 	Millis	received_at;
 } JobHeader;

@@ -32,7 +32,7 @@ this_broker(void)
 static bool
 may_create_topics(void)
 {
-	return namespace_aclcheck_compat(get_namespace_oid(HANDLE_SCHEMA, false), GetUserId(),
+	return namespace_aclcheck_compat(get_namespace_oid(TOPIC_SCHEMA, false), GetUserId(),
 									 ACL_CREATE) == ACLCHECK_OK;
 }
 

@@ -33,7 +33,7 @@ struct Worker
 	shm_mq_handle		   *jobs;
 	shm_mq_handle		   *replies;
 	int						unanswered;
-	int						rosters; /* among those */
+	int						member_lists; /* among those */
 	Millis					idle_since;
 	char				   *unsent; /* a job that is only partly in the queue */
 	Size					unsent_size;
@@ -125,7 +125,7 @@ void
 pools_init(void)
 {
 	add_pool(POOL_PRODUCE, kafka_settings.workers);
-	/* One, so that a group's rosters and offsets are written in order. */
+	/* One, so that a group's member lists and offsets are written in order. */
 	add_pool(POOL_GROUP, 1);
 	add_pool(POOL_ADMIN, ADMIN_WORKERS);
 	add_pool(POOL_LOGIN, 1);
@@ -195,7 +195,7 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 	if (worker->unsent != NULL)
 		return false;
 	worker->unanswered++;
-	worker->rosters += job->kind == JOB_ROSTER;
+	worker->member_lists += job->kind == JOB_MEMBER_LIST;
 
 	worker->quiet_bytes += sizeof(*job) + content.len;
 	if (worker->quiet_bytes > QUIET_BYTES)
@@ -250,7 +250,7 @@ collect(Worker *worker)
 
 		if (--worker->unanswered == 0)
 			worker->idle_since = clock_now();
-		worker->rosters -= reply->kind == JOB_ROSTER;
+		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
 		if (reply->kind == JOB_REQUEST || reply->kind == JOB_BARE_TOKEN)
 			connection_deliver(reply->sender, reply->outcome, response, reply->request_bytes);
 		progressed = true;
@@ -293,11 +293,11 @@ pools_retire_idle(void)
 }
 
 bool
-pools_have_rosters(void)
+pools_have_member_lists(void)
 {
 	foreach_worker (worker)
 	{
-		if (worker->rosters > 0)
+		if (worker->member_lists > 0)
 			return true;
 	}
 	return false;

@@ -29,6 +29,6 @@ extern void pools_wake(void);
 /* Stops spare workers, and returns when to call again. */
 extern Millis pools_retire_idle(void);
 
-extern bool pools_have_rosters(void);
+extern bool pools_have_member_lists(void);
 
 #endif

@@ -6,8 +6,8 @@
 
 #include "kafka/access.h"
 #include "kafka/request.h"
-#include "log/position.h"
-#include "log/timeline.h"
+#include "read/offset_search.h"
+#include "read/timeline.h"
 
 /* Timestamps that stand for something else. */
 #define LATEST		   (-1)

@@ -16,8 +16,8 @@
 #include "kafka/access.h"
 #include "kafka/idempotence.h"
 #include "kafka/request.h"
-#include "log/produce.h"
-#include "log/writer.h"
+#include "write/produce.h"
+#include "write/writer.h"
 
 #define FIRST_VERSION	   3
 #define FIRST_ZSTD_VERSION 7

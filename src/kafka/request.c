@@ -40,10 +40,11 @@ const Route routes[API_KEY_LIMIT] = {
 	[API_OffsetCommit] = {check_offset_commit, .in_worker = handle_offset_commit,
 						  .pool = POOL_GROUP, .refuse = refuse_offset_commit, .short_reply = true},
 	[API_OffsetFetch] = {handle_offset_fetch},
-	[API_OffsetDelete] = {await_rosters, .in_worker = handle_offset_delete, .pool = POOL_GROUP},
+	[API_OffsetDelete] = {await_member_lists, .in_worker = handle_offset_delete,
+						  .pool = POOL_GROUP},
 	[API_ListGroups] = {handle_list_groups},
 	[API_DescribeGroups] = {handle_describe_groups},
-	[API_DeleteGroups] = {await_rosters, IN_ADMIN_WORKER(handle_delete_groups)},
+	[API_DeleteGroups] = {await_member_lists, IN_ADMIN_WORKER(handle_delete_groups)},
 
 	[API_CreateTopics] = {IN_ADMIN_WORKER(handle_create_topics)},
 	[API_CreatePartitions] = {IN_ADMIN_WORKER(handle_create_partitions)},

@@ -149,7 +149,7 @@ extern Outcome handle_offset_fetch(Request *request);
 extern Outcome handle_offset_delete(Request *request);
 
 /* admin_groups.c */
-extern Outcome await_rosters(Request *request);
+extern Outcome await_member_lists(Request *request);
 extern Outcome handle_list_groups(Request *request);
 extern Outcome handle_describe_groups(Request *request);
 extern Outcome handle_delete_groups(Request *request);

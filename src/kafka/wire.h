@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 /* Elements in all of one message's arrays; bounds what reading it allocates. */
 #define MAX_WIRE_ELEMENTS 200000

@@ -114,7 +114,7 @@ run_job(Job *job)
 		expire_producers();
 		return OUTCOME_SILENT;
 	}
-	if (job->header.kind != JOB_ROSTER &&
+	if (job->header.kind != JOB_MEMBER_LIST &&
 		(problem = request_parse(request, content, job->header.kind == JOB_BARE_TOKEN)) != NULL)
 	{
 		ereport(LOG, (errmsg("closing Kafka connection: could not read a request with API key %d, "
@@ -124,8 +124,8 @@ run_job(Job *job)
 	}
 	if (IsTransactionState())
 		become_client(request->client);
-	if (job->header.kind == JOB_ROSTER)
-		return store_roster(content) ? OUTCOME_SILENT : OUTCOME_RETRY;
+	if (job->header.kind == JOB_MEMBER_LIST)
+		return store_member_list(content) ? OUTCOME_SILENT : OUTCOME_RETRY;
 	return routes[request->header.key].in_worker(request);
 }
 

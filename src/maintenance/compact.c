@@ -7,10 +7,10 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "log/position.h"
 #include "maintenance/compact.h"
 #include "maintenance/keymap.h"
 #include "maintenance/limits.h"
+#include "read/offset_search.h"
 
 /* The worker rereads the clean segments only for dirty ones this large, or this old. */
 #define CLEAN_BYTES_PER_DIRTY 2
@@ -49,35 +49,35 @@ typedef struct Compaction
 	int64 tombstone_retention;
 
 	/* While judging. */
-	const Survey *survey;
-	KeyMap		 *keys;
-	int			  first; /* the segment of verdict 0 */
-	bool		  resized;
-	bool		  strays;
-	size_t		  bitmap_bytes;
+	const SegmentStates *states;
+	KeyMap				*keys;
+	int					 first; /* the segment of verdict 0 */
+	bool				 resized;
+	bool				 strays;
+	size_t				 bitmap_bytes;
 } Compaction;
 
 static Extent
-find_extent(const Survey *survey, int64 last_position)
+find_extent(const SegmentStates *states, int64 last_position)
 {
-	const Segment *segments = survey->layout->segments;
-	int64		   lag = survey->topic->config.compaction_lag;
+	const Segment *segments = states->layout->segments;
+	int64		   lag = states->topic->config.compaction_lag;
 	Extent		   extent = {0};
 
-	while (survey->states[extent.count].settled &&
+	while (states->states[extent.count].settled &&
 		   segments[extent.count].position <= last_position &&
-		   time_after(segments[extent.count].sealed_at, lag) <= survey->now)
+		   time_after(segments[extent.count].sealed_at, lag) <= states->now)
 		extent.count++;
-	while (extent.clean < extent.count && survey->states[extent.clean].compacted_at != 0)
+	while (extent.clean < extent.count && states->states[extent.clean].compacted_at != 0)
 		extent.clean++;
 	return extent;
 }
 
 TimestampTz
-compaction_due_at(const Survey *survey, bool forced)
+compaction_due_at(const SegmentStates *states, bool forced)
 {
-	const TopicConfig *config = &survey->topic->config;
-	const Segment	  *segments = survey->layout->segments;
+	const TopicConfig *config = &states->topic->config;
+	const Segment	  *segments = states->layout->segments;
 	TimestampTz		   due_at = NEVER;
 	int64			   clean_bytes = 0;
 	int64			   dirty_bytes = 0;
@@ -85,21 +85,21 @@ compaction_due_at(const Survey *survey, bool forced)
 
 	if (!(config->cleanup & CLEANUP_COMPACT))
 		return NEVER;
-	extent = find_extent(survey, NEVER);
+	extent = find_extent(states, NEVER);
 	for (int i = 0; i < extent.count; i++)
 	{
-		const SegmentState *state = &survey->states[i];
+		const SegmentState *state = &states->states[i];
 
 		*(i < extent.clean ? &clean_bytes : &dirty_bytes) += state->bytes;
 		due_at = Min(due_at, time_after(state->tombstones_since, config->tombstone_retention));
 	}
-	if (survey->states[extent.count].settled)
+	if (states->states[extent.count].settled)
 		due_at = Min(due_at, time_after(segments[extent.count].sealed_at, config->compaction_lag));
 
 	if (extent.clean == extent.count)
-		return forced && extent.count > 1 ? survey->now : due_at;
+		return forced && extent.count > 1 ? states->now : due_at;
 	if (forced || clean_bytes <= Max(CHEAP_CLEAN_BYTES, dirty_bytes * CLEAN_BYTES_PER_DIRTY))
-		return survey->now;
+		return states->now;
 	return Min(due_at, time_after(time_after(segments[extent.clean].sealed_at, LONGEST_DIRTY_WAIT),
 								  config->compaction_lag));
 }
@@ -167,11 +167,11 @@ resize_bitmap(Compaction *compaction, Verdict *verdict, size_t bytes)
 static inline void
 note_key(Compaction *compaction, int segment, int partition, Bytes key, uint64 place, bool clean)
 {
-	const Survey *survey = compaction->survey;
-	bool		  at_home =
+	const SegmentStates *states = compaction->states;
+	bool				 at_home =
 		compaction->resized &&
-		partition_for_key((Partitioner) survey->topic->config.partitioner, key.data, key.len,
-						  survey->layout->segments[segment].partitions) == partition;
+		partition_for_key((Partitioner) states->topic->config.partitioner, key.data, key.len,
+						  states->layout->segments[segment].partitions) == partition;
 
 	if (at_home)
 		(clean ? keymap_probe : keymap_put)(compaction->keys, key, AT_HOME, place);
@@ -183,7 +183,7 @@ static bool
 tombstones_expired(const Compaction *compaction, int segment, bool clean)
 {
 	TimestampTz now = compaction->round.now;
-	TimestampTz since = clean ? compaction->survey->states[segment].tombstones_since : now;
+	TimestampTz since = clean ? compaction->states->states[segment].tombstones_since : now;
 
 	return time_after(since, compaction->tombstone_retention) <= now;
 }
@@ -192,7 +192,7 @@ tombstones_expired(const Compaction *compaction, int segment, bool clean)
 static void
 read_keys(Compaction *compaction, int segment, bool clean, bool judged)
 {
-	Reader	*reader = compaction->survey->reader;
+	Reader	*reader = compaction->states->reader;
 	int		 index = segment - compaction->first;
 	Verdict *verdict = &compaction->round.verdicts[index];
 	bool	 expired = tombstones_expired(compaction, segment, clean);
@@ -234,8 +234,8 @@ read_keys(Compaction *compaction, int segment, bool clean, bool judged)
 static void
 look_for_resizes(Compaction *compaction, int count)
 {
-	const Survey *survey = compaction->survey;
-	const Layout *layout = survey->layout;
+	const SegmentStates *states = compaction->states;
+	const Layout		*layout = states->layout;
 
 	compaction->resized = compaction->strays = false;
 	for (int i = compaction->first + 1; i < count; i++)
@@ -250,7 +250,7 @@ look_for_resizes(Compaction *compaction, int count)
 			CHECK_FOR_INTERRUPTS();
 			compaction->strays =
 				layout->segments[i].start_offsets[p] < layout_segment_end(layout, i, p) &&
-				segment_summary(survey->reader, i, p, &summary) && summary.strays;
+				segment_summary(states->reader, i, p, &summary) && summary.strays;
 		}
 	}
 }
@@ -258,7 +258,7 @@ look_for_resizes(Compaction *compaction, int count)
 static uint64
 most_records(const Compaction *compaction, Extent extent)
 {
-	const Layout *layout = compaction->survey->layout;
+	const Layout *layout = compaction->states->layout;
 	uint64		  offsets = 0;
 
 	for (int p = 0; p < layout->width; p++)
@@ -311,12 +311,12 @@ judge_segments(Compaction *compaction, Extent extent)
 static void
 begin_round(Compaction *compaction, Extent extent)
 {
-	const Survey *survey = compaction->survey;
-	const Layout *layout = survey->layout;
-	Round		 *round = &compaction->round;
-	size_t		  offsets_size = sizeof(int64) * layout->width;
+	const SegmentStates *states = compaction->states;
+	const Layout		*layout = states->layout;
+	Round				*round = &compaction->round;
+	size_t				 offsets_size = sizeof(int64) * layout->width;
 
-	round->now = survey->now;
+	round->now = states->now;
 	round->width = layout->width;
 	round->start_offsets = MemoryContextAlloc(compaction->context, offsets_size);
 	memcpy(round->start_offsets, layout->start_offsets, offsets_size);
@@ -329,44 +329,44 @@ begin_round(Compaction *compaction, Extent extent)
 
 		verdict->segment = layout->segments[i];
 		verdict->segment.start_offsets = NULL;
-		verdict->state.bytes = survey->states[i].bytes;
+		verdict->state.bytes = states->states[i].bytes;
 		if (i < extent.clean)
 		{
-			verdict->state.compacted_at = survey->states[i].compacted_at;
-			verdict->state.tombstones_since = survey->states[i].tombstones_since;
+			verdict->state.compacted_at = states->states[i].compacted_at;
+			verdict->state.tombstones_since = states->states[i].tombstones_since;
 			verdict->has_tombstones = verdict->state.tombstones_since != 0;
 		}
 	}
 
 	compaction->last_position = layout->segments[extent.count - 1].position;
-	compaction->segment_bytes = topic_segment_bytes(survey->topic);
-	compaction->retention = topic_retention(survey->topic);
-	compaction->tombstone_retention = survey->topic->config.tombstone_retention;
+	compaction->segment_bytes = topic_segment_bytes(states->topic);
+	compaction->retention = topic_retention(states->topic);
+	compaction->tombstone_retention = states->topic->config.tombstone_retention;
 }
 
 static void
-judge(Job *job, void *arg)
+judge(Task *task, void *arg)
 {
-	Compaction *compaction = arg;
-	Survey		survey = survey_open(job->topic);
-	Extent		extent = find_extent(&survey, compaction->last_position);
-	bool		begun = compaction->last_position != NEVER;
+	Compaction	 *compaction = arg;
+	SegmentStates states = segment_states_open(task->topic);
+	Extent		  extent = find_extent(&states, compaction->last_position);
+	bool		  begun = compaction->last_position != NEVER;
 
-	compaction->survey = &survey;
+	compaction->states = &states;
 	compaction->first = 0;
 	while (compaction->first < extent.count &&
-		   survey.layout->segments[compaction->first].position < compaction->from_position)
+		   states.layout->segments[compaction->first].position < compaction->from_position)
 		compaction->first++;
 
-	if (compaction->first < extent.count && (job->topic->config.cleanup & CLEANUP_COMPACT) &&
-		(begun || compaction_due_at(&survey, job->forced) <= survey.now))
+	if (compaction->first < extent.count && (task->topic->config.cleanup & CLEANUP_COMPACT) &&
+		(begun || compaction_due_at(&states, task->forced) <= states.now))
 	{
 		begin_round(compaction, extent);
 		look_for_resizes(compaction, extent.count);
 		judge_segments(compaction, extent);
 	}
-	compaction->survey = NULL;
-	survey_close(&survey);
+	compaction->states = NULL;
+	segment_states_close(&states);
 }
 
 TimestampTz
@@ -431,7 +431,7 @@ count_mergeable(const Compaction *compaction, const Verdict *first, int availabl
 
 /* Returns false if the topic changed under it, so that a new start may succeed. */
 static bool
-run_rounds(Job *job, MemoryContext context)
+run_rounds(Task *task, MemoryContext context)
 {
 	Compaction compaction = {
 		.context = context, .from_position = PG_INT64_MIN, .last_position = NEVER};
@@ -444,7 +444,7 @@ run_rounds(Job *job, MemoryContext context)
 		MemoryContextReset(context);
 		round->nverdicts = 0;
 		compaction.more = false;
-		if (!job_run(job, judge, &compaction))
+		if (!task_run(task, judge, &compaction))
 			return true;
 
 		for (int i = 0; i < round->nverdicts; i += merge.ninputs)
@@ -459,7 +459,7 @@ run_rounds(Job *job, MemoryContext context)
 				continue;
 
 			merge.done = false;
-			if (!job_run(job, merge_segments, &merge) || !merge.done)
+			if (!task_run(task, merge_segments, &merge) || !merge.done)
 				return !merge.overtaken;
 		}
 	} while (compaction.more);
@@ -467,17 +467,17 @@ run_rounds(Job *job, MemoryContext context)
 }
 
 void
-compact_topic(Job *job)
+compact_topic(Task *task)
 {
 	MemoryContext context =
-		AllocSetContextCreate(job->context, "pg_topics compaction", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(task->context, "pg_topics compaction", ALLOCSET_DEFAULT_SIZES);
 	int attempts = 1;
 
-	while (!run_rounds(job, context))
+	while (!run_rounds(task, context))
 	{
 		if (++attempts > MAX_ATTEMPTS)
 		{
-			job_postpone(job, "the topic keeps changing under its compaction");
+			task_postpone(task, "the topic keeps changing under its compaction");
 			break;
 		}
 	}

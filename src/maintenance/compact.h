@@ -11,13 +11,13 @@
 #ifndef TOPICS_COMPACT_H
 #define TOPICS_COMPACT_H
 
-#include "maintenance/survey.h"
+#include "maintenance/segment_state.h"
 
 /* When compacting the topic is next worth its cost; NEVER if not until it grows. */
-extern TimestampTz compaction_due_at(const Survey *survey, bool forced);
+extern TimestampTz compaction_due_at(const SegmentStates *states, bool forced);
 
 /* Does nothing unless that time has come. */
-extern void compact_topic(Job *job);
+extern void compact_topic(Task *task);
 
 /* The rest is shared by compact.c and rewrite.c. */
 
@@ -62,7 +62,7 @@ typedef struct Merge
 } Merge;
 
 /* A step, given a Merge.  A single input that loses no record is only noted as clean. */
-extern void merge_segments(Job *job, void *arg);
+extern void merge_segments(Task *task, void *arg);
 
 /* What a verdict's segment has for tombstones_since, once it is clean. */
 extern TimestampTz tombstone_clock(const Round *round, const Verdict *verdict);

@@ -8,7 +8,7 @@
 #ifndef TOPICS_KEYMAP_H
 #define TOPICS_KEYMAP_H
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 typedef struct KeyMap KeyMap;
 

@@ -18,8 +18,8 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "log/shared.h"
 #include "maintenance/worker.h"
+#include "store/shmem.h"
 
 #define NAP_MS			1000
 #define SHORT_NAP_MS	20
@@ -67,7 +67,7 @@ most_overdue_database(void)
 		if (!database->datallowconn || database->datistemplate ||
 			database->datconnlimit == INVALID_DATABASE)
 			continue;
-		due_at = upkeep_database(database->oid)->due_at;
+		due_at = schedule_of_database(database->oid)->due_at;
 		if (due_at <= earliest)
 		{
 			earliest = due_at;
@@ -100,9 +100,9 @@ topics_launcher_main(Datum arg)
 		}
 
 		/* Idle databases can wait their turn for a worker slot. */
-		if (maintenance_enabled && shared_state()->upkeep.running <= max_worker_processes / 2)
+		if (maintenance_enabled && shared_state()->maintenance.running <= max_worker_processes / 2)
 			database = most_overdue_database();
-		if (OidIsValid(database) && !upkeep_request(database, WORKER_RETENTION))
+		if (OidIsValid(database) && !maintenance_request(database, WORKER_RETENTION))
 			database = InvalidOid;
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

@@ -6,8 +6,8 @@
 
 #include "common/int.h"
 
-#include "log/upkeep.h"
 #include "maintenance/limits.h"
+#include "store/maintenance_request.h"
 
 #define MEGABYTE INT64CONST(1048576)
 

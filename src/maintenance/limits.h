@@ -5,7 +5,7 @@
 #ifndef TOPICS_LIMITS_H
 #define TOPICS_LIMITS_H
 
-#include "catalog/topic.h"
+#include "meta/topic.h"
 
 /* The settings, or their defaults, which follow from the topic's other settings. */
 extern int64 topic_segment_bytes(const Topic *topic);

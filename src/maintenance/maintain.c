@@ -10,25 +10,25 @@
 #include "utils/acl.h"
 #include "utils/memutils.h"
 
-#include "catalog/args.h"
-#include "catalog/tables.h"
-#include "maintenance/tidy.h"
-#include "maintenance/unlink.h"
-#include "maintenance/visit.h"
+#include "maintenance/detach.h"
+#include "maintenance/topic_pass.h"
+#include "maintenance/vacuum.h"
+#include "meta/tables.h"
+#include "util/args.h"
 
-static Job *
+static Task *
 new_job(const Topic *topic)
 {
-	Job *job = palloc(sizeof(Job));
+	Task *task = palloc(sizeof(Task));
 
-	*job = job_begin(topic->id, topic->handle, WORKER_RETENTION, true);
-	return job;
+	*task = task_begin(topic->id, topic->relid, WORKER_RETENTION, true);
+	return task;
 }
 
 static List *
 jobs_for_caller(FunctionCallInfo fcinfo)
 {
-	List	 *jobs = NIL;
+	List	 *tasks = NIL;
 	ListCell *cell;
 
 	if (!PG_ARGISNULL(0))
@@ -39,24 +39,24 @@ jobs_for_caller(FunctionCallInfo fcinfo)
 		Topic *topic = topic_find_by_id(lfirst_int(cell));
 
 		if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_ADMIN))
-			jobs = lappend(jobs, new_job(topic));
+			tasks = lappend(tasks, new_job(topic));
 	}
-	return jobs;
+	return tasks;
 }
 
 static void
-maintain_topic(const Job *wanted, int error_level)
+maintain_topic(const Task *wanted, int error_level)
 {
 	/* The last look is to note what the compaction has left due. */
 	static const WorkerKind kinds[] = {WORKER_RETENTION, WORKER_COMPACTION, WORKER_RETENTION};
 
 	for (size_t i = 0; i < lengthof(kinds); i++)
 	{
-		Job job = job_begin(wanted->topic_id, wanted->handle, kinds[i], true);
+		Task task = task_begin(wanted->topic_id, wanted->relid, kinds[i], true);
 
-		visit_topic(&job);
-		job_report(&job, error_level);
-		if (job.error != NULL || job.gone)
+		topic_pass(&task);
+		task_report(&task, error_level);
+		if (task.error != NULL || task.gone)
 			return;
 	}
 }
@@ -67,10 +67,10 @@ Datum
 topics_maintain(PG_FUNCTION_ARGS)
 {
 	int			  error_level = PG_ARGISNULL(0) ? WARNING : ERROR;
-	List		 *jobs;
+	List		 *tasks;
 	ListCell	 *cell;
 	MemoryContext context;
-	Job			  job;
+	Task		  task;
 	bool		  do_chores;
 
 	prevent_if_read_only("topics.maintain()");
@@ -82,27 +82,27 @@ topics_maintain(PG_FUNCTION_ARGS)
 				 errhint("It commits as it goes. Call it on its own, with autocommit on.")));
 
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	jobs = jobs_for_caller(fcinfo);
-	do_chores = jobs != NIL || has_privs_of_role(GetUserId(), ROLE_PG_DATABASE_OWNER);
+	tasks = jobs_for_caller(fcinfo);
+	do_chores = tasks != NIL || has_privs_of_role(GetUserId(), ROLE_PG_DATABASE_OWNER);
 	SPI_commit();
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics job", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
-	foreach (cell, jobs)
+	foreach (cell, tasks)
 	{
 		maintain_topic(lfirst(cell), error_level);
 		MemoryContextReset(context);
 	}
 	if (do_chores)
 	{
-		job = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, true);
-		drop_unlinked_segments(&job);
-		trim_catalog(&job, &(Trim){0});
-		job_report(&job, WARNING);
+		task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, true);
+		drop_detached_segments(&task);
+		trim_catalog(&task, &(Trim){0});
+		task_report(&task, WARNING);
 	}
 	SPI_finish();
 
 	/* Whatever had to wait is now the worker's. */
-	upkeep_request(MyDatabaseId, WORKER_RETENTION);
+	maintenance_request(MyDatabaseId, WORKER_RETENTION);
 	PG_RETURN_VOID();
 }

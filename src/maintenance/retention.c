@@ -8,14 +8,14 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/args.h"
-#include "catalog/errcodes.h"
-#include "catalog/tables.h"
-#include "group/cursor.h"
-#include "log/position.h"
+#include "group/position_store.h"
+#include "maintenance/detach.h"
 #include "maintenance/limits.h"
 #include "maintenance/retention.h"
-#include "maintenance/unlink.h"
+#include "meta/tables.h"
+#include "read/offset_search.h"
+#include "util/args.h"
+#include "util/errcodes.h"
 
 /* The first record of each partition that some group has yet to read. */
 typedef struct Unread
@@ -145,7 +145,7 @@ delete_records(const Topic *topic, int partition, int64 before_offset)
 		start = targets[partition] = before_offset;
 		move_start_offsets(reader, targets);
 		topic_changed(topic);
-		upkeep_at_commit(topic->id, topic->handle);
+		maintenance_at_commit(topic->id, topic->relid);
 	}
 	reader_close(reader);
 	UnregisterSnapshot(snapshot);
@@ -166,9 +166,9 @@ topics_delete_records(PG_FUNCTION_ARGS)
 }
 
 static void
-find_unread(const Survey *survey, Unread *unread)
+find_unread(const SegmentStates *states, Unread *unread)
 {
-	int		  width = survey->layout->width;
+	int		  width = states->layout->width;
 	ListCell *cell;
 
 	unread->offsets = palloc(sizeof(int64) * width);
@@ -176,14 +176,14 @@ find_unread(const Survey *survey, Unread *unread)
 	for (int p = 0; p < width; p++)
 		unread->offsets[p] = END_OF_LOG;
 
-	foreach (cell, group_list(survey->topic))
+	foreach (cell, group_list(states->topic))
 	{
 		const ConsumerGroup *group = lfirst(cell);
-		CursorStore			*cursors = cursors_open(survey->topic, group, false);
+		PositionStore		*positions = positions_open(states->topic, group, false);
 
 		for (int p = 0; p < width; p++)
 		{
-			int64 offset = cursors_committed_offset(cursors, p, NULL);
+			int64 offset = positions_committed_offset(positions, p, NULL);
 
 			CHECK_FOR_INTERRUPTS();
 			if (offset < unread->offsets[p])
@@ -192,27 +192,27 @@ find_unread(const Survey *survey, Unread *unread)
 				unread->groups[p] = group->name;
 			}
 		}
-		cursors_close(cursors);
+		positions_close(positions);
 	}
 }
 
 /* Whether retain_unread forbids moving to these offsets.  Gaps hold nothing back. */
 static bool
-is_held(Job *job, const Survey *survey, Unread *unread, const int64 *targets)
+is_held(Task *task, const SegmentStates *states, Unread *unread, const int64 *targets)
 {
-	if (!survey->topic->config.retain_unread)
+	if (!states->topic->config.retain_unread)
 		return false;
 	if (unread->offsets == NULL)
-		find_unread(survey, unread);
+		find_unread(states, unread);
 
-	for (int p = 0; p < survey->layout->width; p++)
+	for (int p = 0; p < states->layout->width; p++)
 	{
-		int64 from = Max(unread->offsets[p], survey->layout->start_offsets[p]);
+		int64 from = Max(unread->offsets[p], states->layout->start_offsets[p]);
 
-		if (from < targets[p] && end_of_records(survey->reader, p, from, targets[p]) != 0)
+		if (from < targets[p] && end_of_records(states->reader, p, from, targets[p]) != 0)
 		{
-			job_postpone(job, "waiting for group \"%s\" to read partition %d", unread->groups[p],
-						 p);
+			task_postpone(task, "waiting for group \"%s\" to read partition %d", unread->groups[p],
+						  p);
 			return true;
 		}
 	}
@@ -232,15 +232,15 @@ is_past_start(const Layout *layout, const int64 *offsets)
 
 /* As in Kafka, the newest retention_bytes of a topic are always kept. */
 Expiry
-expiry_plan(Job *job, const Survey *survey)
+expiry_plan(Task *task, const SegmentStates *states)
 {
-	const Layout	   *layout = survey->layout;
-	int64				retention = topic_retention(survey->topic);
-	int64				limit = topic_retention_bytes(survey->topic);
-	int64				bytes = survey->bytes;
+	const Layout	   *layout = states->layout;
+	int64				retention = topic_retention(states->topic);
+	int64				limit = topic_retention_bytes(states->topic);
+	int64				bytes = states->bytes;
 	Expiry				expiry = {.due_at = NEVER, .due_after_bytes = NEVER};
 	Unread				unread = {0};
-	const SegmentState *oldest = survey->states;
+	const SegmentState *oldest = states->states;
 
 	for (; oldest->settled; oldest++)
 	{
@@ -250,13 +250,13 @@ expiry_plan(Job *job, const Survey *survey)
 
 		if (is_past_start(layout, end))
 		{
-			if (due_at > survey->now && room > 0)
+			if (due_at > states->now && room > 0)
 			{
 				expiry.due_at = due_at;
 				expiry.due_after_bytes = room;
 				break;
 			}
-			if (is_held(job, survey, &unread, end))
+			if (is_held(task, states, &unread, end))
 				break;
 		}
 		bytes -= oldest->bytes;
@@ -268,53 +268,53 @@ expiry_plan(Job *job, const Survey *survey)
 	{
 		TimestampTz due_at = time_after(oldest->marked_at, retention);
 
-		if (due_at > survey->now)
+		if (due_at > states->now)
 			expiry.due_at = Min(expiry.due_at, due_at);
-		else if (!is_held(job, survey, &unread, oldest->marked_offsets))
+		else if (!is_held(task, states, &unread, oldest->marked_offsets))
 			expiry.start_offsets = oldest->marked_offsets;
 	}
 	return expiry;
 }
 
 void
-expiry_apply(const Survey *survey, const Expiry *expiry)
+expiry_apply(const SegmentStates *states, const Expiry *expiry)
 {
-	const Layout *layout = survey->layout;
+	const Layout *layout = states->layout;
 	const int64	 *first_kept = layout->segments[expiry->segments].start_offsets;
 	int64		 *targets = palloc(sizeof(int64) * layout->width);
 
 	/* A mark lies below its segment where the log before it ends in a gap. */
 	for (int p = 0; p < layout->width; p++)
 		targets[p] = Max(expiry->start_offsets[p], first_kept[p]);
-	move_start_offsets(survey->reader, targets);
-	unlink_segments(survey->topic->id, layout->segments, expiry->segments);
-	topic_changed(survey->topic);
+	move_start_offsets(states->reader, targets);
+	detach_segments(states->topic->id, layout->segments, expiry->segments);
+	topic_changed(states->topic);
 }
 
 int64 *
-mark_plan(const Survey *survey)
+mark_plan(const SegmentStates *states)
 {
-	const Layout *layout = survey->layout;
-	const int64	 *marked = survey->states[survey->active].marked_offsets;
+	const Layout *layout = states->layout;
+	const int64	 *marked = states->states[states->active].marked_offsets;
 	int64		 *offsets = palloc(sizeof(int64) * layout->width);
 	bool		  moved = false;
 
 	if (marked == NULL)
-		marked = layout->segments[survey->active].start_offsets;
+		marked = layout->segments[states->active].start_offsets;
 	for (int p = 0; p < layout->width; p++)
 	{
-		offsets[p] = high_watermark(survey->reader, p);
+		offsets[p] = high_watermark(states->reader, p);
 		moved |= offsets[p] > marked[p];
 	}
 	return moved ? offsets : NULL;
 }
 
 void
-mark_store(const Survey *survey, const int64 *offsets, TimestampTz written_at)
+mark_store(const SegmentStates *states, const int64 *offsets, TimestampTz written_at)
 {
 	catalog_execute("UPDATE topics_data.segment SET marked_at = $3, marked_offsets = $4"
 					" WHERE topic_id = $1 AND id = $2",
-					INT4_ARG(survey->topic->id),
-					INT8_ARG(survey->layout->segments[survey->active].id), TIME_ARG(written_at),
-					INT8S_ARG(offsets, survey->layout->width));
+					INT4_ARG(states->topic->id),
+					INT8_ARG(states->layout->segments[states->active].id), TIME_ARG(written_at),
+					INT8S_ARG(offsets, states->layout->width));
 }

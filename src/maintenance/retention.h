@@ -8,7 +8,7 @@
 #ifndef TOPICS_RETENTION_H
 #define TOPICS_RETENTION_H
 
-#include "maintenance/survey.h"
+#include "maintenance/segment_state.h"
 
 /* As a "before_offset": everything that can be read. */
 #define UP_TO_HIGH_WATERMARK (-1)
@@ -21,7 +21,7 @@ extern int64 delete_records(const Topic *topic, int partition, int64 before_offs
 
 typedef struct Expiry
 {
-	int			 segments;		/* to unlink, from the oldest */
+	int			 segments;		/* to detach, from the oldest */
 	const int64 *start_offsets; /* to move to; NULL if there is nothing to do */
 
 	/* When there is nothing to do: what would change that. */
@@ -29,17 +29,17 @@ typedef struct Expiry
 	int64		due_after_bytes;
 } Expiry;
 
-extern Expiry expiry_plan(Job *job, const Survey *survey);
+extern Expiry expiry_plan(Task *task, const SegmentStates *states);
 
-/* These need ShareUpdateExclusiveLock on the handle, and a survey that is up to date. */
-extern void expiry_apply(const Survey *survey, const Expiry *expiry);
-extern void mark_store(const Survey *survey, const int64 *offsets, TimestampTz written_at);
+/* These need ShareUpdateExclusiveLock on the topic table, and a segment states that is up to date. */
+extern void expiry_apply(const SegmentStates *states, const Expiry *expiry);
+extern void mark_store(const SegmentStates *states, const int64 *offsets, TimestampTz written_at);
 
 /*
  * A segment's records count as written when it was sealed, which for an idle
  * topic can be much too late.  A mark says how far the log had got earlier.
  * Returns the offsets for a new mark, or NULL if the last one still holds.
  */
-extern int64 *mark_plan(const Survey *survey);
+extern int64 *mark_plan(const SegmentStates *states);
 
 #endif

@@ -12,10 +12,10 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "catalog/tables.h"
-#include "log/writer.h"
 #include "maintenance/compact.h"
-#include "maintenance/unlink.h"
+#include "maintenance/detach.h"
+#include "meta/tables.h"
+#include "write/writer.h"
 
 /* Giving up on the lock throws the copy away, so it is worth some waiting. */
 #define SWAP_PATIENCE_MS 2000
@@ -82,7 +82,7 @@ store_batch(Output *output, int partition, const Batch *batch, int64 last_offset
 		   .partition = partition,
 		   .last_offset = last_offset,
 		   .summary = output->partitions[partition].summary,
-		   .checkpoint = last_offset + 1, /* all that precedes it has settled */
+		   .saved_watermark = last_offset + 1, /* all that precedes it has settled */
 	   };
 
 	segment_insert(output->open, segment_form_tuple(output->open, batch, true), &row, batch);
@@ -248,7 +248,7 @@ link_output(const Topic *topic, const Output *output, const Merge *merge)
 }
 
 static void
-note_clean(Job *job, Merge *merge)
+note_clean(Task *task, Merge *merge)
 {
 	const Verdict *verdict = merge->inputs;
 	TimestampTz	   tombstones_since = tombstone_clock(merge->round, verdict);
@@ -256,36 +256,36 @@ note_clean(Job *job, Merge *merge)
 	merge->done =
 		catalog_execute("UPDATE topics_data.segment SET compacted_at = $3, tombstones_since = $4"
 						" WHERE topic_id = $1 AND id = $2 AND unlinked_at IS NULL",
-						INT4_ARG(job->topic_id), INT8_ARG(verdict->segment.id),
+						INT4_ARG(task->topic_id), INT8_ARG(verdict->segment.id),
 						TIME_ARG(merge->round->now), TIME_ARG(tombstones_since)) == 1;
 	merge->overtaken = !merge->done;
 }
 
 void
-merge_segments(Job *job, void *arg)
+merge_segments(Task *task, void *arg)
 {
-	Merge *merge = arg;
-	Output output = {0};
-	Survey survey;
-	Topic *topic;
-	int	   first;
+	Merge		 *merge = arg;
+	Output		  output = {0};
+	SegmentStates states;
+	Topic		 *topic;
+	int			  first;
 
 	if (merge->ninputs == 1 && merge->inputs->doomed == 0)
 	{
-		note_clean(job, merge);
+		note_clean(task, merge);
 		return;
 	}
 
-	survey = survey_open(job->topic);
-	first = find_inputs(survey.layout, merge);
-	merge->overtaken = first < 0 || !numbering_holds(survey.layout, merge, first);
+	states = segment_states_open(task->topic);
+	first = find_inputs(states.layout, merge);
+	merge->overtaken = first < 0 || !numbering_holds(states.layout, merge, first);
 	if (!merge->overtaken)
-		write_output(&output, survey.reader, merge, first);
-	survey_close(&survey);
+		write_output(&output, states.reader, merge, first);
+	segment_states_close(&states);
 	if (merge->overtaken)
 		return;
 
-	topic = job_lock_topic(job, SWAP_PATIENCE_MS);
+	topic = task_lock_topic(task, SWAP_PATIENCE_MS);
 	if (topic != NULL)
 	{
 		first = find_inputs(&topic->layout, merge);
@@ -297,7 +297,7 @@ merge_segments(Job *job, void *arg)
 		return;
 	}
 	link_output(topic, &output, merge);
-	unlink_segments(topic->id, &topic->layout.segments[first], merge->ninputs);
+	detach_segments(topic->id, &topic->layout.segments[first], merge->ninputs);
 	topic_changed(topic);
 	merge->done = true;
 }

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "log/upkeep.h"
+#include "store/maintenance_request.h"
 
 enum
 {
@@ -26,7 +26,7 @@ why_no_worker(void)
 {
 	if (!maintenance_enabled)
 		return "pg_topics.maintenance is off";
-	if (upkeep_database(MyDatabaseId)->workers[WORKER_RETENTION].refused)
+	if (schedule_of_database(MyDatabaseId)->workers[WORKER_RETENTION].refused)
 		return "no background worker slot is free";
 	return NULL;
 }
@@ -34,15 +34,15 @@ why_no_worker(void)
 static void
 put_status(ReturnSetInfo *result, const Topic *topic)
 {
-	TopicUpkeep slot = upkeep_read_topic(topic->id, topic->handle, false);
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz next_run = NEVER;
-	TimestampTz late_since = now;
-	const char *problem = NULL;
-	Datum		values[STATUS_COLUMNS];
-	bool		nulls[STATUS_COLUMNS] = {false};
+	TopicSchedule slot = schedule_read_topic(topic->id, topic->relid, false);
+	TimestampTz	  now = GetCurrentTimestamp();
+	TimestampTz	  next_run = NEVER;
+	TimestampTz	  late_since = now;
+	const char	 *problem = NULL;
+	Datum		  values[STATUS_COLUMNS];
+	bool		  nulls[STATUS_COLUMNS] = {false};
 
-	for (int kind = 0; kind < WORKER_KINDS && OidIsValid(slot.handle); kind++)
+	for (int kind = 0; kind < WORKER_KINDS && OidIsValid(slot.relid); kind++)
 	{
 		const Duty *duty = &slot.duties[kind];
 
@@ -81,7 +81,7 @@ topics_maintenance_status(PG_FUNCTION_ARGS)
 		CHECK_FOR_INTERRUPTS();
 		if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
 			continue;
-		upkeep_note_read(topic);
+		maintenance_note_read(topic);
 		put_status((ReturnSetInfo *) fcinfo->resultinfo, topic);
 	}
 	return (Datum) 0;

@@ -13,9 +13,9 @@
 #include "utils/snapmgr.h"
 
 #include "batch/headers.h"
-#include "catalog/tables.h"
-#include "log/pieces.h"
-#include "log/types.h"
+#include "meta/tables.h"
+#include "store/chunks.h"
+#include "write/validate.h"
 
 #define NO_PLACE (-1)
 
@@ -115,7 +115,7 @@ check_row(Check *check)
 	check->next_offset = row->last_offset + 1;
 	if (row->last_offset >= layout_segment_end(check->layout, check->segment, row->partition))
 		return "offsets lie past the end of the segment";
-	if (row->checkpoint > row->last_offset + 1)
+	if (row->saved_watermark > row->last_offset + 1)
 		return "checkpoint lies past its row";
 
 	problem = segment_scan_header(&check->scan, &batch);
@@ -165,7 +165,7 @@ index_leads_to(Check *check, int partition, int64 last_offset, ItemPointer tid)
 	return false;
 }
 
-/* A piece that the index lacks has already shown as missing from its batch. */
+/* A chunk that the index lacks has already shown as missing from its batch. */
 static void
 check_index(Check *check, Snapshot snapshot)
 {
@@ -181,7 +181,7 @@ check_index(Check *check, Snapshot snapshot)
 		slot_getallattrs(slot);
 		partition = DatumGetInt32(slot->tts_values[SEGMENT_COLUMN_PARTITION]);
 		last_offset = DatumGetInt64(slot->tts_values[SEGMENT_COLUMN_LAST_OFFSET]);
-		if (Max(partition, piece_partition(partition)) >= check->layout->width)
+		if (Max(partition, chunk_partition(partition)) >= check->layout->width)
 			complain(check, NO_PLACE, last_offset, "row belongs to no partition of the topic");
 		else if (partition >= 0 && !index_leads_to(check, partition, last_offset, &slot->tts_tid))
 			complain(check, partition, last_offset, "row is missing from the index");

@@ -17,12 +17,12 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/tables.h"
-#include "log/shared.h"
-#include "maintenance/tidy.h"
-#include "maintenance/unlink.h"
-#include "maintenance/visit.h"
+#include "maintenance/detach.h"
+#include "maintenance/topic_pass.h"
+#include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
+#include "meta/tables.h"
+#include "store/shmem.h"
 
 /* Topics that have no slot, or that nobody uses, get a look this often. */
 #define SWEEP_INTERVAL (5 * USECS_PER_MINUTE)
@@ -34,22 +34,22 @@
 /* After a change it waits this long for more, as a topic under load soon brings it. */
 #define LINGER_AFTER_CHANGE (USECS_PER_SEC / 2)
 
-static Upkeep		  *upkeep;
-static DatabaseUpkeep *database;
-static WorkerKind	   my_kind;
-static MemoryContext   job_context;
+static MaintenanceState *maintenance;
+static DatabaseSchedule *database;
+static WorkerKind		 my_kind;
+static MemoryContext	 task_context;
 
-static bool		   have_unlinked = true; /* for all we know */
+static bool		   have_detached = true; /* for all we know */
 static TimestampTz linger_until;
 
 static void
 detach(int code, Datum arg)
 {
-	SpinLockAcquire(&upkeep->mutex);
+	SpinLockAcquire(&maintenance->mutex);
 	if (database->workers[my_kind].latch == MyLatch)
 		database->workers[my_kind].latch = NULL;
-	upkeep->running--;
-	SpinLockRelease(&upkeep->mutex);
+	maintenance->running--;
+	SpinLockRelease(&maintenance->mutex);
 }
 
 /* Returns false if the database has such a worker already. */
@@ -59,77 +59,77 @@ attach(void)
 	WorkerState *worker;
 	bool		 vacant;
 
-	upkeep = &shared_state()->upkeep;
-	database = upkeep_database(MyDatabaseId);
+	maintenance = &shared_state()->maintenance;
+	database = schedule_of_database(MyDatabaseId);
 	worker = &database->workers[my_kind];
 
-	SpinLockAcquire(&upkeep->mutex);
-	upkeep->running++;
+	SpinLockAcquire(&maintenance->mutex);
+	maintenance->running++;
 	vacant = worker->latch == NULL;
 	if (vacant)
 		*worker = (WorkerState){.latch = MyLatch};
-	SpinLockRelease(&upkeep->mutex);
+	SpinLockRelease(&maintenance->mutex);
 	before_shmem_exit(detach, 0);
 	return vacant;
 }
 
 static void
-visit(int32 topic_id, Oid handle, WorkerKind kind)
+pass(int32 topic_id, Oid relid, WorkerKind kind)
 {
-	MemoryContext caller = MemoryContextSwitchTo(job_context);
-	Job			  job = job_begin(topic_id, handle, kind, false);
+	MemoryContext caller = MemoryContextSwitchTo(task_context);
+	Task		  task = task_begin(topic_id, relid, kind, false);
 
-	if (visit_topic(&job))
+	if (topic_pass(&task))
 	{
-		have_unlinked = true;
+		have_detached = true;
 		linger_until = GetCurrentTimestamp() + LINGER_AFTER_CHANGE;
 
 		/* The change left dead rows in the catalog. */
 		pg_atomic_fetch_add_u32(&database->versions, 1);
 	}
-	job_report(&job, WARNING);
+	task_report(&task, WARNING);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(job_context);
+	MemoryContextReset(task_context);
 }
 
 /* Makes the visits that are due, if asked to, and returns when the next one is. */
 static TimestampTz
-scan_slots(WorkerKind kind, bool make_visits)
+scan_slots(WorkerKind kind, bool make_passes)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = NEVER;
 
-	for (int i = 0; i < UPKEEP_TOPIC_SLOTS; i++)
+	for (int i = 0; i < MAINTENANCE_TOPIC_SLOTS; i++)
 	{
-		TopicUpkeep *slot = &upkeep->topics[i];
-		TimestampTz	 due_at;
-		int32		 topic_id;
-		Oid			 handle;
+		TopicSchedule *slot = &maintenance->topics[i];
+		TimestampTz	   due_at;
+		int32		   topic_id;
+		Oid			   relid;
 
 		if (slot->database != MyDatabaseId)
 			continue;
 		SpinLockAcquire(&slot->mutex);
 		due_at = slot->database == MyDatabaseId ? slot->duties[kind].due_at : NEVER;
 		topic_id = slot->topic_id;
-		handle = slot->handle;
+		relid = slot->relid;
 		SpinLockRelease(&slot->mutex);
 
-		if (make_visits && due_at <= now)
-			visit(topic_id, handle, kind);
+		if (make_passes && due_at <= now)
+			pass(topic_id, relid, kind);
 		next = Min(next, due_at);
 	}
 	return next;
 }
 
 static void
-list_topics(Job *job, void *arg)
+list_topics(Task *task, void *arg)
 {
 	List	**topics = arg;
 	ListCell *cell;
 
 	foreach (cell, topic_list_ids())
 	{
-		MemoryContext caller = MemoryContextSwitchTo(job->context);
+		MemoryContext caller = MemoryContextSwitchTo(task->context);
 
 		*topics = lappend_int(*topics, lfirst_int(cell));
 		MemoryContextSwitchTo(caller);
@@ -138,9 +138,9 @@ list_topics(Job *job, void *arg)
 
 /* A crash may have left aborted rows, and we cannot tell it from a clean restart. */
 static void
-claim_slot(Job *job, void *is_new)
+claim_slot(Task *task, void *is_new)
 {
-	TopicUpkeep *slot = upkeep_lock_topic(job->topic_id, job->handle, true);
+	TopicSchedule *slot = schedule_lock_topic(task->topic_id, task->relid, true);
 
 	*(bool *) is_new = slot->last_run == 0 || database->sweep_at == 0;
 	slot->needs_vacuum |= database->sweep_at == 0;
@@ -150,46 +150,46 @@ claim_slot(Job *job, void *is_new)
 static void
 sweep(void)
 {
-	Job		  listing = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	Task	  listing = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
 	List	 *topics = NIL;
 	ListCell *cell;
 
-	if (!job_run(&listing, list_topics, &topics))
+	if (!task_run(&listing, list_topics, &topics))
 	{
-		job_report(&listing, WARNING);
+		task_report(&listing, WARNING);
 		return;
 	}
 	foreach (cell, topics)
 	{
-		Job	 job = job_begin(lfirst_int(cell), InvalidOid, WORKER_RETENTION, false);
+		Task task = task_begin(lfirst_int(cell), InvalidOid, WORKER_RETENTION, false);
 		bool is_new = false;
 
-		if (job_run(&job, claim_slot, &is_new) && is_new)
-			visit(job.topic_id, job.handle, WORKER_RETENTION);
-		job_report(&job, WARNING);
+		if (task_run(&task, claim_slot, &is_new) && is_new)
+			pass(task.topic_id, task.relid, WORKER_RETENTION);
+		task_report(&task, WARNING);
 	}
 	database->sweep_at = GetCurrentTimestamp() + SWEEP_INTERVAL;
 }
 
 /* These two return when they are next needed. */
 static TimestampTz
-drop_unlinked(void)
+drop_detached(void)
 {
 	static TimestampTz retry_at;
-	Job				   job = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	Task			   task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
 	TimestampTz		   now = GetCurrentTimestamp();
 
-	if (!have_unlinked)
+	if (!have_detached)
 		return NEVER;
 	if (now < retry_at)
 		return retry_at;
-	if (drop_unlinked_segments(&job) || database->drop_late_since == 0)
+	if (drop_detached_segments(&task) || database->drop_late_since == 0)
 		database->drop_late_since = now;
-	job_report(&job, WARNING);
+	task_report(&task, WARNING);
 
-	have_unlinked = job.problem[0] != '\0';
-	if (have_unlinked)
-		return retry_at = job_retry_at(&job, database->drop_late_since, GetCurrentTimestamp());
+	have_detached = task.problem[0] != '\0';
+	if (have_detached)
+		return retry_at = task_retry_at(&task, database->drop_late_since, GetCurrentTimestamp());
 	database->drop_late_since = 0;
 	return NEVER;
 }
@@ -197,7 +197,7 @@ drop_unlinked(void)
 static TimestampTz
 trim(void)
 {
-	Job			job = job_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	Task		task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
 	Trim		trim = {.horizon = database->trim_horizon};
 	uint32		versions = pg_atomic_read_u32(&database->versions);
 	TimestampTz now = GetCurrentTimestamp();
@@ -210,14 +210,15 @@ trim(void)
 		return database->trim_at;
 
 	pg_atomic_write_u32(&database->versions, 0);
-	trim_catalog(&job, &trim);
-	job_report(&job, WARNING);
+	trim_catalog(&task, &trim);
+	task_report(&task, WARNING);
 	if (trim.unfinished)
 		pg_atomic_fetch_add_u32(&database->versions, 1);
 
 	/* A trim reads every row, so it waits for as many new ones. */
 	if (trim.horizon != database->trim_horizon)
-		database->versions_due = (uint32) Min(Max(trim.rows, UPKEEP_VERSIONS_DUE), PG_INT32_MAX);
+		database->versions_due =
+			(uint32) Min(Max(trim.rows, MAINTENANCE_VERSIONS_DUE), PG_INT32_MAX);
 	database->trim_horizon = trim.horizon;
 	database->trim_at = trim.unfinished ? now + TRIM_INTERVAL : 0;
 	return trim.unfinished ? database->trim_at : NEVER;
@@ -235,10 +236,10 @@ retention_round(void)
 
 	/* With no slot for a second worker, late is better than never. */
 	other = scan_slots(WORKER_COMPACTION, false);
-	if (other <= GetCurrentTimestamp() && !upkeep_request(MyDatabaseId, WORKER_COMPACTION))
+	if (other <= GetCurrentTimestamp() && !maintenance_request(MyDatabaseId, WORKER_COMPACTION))
 		scan_slots(WORKER_COMPACTION, true);
 
-	next = drop_unlinked();
+	next = drop_detached();
 	other = trim();
 	next = Min(next, other);
 	other = scan_slots(WORKER_RETENTION, false);
@@ -257,7 +258,7 @@ static TimestampTz
 compaction_round(void)
 {
 	scan_slots(WORKER_COMPACTION, true);
-	upkeep_request(MyDatabaseId, WORKER_RETENTION);
+	maintenance_request(MyDatabaseId, WORKER_RETENTION);
 	linger_until = 0;
 	return NEVER;
 }
@@ -302,17 +303,17 @@ await_round(TimestampTz next)
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 
-		SpinLockAcquire(&upkeep->mutex);
+		SpinLockAcquire(&maintenance->mutex);
 		go = worker->wanted || next <= now;
 		worker->wanted = false;
 
 		/* Parallel queries and replication need worker slots too. */
-		stay = until > now && upkeep->running <= Max(2, max_worker_processes / 4);
+		stay = until > now && maintenance->running <= Max(2, max_worker_processes / 4);
 		if (!go && !stay)
 			worker->latch = NULL;
 		if (my_kind == WORKER_RETENTION)
 			database->due_at = go || stay ? Max(until, now) + LINGER : next;
-		SpinLockRelease(&upkeep->mutex);
+		SpinLockRelease(&maintenance->mutex);
 
 		if (go || !stay)
 			return go;
@@ -351,7 +352,7 @@ topics_worker_main(Datum database_oid)
 	if (!attach())
 		proc_exit(0);
 
-	job_context = AllocSetContextCreate(TopMemoryContext, "pg_topics job", ALLOCSET_DEFAULT_SIZES);
+	task_context = AllocSetContextCreate(TopMemoryContext, "pg_topics job", ALLOCSET_DEFAULT_SIZES);
 	do
 	{
 		if (ConfigReloadPending)

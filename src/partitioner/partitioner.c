@@ -9,8 +9,9 @@
 #include "fmgr.h"
 #include "utils/builtins.h"
 
-#include "partitioner/bytes.h"
 #include "partitioner/partitioner.h"
+#include "util/args.h"
+#include "util/bytes.h"
 
 #define MURMUR2_SEED	   0x9747b28cU
 #define MURMUR2_MULTIPLIER 0x5bd1e995U
@@ -99,6 +100,15 @@ check_partition_count(int partitions)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("number of partitions is out of range: %d", partitions),
 				errhint("A topic has from 1 to %d partitions.", MAX_PARTITIONS));
+}
+
+int
+partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	int partitions = DatumGetInt32(required_arg(fcinfo, n, name));
+
+	check_partition_count(partitions);
+	return partitions;
 }
 
 PG_FUNCTION_INFO_V1(topics_murmur2_text);

@@ -5,6 +5,8 @@
 #ifndef TOPICS_PARTITIONER_H
 #define TOPICS_PARTITIONER_H
 
+#include "fmgr.h"
+
 #define MAX_PARTITIONS 10000
 
 typedef enum Partitioner
@@ -33,5 +35,8 @@ extern Partitioner partitioner_from_name(const char *name);
 
 /* Raises 22023 unless the count is from 1 to MAX_PARTITIONS. */
 extern void check_partition_count(int partitions);
+
+/* Raises 22023 unless it is a valid number of partitions. */
+extern int partition_count_arg(FunctionCallInfo fcinfo, int n, const char *name);
 
 #endif

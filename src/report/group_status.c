@@ -7,10 +7,10 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "group/barrier.h"
-#include "group/lanes.h"
-#include "log/position.h"
-#include "log/rows.h"
+#include "group/lane_scan.h"
+#include "group/resize_barrier.h"
+#include "read/offset_search.h"
+#include "read/record_values.h"
 #include "report/status.h"
 
 /* Beyond these, per partition, lag is counted in offsets. */
@@ -19,19 +19,19 @@
 
 typedef struct GroupStatus
 {
-	Status		   status;
-	ConsumerGroup *group;
-	const Roster  *roster;
-	CursorStore	  *store;
-	TimestampTz	   now;
+	Status			  status;
+	ConsumerGroup	 *group;
+	const MemberList *member_list;
+	PositionStore	 *store;
+	TimestampTz		  now;
 } GroupStatus;
 
 typedef struct LaneStatus
 {
-	Cursor cursor;
-	bool   has_record;
-	int64  record_offset; /* the first that is not done */
-	int64  record_timestamp;
+	LanePosition position;
+	bool		 has_record;
+	int64		 record_offset; /* the first that is not done */
+	int64		 record_timestamp;
 } LaneStatus;
 
 typedef struct PartitionStatus
@@ -58,8 +58,8 @@ group_status_begin(GroupStatus *self, FunctionCallInfo fcinfo)
 		status_end(&self->status);
 		return false;
 	}
-	self->roster = roster_read(self->group);
-	self->store = cursors_open(self->status.topic, self->group, false);
+	self->member_list = member_list_read(self->group);
+	self->store = positions_open(self->status.topic, self->group, false);
 	self->now = GetCurrentTimestamp();
 	return true;
 }
@@ -67,7 +67,7 @@ group_status_begin(GroupStatus *self, FunctionCallInfo fcinfo)
 static Datum
 group_status_end(GroupStatus *self)
 {
-	cursors_close(self->store);
+	positions_close(self->store);
 	status_end(&self->status);
 	return 0;
 }
@@ -75,14 +75,15 @@ group_status_end(GroupStatus *self)
 static bool
 has_timed_out(GroupStatus *self, Member *member)
 {
-	return member_deadline(self->group, self->roster, member, self->now) <= self->now;
+	return member_deadline(self->group, self->member_list, member, self->now) <= self->now;
 }
 
 static Member *
 lane_owner(const GroupStatus *self, int partition, int lane)
 {
-	return roster_find_by_id(self->roster,
-							 roster_owner(self->roster, partition * self->group->lanes + lane));
+	return member_list_find_by_id(
+		self->member_list,
+		member_list_owner(self->member_list, partition * self->group->lanes + lane));
 }
 
 PG_FUNCTION_INFO_V1(topics_group_status);
@@ -101,9 +102,9 @@ topics_group_status(PG_FUNCTION_ARGS)
 
 		if (!group_allows(status.topic, self.group, GetUserId()))
 			continue;
-		self.roster = roster_read(self.group);
-		for (int i = 0; i < self.roster->nmembers; i++)
-			members += !has_timed_out(&self, &self.roster->members[i]);
+		self.member_list = member_list_read(self.group);
+		for (int i = 0; i < self.member_list->nmembers; i++)
+			members += !has_timed_out(&self, &self.member_list->members[i]);
 
 		status_add(&status, Int32GetDatum(self.group->id));
 		status_add_text(&status, self.group->name);
@@ -111,7 +112,9 @@ topics_group_status(PG_FUNCTION_ARGS)
 		status_add(&status, Int32GetDatum(self.group->lanes));
 		status_add(&status, BoolGetDatum(self.group->paused));
 		status_add(&status, Int32GetDatum(members));
-		status_add_text(&status, members == 0 ? NULL : self.roster->kafka_until ? "kafka" : "sql");
+		status_add_text(&status, members == 0					 ? NULL
+								 : self.member_list->kafka_until ? "kafka"
+																 : "sql");
 		status_add(&status,
 				   JsonbPGetDatum(options_with_defaults(group_options, self.group->stored_config)));
 		status_put_row(&status);
@@ -131,12 +134,12 @@ topics_member_status(PG_FUNCTION_ARGS)
 
 	if (!group_status_begin(&self, fcinfo))
 		return 0;
-	partitions = palloc0(sizeof(Bitmapset *) * self.roster->nmembers);
-	lanes = palloc0(sizeof(int) * self.roster->nmembers);
-	for (int slot = 0; slot < self.roster->nowners; slot++)
+	partitions = palloc0(sizeof(Bitmapset *) * self.member_list->nmembers);
+	lanes = palloc0(sizeof(int) * self.member_list->nmembers);
+	for (int slot = 0; slot < self.member_list->nowners; slot++)
 	{
-		Member *owner = roster_find_by_id(self.roster, self.roster->owners[slot]);
-		int		i = owner != NULL ? (int) (owner - self.roster->members) : -1;
+		Member *owner = member_list_find_by_id(self.member_list, self.member_list->owners[slot]);
+		int		i = owner != NULL ? (int) (owner - self.member_list->members) : -1;
 
 		if (i < 0)
 			continue;
@@ -144,10 +147,11 @@ topics_member_status(PG_FUNCTION_ARGS)
 		lanes[i]++;
 	}
 
-	for (int i = 0; i < self.roster->nmembers; i++)
+	for (int i = 0; i < self.member_list->nmembers; i++)
 	{
-		Member	   *member = &self.roster->members[i];
-		TimestampTz seen_at = self.roster->kafka_until ? 0 : heartbeat_read(self.group, member->id);
+		Member	   *member = &self.member_list->members[i];
+		TimestampTz seen_at =
+			self.member_list->kafka_until ? 0 : heartbeat_read(self.group, member->id);
 
 		status_add_text(status, member->name);
 		status_add_ints(status, partitions[i]);
@@ -162,17 +166,17 @@ topics_member_status(PG_FUNCTION_ARGS)
 }
 
 static void
-read_cursors(GroupStatus *self, PartitionStatus *found)
+read_positions(GroupStatus *self, PartitionStatus *found)
 {
 	for (int lane = 0; lane < self->group->lanes; lane++)
 	{
-		Cursor *cursor = &found->lanes[lane].cursor;
+		LanePosition *position = &found->lanes[lane].position;
 
-		cursor_read(self->store, found->partition, lane, cursor);
-		found->committed = Min(found->committed, cursor->next_offset);
-		found->done_below = Max(found->done_below, cursor->next_offset);
-		for (int i = 0; i < cursor->done.count; i++)
-			found->done_below = Max(found->done_below, cursor->done.items[i].end);
+		position_read(self->store, found->partition, lane, position);
+		found->committed = Min(found->committed, position->next_offset);
+		found->done_below = Max(found->done_below, position->next_offset);
+		for (int i = 0; i < position->done.count; i++)
+			found->done_below = Max(found->done_below, position->done.items[i].end);
 	}
 }
 
@@ -193,7 +197,7 @@ sort_records(GroupStatus *self, PartitionStatus *found, int lanes_wanted)
 			!reader_next(reader, &record))
 			break;
 		lane = &found->lanes[record_lane(&record, lanes)];
-		if (!lane_wants(&lane->cursor, lanes, &record))
+		if (!lane_wants(&lane->position, lanes, &record))
 			continue;
 		found->unread++;
 		if (lane->has_record)
@@ -215,7 +219,7 @@ examine_partition(GroupStatus *self, int partition, int lanes_wanted)
 	PartitionStatus found = {.partition = partition, .committed = PG_INT64_MAX};
 
 	found.lanes = palloc0(sizeof(LaneStatus) * self->group->lanes);
-	read_cursors(self, &found);
+	read_positions(self, &found);
 	sort_records(self, &found, lanes_wanted);
 	return found;
 }
@@ -224,13 +228,15 @@ examine_partition(GroupStatus *self, int partition, int lanes_wanted)
 static Bitmapset *
 add_waiting_for(GroupStatus *self, const LaneStatus *lane, Bitmapset *partitions)
 {
-	const Cursor *cursor = &lane->cursor;
-	Reader		 *reader = self->status.reader;
+	const LanePosition *position = &lane->position;
+	Reader			   *reader = self->status.reader;
 
-	if (!lane->has_record || roster_has_kafka_members(self->roster) ||
-		lane->record_offset < barrier_limit(self->store, reader, cursor->partition, cursor->lane))
+	if (!lane->has_record || member_list_has_kafka_members(self->member_list) ||
+		lane->record_offset <
+			barrier_limit(self->store, reader, position->partition, position->lane))
 		return partitions;
-	return barrier_waiting_for(self->store, reader, cursor->partition, cursor->lane, partitions);
+	return barrier_waiting_for(self->store, reader, position->partition, position->lane,
+							   partitions);
 }
 
 static void
@@ -291,24 +297,24 @@ static const char *
 lane_state(GroupStatus *self, const PartitionStatus *found, const LaneStatus *lane, Member *owner,
 		   bool held)
 {
-	const Cursor *cursor = &lane->cursor;
+	const LanePosition *position = &lane->position;
 
 	if (self->group->paused)
 		return "paused";
-	if (TransactionIdIsValid(cursor->info.busy))
+	if (TransactionIdIsValid(position->info.busy))
 		return "locked";
-	if (cursor->next_offset < self->status.reader->layout->lost_below[cursor->partition])
+	if (position->next_offset < self->status.reader->layout->lost_below[position->partition])
 		return "out of range";
 	if (!lane->has_record)
 		return found->blocked ? "blocked by a producer" : "caught up";
-	if (cursor->retry_at > self->now)
+	if (position->retry_at > self->now)
 		return "waiting to retry";
 	if (held)
 		return "waiting after a resize";
 	if (owner != NULL && has_timed_out(self, owner))
 		return "member timed out";
-	if (owner != NULL && cursor->member_id == owner->id &&
-		cursor->delivered_to > lane->record_offset)
+	if (owner != NULL && position->member_id == owner->id &&
+		position->delivered_to > lane->record_offset)
 		return "in flight";
 	return "ready";
 }
@@ -321,25 +327,25 @@ put_lanes(GroupStatus *self, int partition)
 
 	for (int i = 0; i < self->group->lanes; i++)
 	{
-		LaneStatus *lane = &found.lanes[i];
-		Cursor	   *cursor = &lane->cursor;
-		Member	   *owner = lane_owner(self, partition, i);
-		Bitmapset  *waiting_for = add_waiting_for(self, lane, NULL);
+		LaneStatus	 *lane = &found.lanes[i];
+		LanePosition *position = &lane->position;
+		Member		 *owner = lane_owner(self, partition, i);
+		Bitmapset	 *waiting_for = add_waiting_for(self, lane, NULL);
 
 		status_add(status, Int32GetDatum(partition));
 		status_add(status, Int32GetDatum(i));
 		status_add_text(status, lane_state(self, &found, lane, owner, waiting_for != NULL));
-		status_add(status, Int64GetDatum(cursor->next_offset));
+		status_add(status, Int64GetDatum(position->next_offset));
 		status_add_if(
 			status, lane->has_record,
-			Int64GetDatum(cursor->attempts > 0 ? cursor->suspect_offset : lane->record_offset));
+			Int64GetDatum(position->attempts > 0 ? position->suspect_offset : lane->record_offset));
 		status_add_if(status, lane->has_record,
 					  TimestampTzGetDatum(timestamp_from_millis(lane->record_timestamp)));
 		status_add_text(status, owner != NULL ? owner->name : NULL);
-		status_add_transaction(status, cursor->info.busy);
-		status_add(status, Int32GetDatum(cursor->attempts));
-		status_add_text(status, cursor->last_error);
-		status_add_if(status, cursor->retry_at != 0, TimestampTzGetDatum(cursor->retry_at));
+		status_add_transaction(status, position->info.busy);
+		status_add(status, Int32GetDatum(position->attempts));
+		status_add_text(status, position->last_error);
+		status_add_if(status, position->retry_at != 0, TimestampTzGetDatum(position->retry_at));
 		add_partition_set(status, waiting_for);
 		status_put_row(status);
 	}

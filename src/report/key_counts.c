@@ -10,9 +10,9 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "catalog/args.h"
+#include "report/epoch_scan.h"
 #include "report/tally.h"
-#include "report/walk.h"
+#include "util/args.h"
 
 typedef enum CountColumn
 {
@@ -52,22 +52,22 @@ typedef struct KeyTotal
 } KeyTotal;
 
 static uint8
-matching_partitioners(const Walk *walk, Bytes key)
+matching_partitioners(const EpochScan *scan, Bytes key)
 {
 	uint8 matches = 0;
 
 	for (Partitioner other = 0; other <= PARTITIONER_FNV1A; other++)
 	{
-		if (!walk_is_stray(walk, partitioner_hash(other, key.data, key.len)))
+		if (!epoch_scan_is_stray(scan, partitioner_hash(other, key.data, key.len)))
 			matches |= 1 << other;
 	}
 	return matches;
 }
 
 static void
-count_record(KeyStream *stream, const Walk *walk, Bytes key)
+count_record(KeyStream *stream, const EpochScan *scan, Bytes key)
 {
-	Placement placement = {.records = 1, .partition = (int16) walk->partition};
+	Placement placement = {.records = 1, .partition = (int16) scan->partition};
 	uint32	  hash;
 
 	stream->all_records++;
@@ -76,10 +76,10 @@ count_record(KeyStream *stream, const Walk *walk, Bytes key)
 		stream->keyless_records++;
 		return;
 	}
-	hash = partitioner_hash(walk->partitioner, key.data, key.len);
-	placement.stray = walk_is_stray(walk, hash);
+	hash = partitioner_hash(scan->partitioner, key.data, key.len);
+	placement.stray = epoch_scan_is_stray(scan, hash);
 	if (placement.stray && stream->explain_splits)
-		placement.matches = matching_partitioners(walk, key);
+		placement.matches = matching_partitioners(scan, key);
 	tally_add(stream->tally, key, hash, placement);
 }
 
@@ -89,7 +89,7 @@ count_keys(FunctionCallInfo fcinfo)
 	Topic		  *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	KeyStream	  *stream = palloc0(sizeof(KeyStream));
 	ConsumerGroup *group = NULL;
-	Walk		  *walk;
+	EpochScan	  *scan;
 	Record		   record;
 
 	stream->tally = tally_begin();
@@ -103,14 +103,14 @@ count_keys(FunctionCallInfo fcinfo)
 		group_check_access(topic, group);
 	}
 
-	walk = walk_begin(topic, since_arg(fcinfo, 1), group);
-	stream->partitions = palloc(walk->reader->layout->width * sizeof(Datum));
-	while (walk_next_stretch(walk))
+	scan = epoch_scan_begin(topic, since_arg(fcinfo, 1), group);
+	stream->partitions = palloc(scan->reader->layout->width * sizeof(Datum));
+	while (epoch_scan_next_stretch(scan))
 	{
-		while (walk_next_record(walk, &record))
-			count_record(stream, walk, record.key);
+		while (epoch_scan_next_record(scan, &record))
+			count_record(stream, scan, record.key);
 	}
-	walk_end(walk);
+	epoch_scan_end(scan);
 	return stream;
 }
 

@@ -11,10 +11,10 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/args.h"
-#include "log/position.h"
-#include "log/sink.h"
-#include "log/types.h"
+#include "read/offset_search.h"
+#include "read/result.h"
+#include "util/args.h"
+#include "write/validate.h"
 
 static int
 epoch_of(const Layout *layout, int partition, int64 offset)
@@ -37,7 +37,7 @@ may_hold_key(Reader *reader, int segment, int partition, uint32 hash)
 }
 
 static void
-put_matches(RecordSink *sink, Reader *reader, Bytes key)
+put_matches(RecordResult *result, Reader *reader, Bytes key)
 {
 	Record record;
 
@@ -48,7 +48,7 @@ put_matches(RecordSink *sink, Reader *reader, Bytes key)
 		{
 			Datum epoch = Int32GetDatum(epoch_of(reader->layout, reader->partition, record.offset));
 
-			sink_put(sink, reader->topic, reader->partition, &record, epoch);
+			result_put(result, reader->topic, reader->partition, &record, epoch);
 		}
 	}
 }
@@ -60,12 +60,12 @@ topics_key_history(PG_FUNCTION_ARGS)
 	Topic		 *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	Reader		 *reader = reader_open(topic, GetActiveSnapshot());
 	const Layout *layout = reader->layout;
-	RecordSink	  sink;
+	RecordResult  result;
 	Bytes		  key;
 	uint32		  hash;
 
-	sink_begin(&sink, fcinfo, "key_history_bytes");
-	key = bytes_from_datum(required_arg(fcinfo, 1, "key"), sink.format.key_type);
+	result_begin(&result, fcinfo, "key_history_bytes");
+	key = bytes_from_datum(required_arg(fcinfo, 1, "key"), result.format.key_type);
 	hash = partitioner_hash((Partitioner) topic->config.partitioner, key.data, key.len);
 
 	for (int segment = 0; segment < layout->nsegments; segment++)
@@ -77,10 +77,10 @@ topics_key_history(PG_FUNCTION_ARGS)
 				continue;
 			reader_seek(reader, partition, layout->segments[segment].start_offsets[partition],
 						layout_segment_end(layout, segment, partition));
-			put_matches(&sink, reader, key);
+			put_matches(&result, reader, key);
 		}
 	}
 	reader_close(reader);
-	sink_end(&sink);
+	result_end(&result);
 	return (Datum) 0;
 }

@@ -9,8 +9,8 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/args.h"
-#include "report/walk.h"
+#include "report/epoch_scan.h"
+#include "util/args.h"
 
 PG_FUNCTION_INFO_V1(topics_report_subject);
 Datum

@@ -10,8 +10,8 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "catalog/args.h"
-#include "report/walk.h"
+#include "report/epoch_scan.h"
+#include "util/args.h"
 
 PG_FUNCTION_INFO_V1(topics_remap);
 Datum
@@ -58,20 +58,20 @@ shared_residues(int from, int to)
  * is congruent to its partition modulo the result; or never, if that is 0.
  */
 static int
-barrier_modulus(const Walk *walk, int partitions)
+barrier_modulus(const EpochScan *scan, int partitions)
 {
-	const Layout *layout = walk->reader->layout;
+	const Layout *layout = scan->reader->layout;
 	int			  modulus = shared_residues(layout->partitions, partitions);
-	int			  found = walk->partition < layout->partitions ? modulus : 0;
+	int			  found = scan->partition < layout->partitions ? modulus : 0;
 
-	for (int epoch = layout->nresizes - 1; epoch >= walk->epoch; epoch--)
+	for (int epoch = layout->nresizes - 1; epoch >= scan->epoch; epoch--)
 	{
 		const Resize *resize = &layout->resizes[epoch];
 
 		if (!resize->preserve_order)
 			break;
 		modulus = shared_residues(modulus, resize->from_partitions);
-		if (walk->partition < resize->from_partitions)
+		if (scan->partition < resize->from_partitions)
 			found = modulus;
 	}
 	return found;
@@ -80,18 +80,18 @@ barrier_modulus(const Walk *walk, int partitions)
 static void
 put_waits(ReturnSetInfo *result, const Topic *topic, const ConsumerGroup *group, int partitions)
 {
-	Walk		 *walk = walk_begin(topic, ALL_TIMES, group);
-	const Layout *layout = walk->reader->layout;
+	EpochScan	 *scan = epoch_scan_begin(topic, ALL_TIMES, group);
+	const Layout *layout = scan->reader->layout;
 	int			 *moduli = palloc0(layout->width * sizeof(int));
 	Datum		 *awaited = palloc(layout->width * sizeof(Datum));
 	Datum		  name = CStringGetTextDatum(group->name);
 	Record		  record;
 
 	/* A partition's oldest unread record holds up all that its later ones would. */
-	while (walk_next_stretch(walk))
+	while (epoch_scan_next_stretch(scan))
 	{
-		if (moduli[walk->partition] == 0 && walk_next_record(walk, &record))
-			moduli[walk->partition] = barrier_modulus(walk, partitions);
+		if (moduli[scan->partition] == 0 && epoch_scan_next_record(scan, &record))
+			moduli[scan->partition] = barrier_modulus(scan, partitions);
 	}
 
 	for (int waiter = 0; waiter < partitions; waiter++)
@@ -117,7 +117,7 @@ put_waits(ReturnSetInfo *result, const Topic *topic, const ConsumerGroup *group,
 	}
 	pfree(awaited);
 	pfree(moduli);
-	walk_end(walk);
+	epoch_scan_end(scan);
 }
 
 PG_FUNCTION_INFO_V1(topics_remap_waits);

@@ -8,8 +8,8 @@
 #include "funcapi.h"
 #include "utils/array.h"
 
-#include "catalog/args.h"
-#include "report/walk.h"
+#include "report/epoch_scan.h"
+#include "util/args.h"
 
 #define MAX_TRIALS 16
 
@@ -31,19 +31,19 @@ typedef struct Trial
  * record under the count that it was written for; else they take turns.
  */
 static void
-place_record(const Walk *walk, const Record *record, Trial *trials, int ntrials)
+place_record(const EpochScan *scan, const Record *record, Trial *trials, int ntrials)
 {
 	bool   keyless = bytes_is_null(record->key);
 	uint32 hash =
-		keyless ? 0 : partitioner_hash(walk->partitioner, record->key.data, record->key.len);
-	bool  stray = !keyless && walk_is_stray(walk, hash);
+		keyless ? 0 : partitioner_hash(scan->partitioner, record->key.data, record->key.len);
+	bool  stray = !keyless && epoch_scan_is_stray(scan, hash);
 	int64 bytes = Max(record->key.len, 0) + Max(record->value.len, 0) + record->headers.len;
 
 	for (Trial *trial = trials; trial < trials + ntrials; trial++)
 	{
-		uint32 partition = walk->partition;
+		uint32 partition = scan->partition;
 
-		if (trial->partitions != (uint32) walk->hashed_over)
+		if (trial->partitions != (uint32) scan->hashed_over)
 		{
 			if (keyless)
 				partition = trial->next_keyless++ % trial->partitions;
@@ -83,15 +83,15 @@ topics_partition_loads(PG_FUNCTION_ARGS)
 	Topic		  *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	Trial		   trials[MAX_TRIALS];
 	int			   ntrials = trials_arg(fcinfo, 1, trials);
-	Walk		  *walk = walk_begin(topic, since_arg(fcinfo, 2), NULL);
+	EpochScan	  *scan = epoch_scan_begin(topic, since_arg(fcinfo, 2), NULL);
 	Record		   record;
 
-	while (walk_next_stretch(walk))
+	while (epoch_scan_next_stretch(scan))
 	{
-		while (walk_next_record(walk, &record))
-			place_record(walk, &record, trials, ntrials);
+		while (epoch_scan_next_record(scan, &record))
+			place_record(scan, &record, trials, ntrials);
 	}
-	walk_end(walk);
+	epoch_scan_end(scan);
 
 	InitMaterializedSRF(fcinfo, 0);
 	for (const Trial *trial = trials; trial < trials + ntrials; trial++)

@@ -16,8 +16,8 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/tables.h"
-#include "log/position.h"
+#include "meta/tables.h"
+#include "read/offset_search.h"
 #include "report/status.h"
 
 bool
@@ -43,7 +43,7 @@ status_end(Status *status)
 {
 	reader_close(status->reader);
 	UnregisterSnapshot(status->snapshot);
-	UnlockRelationOid(status->topic->handle, AccessShareLock);
+	UnlockRelationOid(status->topic->relid, AccessShareLock);
 }
 
 void
@@ -108,7 +108,7 @@ topics_topic_status(PG_FUNCTION_ARGS)
 	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0), TOPIC_DESCRIBE))
 		return 0;
 	status_add(&status, Int32GetDatum(status.topic->layout.partitions));
-	status_add(&status, ObjectIdGetDatum(status.topic->handle));
+	status_add(&status, ObjectIdGetDatum(status.topic->relid));
 	status_add(&status, ObjectIdGetDatum(status.topic->key_type));
 	status_add(&status, ObjectIdGetDatum(status.topic->value_type));
 	status_add(&status,

@@ -7,7 +7,7 @@
 
 #include "funcapi.h"
 
-#include "log/reader.h"
+#include "read/reader.h"
 
 #define MAX_STATUS_COLUMNS 16
 

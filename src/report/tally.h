@@ -5,7 +5,7 @@
 #ifndef TOPICS_TALLY_H
 #define TOPICS_TALLY_H
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 /* Some of a key's records, all in one partition. */
 typedef struct Placement

@@ -10,8 +10,8 @@
 #include "utils/sampling.h"
 #include "utils/snapmgr.h"
 
-#include "table/handle.h"
-#include "table/traversal.h"
+#include "table/prune.h"
+#include "table/topic_table.h"
 #include "table/wrapper.h"
 
 /* ANALYZE ignores wider values, so the sample need not hold them. */
@@ -45,9 +45,9 @@ form_row(Relation table, RowFormat *format, int partition, const Record *record,
 static int
 sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *total, double *dead)
 {
-	const Topic		  *topic = handle_topic(table);
-	RowFormat		   format = handle_row_format(table, topic, ALL_COLUMNS);
-	Traversal		  *traversal = traversal_open(topic, GetActiveSnapshot());
+	const Topic		  *topic = topic_of_table(table);
+	RowFormat		   format = topic_table_row_format(table, topic, ALL_COLUMNS);
+	PrunedScan		  *pruned = pruned_scan_open(topic, GetActiveSnapshot());
 	MemoryContext	   scratch;
 	ReservoirStateData reservoir;
 	Selection		   everything;
@@ -58,8 +58,8 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "topic sample", ALLOCSET_DEFAULT_SIZES);
 	reservoir_init_selection_state(&reservoir, wanted);
 	selection_init(&everything, topic);
-	traversal_start(traversal, &everything);
-	for (*total = *dead = 0; traversal_next(traversal, &record); *total += 1)
+	pruned_scan_start(pruned, &everything);
+	for (*total = *dead = 0; pruned_scan_next(pruned, &record); *total += 1)
 	{
 		int place = count;
 
@@ -74,9 +74,9 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 			place = (int) (wanted * sampler_random_fract(&reservoir.randstate));
 			heap_freetuple(rows[place]);
 		}
-		rows[place] = form_row(table, &format, traversal->partition, &record, scratch);
+		rows[place] = form_row(table, &format, pruned->partition, &record, scratch);
 	}
-	traversal_close(traversal);
+	pruned_scan_close(pruned);
 	MemoryContextDelete(scratch);
 
 	ereport(elevel, errmsg("\"%s\": topic contains %.0f records; %d records in sample",
@@ -89,7 +89,7 @@ begin_analyze(Relation table, AcquireSampleRowsFunc *sample, BlockNumber *pages)
 {
 	*sample = sample_rows;
 	*pages = 1;
-	return topic_find_by_handle(RelationGetRelid(table)) != NULL;
+	return topic_find_by_relid(RelationGetRelid(table)) != NULL;
 }
 
 void

@@ -27,11 +27,11 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "catalog/args.h"
-#include "catalog/tables.h"
-#include "partitioner/bytes.h"
+#include "meta/tables.h"
 #include "table/capture.h"
 #include "table/row_json.h"
+#include "util/args.h"
+#include "util/bytes.h"
 
 #define TRIGGER_FUNCTION "publish_change"
 

@@ -13,7 +13,7 @@
 #include "utils/relcache.h"
 #include "utils/reltrigger.h"
 
-#include "catalog/topic.h"
+#include "meta/topic.h"
 
 /* The table's row trigger for the topic, its own or a clone; else NULL. */
 extern Trigger *capture_find(Relation table, const char *topic);

@@ -8,7 +8,7 @@
 #include "access/stratnum.h"
 #include "nodes/pathnodes.h"
 
-#include "log/rows.h"
+#include "read/record_values.h"
 
 /* "column <strategy> value", or "column = ANY (value)". */
 typedef struct Condition

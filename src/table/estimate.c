@@ -11,9 +11,9 @@
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/arrays.h"
 #include "table/estimate.h"
-#include "table/traversal.h"
+#include "table/prune.h"
+#include "util/arrays.h"
 
 #define SAMPLED_PARTITIONS 32
 #define SAMPLED_BATCHES	   8
@@ -41,14 +41,14 @@ sample_partitions(IntSet *partitions, int width)
 
 /* The share of the span's first offsets that compaction has left a record at. */
 static double
-span_density(Traversal *traversal)
+span_density(PrunedScan *pruned)
 {
-	Reader *reader = traversal->reader;
+	Reader *reader = pruned->reader;
 	int64	records = 0;
-	int64	from = traversal->from;
-	int64	end = traversal->end;
+	int64	from = pruned->from;
+	int64	end = pruned->end;
 
-	reader_resume(reader, traversal->partition, from, end);
+	reader_resume(reader, pruned->partition, from, end);
 	for (int i = 1; i <= SAMPLED_BATCHES && reader_next_batch(reader, true); i++)
 	{
 		/* Old records are the likeliest to be gone, so a leading gap says little of the rest. */
@@ -58,35 +58,35 @@ span_density(Traversal *traversal)
 		if (i == SAMPLED_BATCHES)
 			return (double) records /
 				   (double) (reader->base_offset + reader->batch.last_offset_delta + 1 - from) *
-				   (double) (end - Max(from, traversal->from)) / (double) (end - traversal->from);
+				   (double) (end - Max(from, pruned->from)) / (double) (end - pruned->from);
 	}
-	return Min(1.0, (double) records / (double) (end - traversal->from));
+	return Min(1.0, (double) records / (double) (end - pruned->from));
 }
 
 static double
-count_span_records(Traversal *traversal, const Selection *selection)
+count_span_records(PrunedScan *pruned, const Selection *selection)
 {
-	const Layout *layout = traversal->reader->layout;
+	const Layout *layout = pruned->reader->layout;
 	bool		  compacted = (selection->topic->config.cleanup & CLEANUP_COMPACT) != 0;
 	double		  records = 0;
 
-	traversal_start(traversal, selection);
-	while (traversal_next_span(traversal))
+	pruned_scan_start(pruned, selection);
+	while (pruned_scan_next_span(pruned))
 	{
-		double offsets = (double) (traversal->end - traversal->from);
+		double offsets = (double) (pruned->end - pruned->from);
 
-		if (compacted && traversal->segment + 1 < layout->nsegments)
-			offsets *= span_density(traversal);
+		if (compacted && pruned->segment + 1 < layout->nsegments)
+			offsets *= span_density(pruned);
 		records += offsets;
 	}
 	return records;
 }
 
 static int64
-retained_offsets(Traversal *traversal, int64 partition)
+retained_offsets(PrunedScan *pruned, int64 partition)
 {
-	return traversal_watermark(traversal, (int) partition) -
-		   traversal->reader->layout->start_offsets[partition];
+	return pruned_scan_watermark(pruned, (int) partition) -
+		   pruned->reader->layout->start_offsets[partition];
 }
 
 /*
@@ -94,27 +94,27 @@ retained_offsets(Traversal *traversal, int64 partition)
  * and assume the same share of the others, unless it has nothing of that time.
  */
 static double
-count_by_largest(Traversal *traversal, const Selection *selection, int64 largest, double retained)
+count_by_largest(PrunedScan *pruned, const Selection *selection, int64 largest, double retained)
 {
 	Selection one = *selection;
 	double	  records;
 
 	one.partitions = (IntSet){.min = largest, .max = largest};
-	records = count_span_records(traversal, &one);
+	records = count_span_records(pruned, &one);
 	if (records == 0)
-		return count_span_records(traversal, selection);
-	return records * retained / (double) retained_offsets(traversal, largest);
+		return count_span_records(pruned, selection);
+	return records * retained / (double) retained_offsets(pruned, largest);
 }
 
 static ScanEstimate
 measure_selection(RelOptInfo *rel, Selection *selection)
 {
-	Traversal	 *traversal = traversal_open(selection->topic, GetActiveSnapshot());
-	const Layout *layout = traversal->reader->layout;
+	PrunedScan	 *pruned = pruned_scan_open(selection->topic, GetActiveSnapshot());
+	const Layout *layout = pruned->reader->layout;
 	const IntSet *sample = &selection->partitions;
 	ScanEstimate  estimate = {0};
 
-	traversal->estimating = true;
+	pruned->estimating = true;
 	estimate.partitions = sample_partitions(&selection->partitions, layout->width);
 	if (estimate.partitions > 0 && layout->nsegments > 0)
 	{
@@ -123,21 +123,20 @@ measure_selection(RelOptInfo *rel, Selection *selection)
 
 		for (int i = 0; i < sample->nmembers; i++)
 		{
-			int64 offsets = retained_offsets(traversal, sample->members[i]);
+			int64 offsets = retained_offsets(pruned, sample->members[i]);
 
 			retained += (double) offsets;
 			estimate.busy_partitions += offsets > 0;
-			if (offsets > retained_offsets(traversal, largest))
+			if (offsets > retained_offsets(pruned, largest))
 				largest = sample->members[i];
 		}
-		estimate.read = selection->by_time
-							? count_by_largest(traversal, selection, largest, retained)
-							: count_span_records(traversal, selection);
+		estimate.read = selection->by_time ? count_by_largest(pruned, selection, largest, retained)
+										   : count_span_records(pruned, selection);
 		estimate.read *= estimate.partitions / sample->nmembers;
 		rel->tuples = retained * layout->width / sample->nmembers;
 	}
 	rel->tuples = Max(rel->tuples, Max(estimate.read, 1));
-	traversal_close(traversal);
+	pruned_scan_close(pruned);
 
 	estimate.selected = estimate.read;
 	if (selection->offsets.members != NULL)

@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "table/estimate.h"
-#include "table/handle.h"
+#include "table/topic_table.h"
 #include "table/wrapper.h"
 
 /* To fetch, inflate and step over one record, in units of cpu_operator_cost. */
@@ -39,7 +39,7 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	TablePlanning *planning = palloc(sizeof(TablePlanning));
 	Relation	   table = table_open(relid, NoLock);
 
-	planning->topic = handle_topic(table);
+	planning->topic = topic_of_table(table);
 	table_close(table, NoLock);
 	planning->estimate = estimate_scan(root, rel, planning->topic);
 	rel->rows = clamp_row_est(planning->estimate.returned);

@@ -14,8 +14,8 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "table/handle.h"
-#include "table/traversal.h"
+#include "table/prune.h"
+#include "table/topic_table.h"
 #include "table/wrapper.h"
 
 typedef struct TableScan
@@ -28,7 +28,7 @@ typedef struct TableScan
 	List		 *values; /* an ExprState for each condition */
 	MemoryContext selection_context;
 	Selection	  selection;
-	Traversal	 *traversal; /* NULL for a plain EXPLAIN */
+	PrunedScan	 *pruned; /* NULL for a plain EXPLAIN */
 	bool		  started;
 } TableScan;
 
@@ -42,7 +42,7 @@ begin_scan(ForeignScanState *node, int eflags)
 	TableScan	*scan = palloc0(sizeof(TableScan));
 
 	node->fdw_state = scan;
-	scan->format = handle_row_format(table, handle_topic(table), columns);
+	scan->format = topic_table_row_format(table, topic_of_table(table), columns);
 	scan->flags = intVal(list_nth(plan->fdw_private, PLAN_FLAGS));
 	scan->nconditions = list_length(packed);
 	scan->conditions = palloc(sizeof(Condition) * scan->nconditions);
@@ -54,10 +54,10 @@ begin_scan(ForeignScanState *node, int eflags)
 
 	scan->selection_context =
 		AllocSetContextCreate(CurrentMemoryContext, "topic selection", ALLOCSET_SMALL_SIZES);
-	scan->traversal = traversal_open(scan->format.topic, node->ss.ps.state->es_snapshot);
-	scan->traversal->order.partitions_descend = (scan->flags & PLAN_PARTITIONS_DESCEND) != 0;
-	scan->traversal->order.offsets_descend = (scan->flags & PLAN_OFFSETS_DESCEND) != 0;
-	scan->traversal->offsets_only = (columns & ~(1 << COLUMN_PARTITION | 1 << COLUMN_OFFSET)) == 0;
+	scan->pruned = pruned_scan_open(scan->format.topic, node->ss.ps.state->es_snapshot);
+	scan->pruned->order.partitions_descend = (scan->flags & PLAN_PARTITIONS_DESCEND) != 0;
+	scan->pruned->order.offsets_descend = (scan->flags & PLAN_OFFSETS_DESCEND) != 0;
+	scan->pruned->offsets_only = (columns & ~(1 << COLUMN_PARTITION | 1 << COLUMN_OFFSET)) == 0;
 }
 
 static void
@@ -73,16 +73,16 @@ apply_condition(ForeignScanState *node, int n, Selection *selection)
 
 /* A resize does not wait for readers, so it can fall between planning and the snapshot. */
 static void
-check_sole_partition(Traversal *traversal)
+check_sole_partition(PrunedScan *pruned)
 {
-	const Layout *layout = traversal->reader->layout;
+	const Layout *layout = pruned->reader->layout;
 
 	for (int partition = 1; partition < layout->width; partition++)
 	{
-		if (traversal_watermark(traversal, partition) > 0)
+		if (pruned_scan_watermark(pruned, partition) > 0)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("topic \"%s\" was resized after the query was planned",
-						   traversal->reader->topic->name),
+						   pruned->reader->topic->name),
 					errhint("Retry the transaction."));
 	}
 }
@@ -100,8 +100,8 @@ start_scan(ForeignScanState *node)
 
 	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 	if (scan->flags & PLAN_SOLE_PARTITION)
-		check_sole_partition(scan->traversal);
-	traversal_start(scan->traversal, &scan->selection);
+		check_sole_partition(scan->pruned);
+	pruned_scan_start(scan->pruned, &scan->selection);
 	scan->started = true;
 	MemoryContextSwitchTo(caller);
 }
@@ -116,11 +116,11 @@ next_row(ForeignScanState *node)
 	if (unlikely(!scan->started))
 		start_scan(node);
 	ExecClearTuple(slot);
-	if (!traversal_next(scan->traversal, &record))
+	if (!pruned_scan_next(scan->pruned, &record))
 		return slot;
 	scan->format.space = (char *) scan->row_space;
 	scan->format.space_left = sizeof(scan->row_space);
-	record_to_values(&scan->format, scan->traversal->partition, &record, slot->tts_values,
+	record_to_values(&scan->format, scan->pruned->partition, &record, slot->tts_values,
 					 slot->tts_isnull);
 	return ExecStoreVirtualTuple(slot);
 }
@@ -136,8 +136,8 @@ end_scan(ForeignScanState *node)
 {
 	TableScan *scan = node->fdw_state;
 
-	if (scan != NULL && scan->traversal != NULL)
-		traversal_close(scan->traversal);
+	if (scan != NULL && scan->pruned != NULL)
+		pruned_scan_close(scan->pruned);
 }
 
 static Size
@@ -149,7 +149,7 @@ shared_size(ForeignScanState *node, ParallelContext *parallel)
 static void
 attach_shared(ForeignScanState *node, shm_toc *toc, void *shared)
 {
-	((TableScan *) node->fdw_state)->traversal->claims = shared;
+	((TableScan *) node->fdw_state)->pruned->claims = shared;
 }
 
 static void
@@ -181,7 +181,7 @@ explain_conditions(const TableScan *scan, ExplainState *explain)
 		/* Naming a parameter takes the plan above us, which a wrapper is not shown. */
 		appendStringInfo(&text, condition->is_array ? "%s%s %s ANY (%s)" : "%s%s %s %s",
 						 i > 0 ? " AND " : "",
-						 quote_identifier(handle_column_names[condition->column]),
+						 quote_identifier(topic_table_column_names[condition->column]),
 						 operators[condition->strategy],
 						 has_parameter(value, NULL) ? "<parameter>"
 													: deparse_expression(value, NIL, false, false));
@@ -197,7 +197,7 @@ explain_columns(const TableScan *scan, ExplainState *explain)
 	for (int column = 0; column < RECORD_COLUMNS; column++)
 	{
 		if (scan->format.columns & (1 << column))
-			names = lappend(names, pstrdup(handle_column_names[column]));
+			names = lappend(names, pstrdup(topic_table_column_names[column]));
 	}
 	ExplainPropertyList("Decoded Columns", names, explain);
 }
@@ -207,8 +207,8 @@ static void
 explain_pruning(ForeignScanState *node, ExplainState *explain)
 {
 	TableScan	 *scan = node->fdw_state;
-	Traversal	 *traversal = traversal_open(scan->format.topic, node->ss.ps.state->es_snapshot);
-	const Layout *layout = traversal->reader->layout;
+	PrunedScan	 *pruned = pruned_scan_open(scan->format.topic, node->ss.ps.state->es_snapshot);
+	const Layout *layout = pruned->reader->layout;
 	Bitmapset	 *segments = NULL;
 	Selection	  selection;
 	int64		  offsets = 0;
@@ -219,30 +219,30 @@ explain_pruning(ForeignScanState *node, ExplainState *explain)
 		if (!has_parameter((Node *) scan->conditions[i].value, NULL))
 			apply_condition(node, i, &selection);
 	}
-	traversal_start(traversal, &selection);
-	while (traversal_next_span(traversal))
+	pruned_scan_start(pruned, &selection);
+	while (pruned_scan_next_span(pruned))
 	{
-		segments = bms_add_member(segments, traversal->segment);
-		offsets += traversal->end - traversal->from;
+		segments = bms_add_member(segments, pruned->segment);
+		offsets += pruned->end - pruned->from;
 	}
 
 	if (explain->format == EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyText("After Pruning",
 							psprintf("%d of %d partitions, %d of %d segments, %lld offsets",
-									 (int) traversal->counts.partitions, layout->width,
+									 (int) pruned->counts.partitions, layout->width,
 									 bms_num_members(segments), layout->nsegments,
 									 (long long) offsets),
 							explain);
 	else
 	{
 		ExplainPropertyInteger("Partitions", NULL, layout->width, explain);
-		ExplainPropertyInteger("Partitions After Pruning", NULL, traversal->counts.partitions,
+		ExplainPropertyInteger("Partitions After Pruning", NULL, pruned->counts.partitions,
 							   explain);
 		ExplainPropertyInteger("Segments", NULL, layout->nsegments, explain);
 		ExplainPropertyInteger("Segments After Pruning", NULL, bms_num_members(segments), explain);
 		ExplainPropertyInteger("Offsets After Pruning", NULL, offsets, explain);
 	}
-	traversal_close(traversal);
+	pruned_scan_close(pruned);
 }
 
 static void
@@ -263,8 +263,8 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 		explain_columns(scan, explain);
 
 	/* Workers keep their counts to themselves. */
-	if (explain->analyze && scan->traversal != NULL && !node->ss.ps.plan->parallel_aware)
-		ExplainPropertyInteger("Batches Read", NULL, scan->traversal->counts.batches, explain);
+	if (explain->analyze && scan->pruned != NULL && !node->ss.ps.plan->parallel_aware)
+		ExplainPropertyInteger("Batches Read", NULL, scan->pruned->counts.batches, explain);
 }
 
 void

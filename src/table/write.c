@@ -11,10 +11,10 @@
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
-#include "catalog/tables.h"
-#include "log/produce.h"
-#include "table/handle.h"
+#include "meta/tables.h"
+#include "table/topic_table.h"
 #include "table/wrapper.h"
+#include "write/produce.h"
 
 typedef struct TableInsert
 {
@@ -28,7 +28,7 @@ begin_insert(ModifyTableState *modify, ResultRelInfo *target)
 	TableInsert *insert = palloc(sizeof(TableInsert));
 
 	insert->found_at = catalog_changes;
-	insert->topic = handle_topic(target->ri_RelationDesc);
+	insert->topic = topic_of_table(target->ri_RelationDesc);
 	target->ri_FdwState = insert;
 }
 
@@ -96,7 +96,7 @@ insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTabl
 	if (unlikely(insert->found_at != catalog_changes))
 	{
 		insert->found_at = catalog_changes;
-		insert->topic = handle_topic(target->ri_RelationDesc);
+		insert->topic = topic_of_table(target->ri_RelationDesc);
 	}
 	slot_getallattrs(row);
 	partition = produce_row(insert->topic, row, &record);
@@ -111,7 +111,7 @@ static void
 refuse_change(Relation table, const char *action, const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-					errmsg("cannot %s topic \"%s\"", action, handle_topic(table)->name),
+					errmsg("cannot %s topic \"%s\"", action, topic_of_table(table)->name),
 					errdetail("Records can only be added."), errhint("%s", hint)));
 }
 

@@ -13,7 +13,7 @@ REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 # The listener's errors reach clients as Kafka's codes.
 SOURCE = "".join(
     path.read_text(encoding="utf-8")
-    for path in ROOT.glob("src/*/*.[ch]")
+    for path in ROOT.glob("src/**/*.[ch]")
     if path.parent.name != "kafka"
 )
 FUNCTION_SECTIONS = ("Topics", "Producing", "Reading", "Groups", "Keys", "Operating")

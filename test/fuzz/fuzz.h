@@ -13,7 +13,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "partitioner/bytes.h"
+#include "util/bytes.h"
 
 /* Runs once, first: makes the seeds, and checks cases too large to fuzz. */
 extern void fuzz_prepare(void);

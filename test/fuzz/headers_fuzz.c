@@ -2,7 +2,7 @@
  * headers_fuzz.c
  *	  A record's encoded headers, and the test for UTF-8.
  *
- * Sources: src/batch/headers.c src/partitioner/bytes.c
+ * Sources: src/batch/headers.c src/util/bytes.c
  */
 #include "postgres.h"
 

@@ -2,7 +2,7 @@
  * kafka_request_fuzz.c
  *	  A Kafka request, and what consumers put inside theirs.
  *
- * Sources: src/kafka/wire.c src/kafka/protocol.c src/partitioner/bytes.c
+ * Sources: src/kafka/wire.c src/kafka/protocol.c src/util/bytes.c
  */
 #include "postgres.h"
 

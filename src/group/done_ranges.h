@@ -1,0 +1,44 @@
+/*
+ * done_ranges.h
+ *	  Lanes, and the records past a position that are already done.
+ *
+ * Acknowledgements come in any order, and a change in the number of lanes
+ * leaves each old lane at its own offset.  Both are ranges of one lane's
+ * records, so each range names its lane and how many there were.
+ */
+#ifndef TOPICS_DONE_RANGES_H
+#define TOPICS_DONE_RANGES_H
+
+#include "batch/batch.h"
+
+typedef struct DoneRange
+{
+	int64 lanes;
+	int64 lane;
+	int64 from;
+	int64 end;
+} DoneRange;
+
+/* Sorted and merged, except between ranges_add and ranges_advance. */
+typedef struct DoneRanges
+{
+	DoneRange *items;
+	int		   count;
+	int		   capacity;
+} DoneRanges;
+
+extern int record_lane(const Record *record, int lanes);
+
+extern void ranges_add(DoneRanges *done, DoneRange range);
+extern bool ranges_contain(const DoneRanges *done, const Record *record);
+
+/* Whether a range of exactly this lane covers the offset. */
+extern bool ranges_cover(const DoneRanges *done, int lanes, int lane, int64 offset);
+
+/* Moves a lane's position over what is done, and forgets ranges behind it. */
+extern int64 ranges_advance(DoneRanges *done, int lanes, int lane, int64 next_offset);
+
+extern Datum	  ranges_to_datum(const DoneRanges *done);
+extern DoneRanges ranges_from_datum(Datum array);
+
+#endif

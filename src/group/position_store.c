@@ -1,0 +1,340 @@
+/*
+ * position_store.c
+ *	  The one position store: the next offset to read, per partition and lane.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "group/cache.h"
+#include "group/position_store.h"
+#include "store/maintenance_request.h"
+
+enum
+{
+	POSITION_GROUP_ID,
+	POSITION_PARTITION,
+	POSITION_LANE,
+	POSITION_VERSION,
+	POSITION_NEXT_OFFSET,
+	POSITION_SERVED_AT,
+	POSITION_DELIVERED_TO,
+	POSITION_SUSPECT_OFFSET,
+	POSITION_ATTEMPTS,
+	POSITION_MEMBER_ID,
+	POSITION_LEASE,
+	POSITION_RETRY_AT,
+	POSITION_LAST_ERROR,
+	POSITION_DONE,
+	POSITION_METADATA,
+	POSITION_COLUMNS
+};
+
+/* In the next_offset column, for a position that a Kafka client has deleted. */
+#define UNSET_OFFSET (-1)
+
+static CatalogTable position_table = {"cursor", POSITION_COLUMNS};
+
+PositionStore *
+positions_open(const Topic *topic, const ConsumerGroup *group, bool for_writing)
+{
+	PositionStore *store = palloc0(sizeof(PositionStore));
+
+	store->group = group;
+	store->cache = group_cache(group);
+	store->for_writing = for_writing;
+	maintenance_note_read(topic);
+	return store;
+}
+
+void
+positions_close(PositionStore *store)
+{
+	if (store->versions != NULL)
+		versions_close(store->versions);
+	pfree(store);
+}
+
+/* Opened on demand, as an idle consumer never gets this far. */
+static VersionStore *
+position_versions(PositionStore *store)
+{
+	if (store->versions == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(store));
+
+		store->versions =
+			versions_open(&position_table, store->for_writing ? RowExclusiveLock : AccessShareLock);
+		MemoryContextSwitchTo(caller);
+	}
+	return store->versions;
+}
+
+static int
+lane_slot(const PositionStore *store, int partition, int lane)
+{
+	return partition * store->group->lanes + lane;
+}
+
+static void
+remember(PositionStore *store, const LanePosition *position)
+{
+	*known_lane(store->cache, lane_slot(store, position->partition, position->lane)) =
+		(KnownLane){position->info.version, position->next_offset, position->served_at};
+}
+
+static char *
+optional_string(const TupleTableSlot *row, int column)
+{
+	return row->tts_isnull[column] ? NULL : TextDatumGetCString(row->tts_values[column]);
+}
+
+void
+position_read(PositionStore *store, int partition, int lane, LanePosition *position)
+{
+	VersionStore *versions = position_versions(store);
+	Datum  key[] = {Int32GetDatum(store->group->id), Int32GetDatum(partition), Int32GetDatum(lane)};
+	int64  at_least = known_lane(store->cache, lane_slot(store, partition, lane))->version;
+	Datum *values;
+
+	*position = (LanePosition){.partition = partition, .lane = lane, .unset = true};
+	if (!versions_find(versions, key, at_least, &position->info))
+		return;
+
+	values = versions->row->tts_values;
+	position->unset = DatumGetInt64(values[POSITION_NEXT_OFFSET]) == UNSET_OFFSET;
+	position->next_offset = Max(DatumGetInt64(values[POSITION_NEXT_OFFSET]), 0);
+	position->served_at = DatumGetTimestampTz(values[POSITION_SERVED_AT]);
+	position->delivered_to = DatumGetInt64(values[POSITION_DELIVERED_TO]);
+	position->suspect_offset = DatumGetInt64(values[POSITION_SUSPECT_OFFSET]);
+	position->attempts = DatumGetInt32(values[POSITION_ATTEMPTS]);
+	position->member_id = DatumGetInt32(values[POSITION_MEMBER_ID]);
+	position->lease = DatumGetInt32(values[POSITION_LEASE]);
+	if (!versions->row->tts_isnull[POSITION_RETRY_AT])
+		position->retry_at = DatumGetTimestampTz(values[POSITION_RETRY_AT]);
+	if (!versions->row->tts_isnull[POSITION_DONE])
+		position->done = ranges_from_datum(values[POSITION_DONE]);
+	position->last_error = optional_string(versions->row, POSITION_LAST_ERROR);
+	position->metadata = optional_string(versions->row, POSITION_METADATA);
+	remember(store, position);
+}
+
+bool
+position_is_visible(const LanePosition *position, Snapshot snapshot)
+{
+	return position->info.version == 0 || !XidInMVCCSnapshot(position->info.xmin, snapshot) ||
+		   TransactionIdIsCurrentTransactionId(position->info.xmin);
+}
+
+void
+position_unlock(PositionStore *store, const LanePosition *position)
+{
+	object_unlock(LOCK_LANE, store->group->id,
+				  lane_slot(store, position->partition, position->lane), ExclusiveLock);
+}
+
+bool
+position_lock(PositionStore *store, int partition, int lane, bool wait, LanePosition *position)
+{
+	for (;;)
+	{
+		if (!object_lock(LOCK_LANE, store->group->id, lane_slot(store, partition, lane),
+						 ExclusiveLock, wait))
+			return false;
+		position_read(store, partition, lane, position);
+		if (!TransactionIdIsValid(position->info.busy))
+			break;
+		position_unlock(store, position);
+		if (!wait)
+			return false;
+		XactLockTableWait(position->info.busy, NULL, NULL, XLTW_None);
+	}
+
+	if (IsolationUsesXactSnapshot() && !position_is_visible(position, GetTransactionSnapshot()))
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access due to a concurrent move of group \"%s\"",
+						store->group->name),
+				 errhint("Retry the transaction.")));
+	return true;
+}
+
+void
+position_write(PositionStore *store, LanePosition *position)
+{
+	Datum values[POSITION_COLUMNS];
+	bool  nulls[POSITION_COLUMNS] = {false};
+
+	position->unset &= position->next_offset == 0;
+	values[POSITION_GROUP_ID] = Int32GetDatum(store->group->id);
+	values[POSITION_PARTITION] = Int32GetDatum(position->partition);
+	values[POSITION_LANE] = Int32GetDatum(position->lane);
+	values[POSITION_VERSION] = Int64GetDatum(++position->info.version);
+	values[POSITION_NEXT_OFFSET] =
+		Int64GetDatum(position->unset ? UNSET_OFFSET : position->next_offset);
+	values[POSITION_SERVED_AT] = TimestampTzGetDatum(position->served_at);
+	values[POSITION_DELIVERED_TO] = Int64GetDatum(position->delivered_to);
+	values[POSITION_SUSPECT_OFFSET] = Int64GetDatum(position->suspect_offset);
+	values[POSITION_ATTEMPTS] = Int32GetDatum(position->attempts);
+	values[POSITION_MEMBER_ID] = Int32GetDatum(position->member_id);
+	values[POSITION_LEASE] = Int32GetDatum(position->lease);
+	values[POSITION_RETRY_AT] = TimestampTzGetDatum(position->retry_at);
+	nulls[POSITION_RETRY_AT] = position->retry_at == 0;
+	nulls[POSITION_LAST_ERROR] = position->last_error == NULL;
+	if (position->last_error != NULL)
+		values[POSITION_LAST_ERROR] = CStringGetTextDatum(position->last_error);
+	nulls[POSITION_DONE] = position->done.count == 0;
+	if (position->done.count > 0)
+		values[POSITION_DONE] = ranges_to_datum(&position->done);
+	nulls[POSITION_METADATA] = position->metadata == NULL;
+	if (position->metadata != NULL)
+		values[POSITION_METADATA] = CStringGetTextDatum(position->metadata);
+
+	group_state_changed();
+	versions_append(position_versions(store), values, nulls);
+	maintenance_note_version();
+	remember(store, position);
+	position_unlock(store, position);
+}
+
+void
+position_write_served(PositionStore *store, LanePosition *position)
+{
+	position->served_at = Max(GetCurrentTimestamp(), position->served_at);
+	position_write(store, position);
+}
+
+static void
+clear_suspect(LanePosition *position)
+{
+	position->attempts = 0;
+	position->retry_at = 0;
+	position->last_error = NULL;
+}
+
+bool
+position_is_done(const PositionStore *store, const LanePosition *position, int64 offset)
+{
+	return offset < position->next_offset ||
+		   ranges_cover(&position->done, store->group->lanes, position->lane, offset);
+}
+
+void
+position_advance(const PositionStore *store, LanePosition *position, int64 offset)
+{
+	position->next_offset = ranges_advance(&position->done, store->group->lanes, position->lane,
+										   Max(offset, position->next_offset));
+	if (position_is_done(store, position, position->suspect_offset))
+		clear_suspect(position);
+}
+
+void
+position_mark_done(const PositionStore *store, LanePosition *position, int64 from, int64 end)
+{
+	ranges_add(&position->done, (DoneRange){store->group->lanes, position->lane, from, end});
+	position_advance(store, position, position->next_offset);
+}
+
+void
+position_revoke(LanePosition *position)
+{
+	position->member_id = NO_MEMBER;
+	position->lease = (int32) ((uint32) position->lease + 1);
+}
+
+void
+position_reset(LanePosition *position, int64 offset)
+{
+	position->unset = offset == UNSET_OFFSET;
+	position->next_offset = Max(offset, 0);
+	position->delivered_to = 0;
+	position->done = (DoneRanges){0};
+	clear_suspect(position);
+	position_revoke(position);
+}
+
+int64
+positions_committed_offset(PositionStore *store, int partition, char **metadata)
+{
+	int64 least = PG_INT64_MAX;
+	bool  unset = true;
+
+	for (int lane = 0; lane < store->group->lanes; lane++)
+	{
+		LanePosition position;
+
+		position_read(store, partition, lane, &position);
+		least = Min(least, position.next_offset);
+		unset &= position.unset;
+		if (lane == 0 && metadata != NULL)
+			*metadata = position.metadata;
+	}
+	return unset ? -1 : least;
+}
+
+bool
+positions_are_past(PositionStore *store, int partition, int64 offset)
+{
+	for (int lane = 0; lane < store->group->lanes; lane++)
+	{
+		LanePosition position;
+
+		position_read(store, partition, lane, &position);
+		if (position.next_offset > Max(offset, 0))
+			return true;
+	}
+	return false;
+}
+
+/* Other backends' caches take a position never to move back within a generation. */
+static bool
+start_generation(PositionStore *store, const Topic *topic, bool wait)
+{
+	ConsumerGroup *group;
+
+	if (!group_lock(topic, store->group->name, ExclusiveLock, wait))
+		return false;
+	group = group_find_locked(topic, store->group->name);
+	group->generation++;
+	group_update(group);
+	store->group = group;
+	store->cache = group_cache(group);
+	store->may_move_back = true;
+	return true;
+}
+
+bool
+positions_set_offset(PositionStore *store, const Topic *topic, int partition, int64 offset,
+					 const char *metadata, bool wait)
+{
+	int			  lanes = store->group->lanes;
+	LanePosition *positions = palloc(sizeof(LanePosition) * lanes);
+	bool		  moves_back = false;
+	int			  locked = 0;
+
+	while (locked < lanes && position_lock(store, partition, locked, wait, &positions[locked]))
+		moves_back |= positions[locked++].next_offset > Max(offset, 0);
+
+	if (locked < lanes ||
+		(moves_back && !store->may_move_back && !start_generation(store, topic, wait)))
+	{
+		while (locked > 0)
+			position_unlock(store, &positions[--locked]);
+		return false;
+	}
+
+	for (int lane = 0; lane < lanes; lane++)
+	{
+		position_reset(&positions[lane], offset);
+		positions[lane].metadata = (char *) metadata;
+		position_write(store, &positions[lane]);
+	}
+	pfree(positions);
+	return true;
+}

@@ -1,0 +1,127 @@
+/*
+ * resize_barrier.c
+ *	  Keeping each key's order across a resize.
+ *
+ * A resize from n to m partitions moves keys only between partitions that are
+ * equal modulo gcd(n, m), and a key keeps its lane.  So there is one gate for
+ * each resize, residue and lane.  It is open when those old partitions have
+ * been read to the end of the epoch, and their own gates into that epoch are
+ * open.  Nothing of this is stored: it follows from the positions.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "group/cache.h"
+#include "group/resize_barrier.h"
+
+/* A gate's cached state is this, or else the round in which it was found shut. */
+#define GATE_OPEN PG_UINT64_MAX
+
+static uint64 round_number = 1;
+
+void
+barrier_recheck(void)
+{
+	round_number++;
+}
+
+static uint64 *
+gate_state(PositionStore *store, const Layout *layout, int epoch, int partition, int lane)
+{
+	GroupCache *cache = store->cache;
+	int			lanes = store->group->lanes;
+
+	while (list_length(cache->gates) <= epoch)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(cache->context);
+		int			  residues = resize_residues(&layout->resizes[list_length(cache->gates)]);
+
+		cache->gates = lappend(cache->gates, palloc0(sizeof(uint64) * residues * lanes));
+		MemoryContextSwitchTo(caller);
+	}
+	return (uint64 *) list_nth(cache->gates, epoch) +
+		   (size_t) (partition % resize_residues(&layout->resizes[epoch])) * lanes + lane;
+}
+
+/* A gap at the end of the epoch holds nothing up. */
+static bool
+has_read_to(PositionStore *store, Reader *reader, int partition, int lane, int64 end)
+{
+	LanePosition position;
+	Record		 record;
+
+	if (known_lane(store->cache, partition * store->group->lanes + lane)->next_offset >= end)
+		return true;
+
+	/* Our statement must see what was done with the old records. */
+	position_read(store, partition, lane, &position);
+	if (!position_is_visible(&position, reader->snapshot))
+		return false;
+	reader_resume(reader, partition, position.next_offset, end);
+	return !reader_next(reader, &record) && !TransactionIdIsValid(reader->blocker);
+}
+
+/* With "waiting_for", goes on past the first unfinished partition to list them all. */
+static bool
+gate_is_open(PositionStore *store, Reader *reader, int epoch, int partition, int lane,
+			 Bitmapset **waiting_for)
+{
+	const Resize *resize = &reader->layout->resizes[epoch];
+	uint64		 *state;
+	int			  step;
+	bool		  open = true;
+
+	if (!resize->preserve_order || partition >= resize->to_partitions)
+		return true;
+	state = gate_state(store, reader->layout, epoch, partition, lane);
+	if (*state == GATE_OPEN || *state == round_number)
+		return *state == GATE_OPEN;
+
+	check_stack_depth();
+	step = resize_residues(resize);
+	for (int old = partition % step; old < resize->from_partitions; old += step)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!has_read_to(store, reader, old, lane, resize->end_offsets[old]))
+		{
+			open = false;
+			if (waiting_for != NULL)
+				*waiting_for = bms_add_member(*waiting_for, old);
+		}
+		else if (epoch > 0 && !gate_is_open(store, reader, epoch - 1, old, lane, waiting_for))
+			open = false;
+		if (!open && waiting_for == NULL)
+			break;
+	}
+	*state = open ? GATE_OPEN : round_number;
+	return open;
+}
+
+static int64
+find_limit(PositionStore *store, Reader *reader, int partition, int lane, Bitmapset **waiting_for)
+{
+	const Layout *layout = reader->layout;
+
+	for (int epoch = 0; epoch < layout->nresizes; epoch++)
+	{
+		if (!gate_is_open(store, reader, epoch, partition, lane, waiting_for))
+			return layout->resizes[epoch].end_offsets[partition];
+	}
+	return END_OF_LOG;
+}
+
+int64
+barrier_limit(PositionStore *store, Reader *reader, int partition, int lane)
+{
+	return find_limit(store, reader, partition, lane, NULL);
+}
+
+Bitmapset *
+barrier_waiting_for(PositionStore *store, Reader *reader, int partition, int lane,
+					Bitmapset *partitions)
+{
+	barrier_recheck();
+	find_limit(store, reader, partition, lane, &partitions);
+	return partitions;
+}

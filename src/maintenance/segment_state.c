@@ -1,0 +1,156 @@
+/*
+ * segment_state.c
+ *	  What maintenance knows of a topic's segments.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "maintenance/segment_state.h"
+#include "meta/tables.h"
+
+enum
+{
+	SEGMENT_TOPIC_ID = 1,
+	SEGMENT_POSITION = 3,
+	SEGMENT_UNLINKED_AT = 9,
+	SEGMENT_BYTES,
+	SEGMENT_MARKED_AT,
+	SEGMENT_MARKED_OFFSETS,
+	SEGMENT_COMPACTED_AT,
+	SEGMENT_TOMBSTONES_SINCE
+};
+
+static CatalogTable segment_table = {"segment", SEGMENT_TOMBSTONES_SINCE};
+
+/* The caller has the table locked, so that it cannot vanish. */
+int64
+segment_table_bytes(Oid relid)
+{
+	return DatumGetInt64(DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(relid)));
+}
+
+static int
+compare_position(const void *key, const void *segment)
+{
+	int64 position = *(const int64 *) key;
+	int64 other = ((const Segment *) segment)->position;
+
+	return (position > other) - (position < other);
+}
+
+static void
+load_states(SegmentStates *states, Snapshot snapshot)
+{
+	const Layout *layout = states->layout;
+	Relation	  table = catalog_open(&segment_table, AccessShareLock);
+	Datum		 *values = palloc(sizeof(Datum) * RelationGetNumberOfAttributes(table));
+	bool		 *nulls = palloc(RelationGetNumberOfAttributes(table));
+	ScanKeyData	  key;
+	SysScanDesc	  scan;
+	HeapTuple	  row;
+
+	ScanKeyInit(&key, SEGMENT_TOPIC_ID, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(states->topic->id));
+	scan = systable_beginscan(table, catalog_relid("segment_pkey"), true, snapshot, 1, &key);
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		const Segment *segment;
+		SegmentState  *state;
+		int64		   position;
+
+		/* A null column comes out as 0. */
+		heap_deform_tuple(row, RelationGetDescr(table), values, nulls);
+		position = DatumGetInt64(values[SEGMENT_POSITION - 1]);
+		segment = bsearch(&position, layout->segments, layout->nsegments, sizeof(Segment),
+						  compare_position);
+		if (segment == NULL || !nulls[SEGMENT_UNLINKED_AT - 1])
+			continue;
+
+		state = &states->states[segment - layout->segments];
+		state->settled = !nulls[SEGMENT_BYTES - 1];
+		state->bytes = DatumGetInt64(values[SEGMENT_BYTES - 1]);
+		state->compacted_at = DatumGetTimestampTz(values[SEGMENT_COMPACTED_AT - 1]);
+		state->tombstones_since = DatumGetTimestampTz(values[SEGMENT_TOMBSTONES_SINCE - 1]);
+		if (!nulls[SEGMENT_MARKED_OFFSETS - 1])
+		{
+			state->marked_at = DatumGetTimestampTz(values[SEGMENT_MARKED_AT - 1]);
+			state->marked_offsets =
+				int64_array_values(values[SEGMENT_MARKED_OFFSETS - 1], layout->width);
+		}
+	}
+	systable_endscan(scan);
+	table_close(table, AccessShareLock);
+}
+
+SegmentStates
+segment_states_open(const Topic *topic)
+{
+	Snapshot	  snapshot = register_latest_snapshot();
+	SegmentStates states = {.topic = topic, .now = GetCurrentTimestamp()};
+
+	states.reader = reader_open(topic, snapshot);
+	states.layout = states.reader->layout;
+	states.active = states.layout->nsegments - 1;
+	states.states = palloc0(sizeof(SegmentState) * states.layout->nsegments);
+	load_states(&states, snapshot);
+
+	for (int i = 0; i <= states.active; i++)
+	{
+		if (!states.states[i].settled)
+		{
+			OpenSegment open = segment_open(topic, &states.layout->segments[i], AccessShareLock);
+
+			states.states[i].bytes = segment_table_bytes(RelationGetRelid(open.heap));
+			states.active_is_empty = RelationGetNumberOfBlocks(open.heap) == 0;
+			segment_close(open, AccessShareLock);
+		}
+		states.bytes += states.states[i].bytes;
+	}
+	return states;
+}
+
+void
+segment_states_close(SegmentStates *states)
+{
+	Snapshot snapshot = states->reader->snapshot;
+
+	reader_close(states->reader);
+	UnregisterSnapshot(snapshot);
+}
+
+/*
+ * A writer, prepared or not, keeps its lock on a segment until it is decided,
+ * and none comes once the segment is sealed.  So every snapshot that sees a
+ * segment as settled also sees the fate of all its rows.
+ */
+void
+segment_states_settle(Task *task, const SegmentStates *states)
+{
+	for (int i = 0; i < states->active; i++)
+	{
+		int64 id = states->layout->segments[i].id;
+		Oid	  relid;
+
+		if (states->states[i].settled)
+			continue;
+		relid = segment_table_oid(id);
+		if (!lock_without_queueing(relid, ShareLock, task_patience(task)))
+		{
+			task_postpone(task, "waiting for a transaction that is using %s",
+						  segment_table_name(id));
+			return;
+		}
+		catalog_execute("UPDATE topics_data.segment SET bytes = $3 WHERE topic_id = $1 AND id = $2",
+						INT4_ARG(task->topic_id), INT8_ARG(id),
+						INT8_ARG(segment_table_bytes(relid)));
+		UnlockRelationOid(relid, ShareLock);
+	}
+}

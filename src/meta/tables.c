@@ -1,0 +1,228 @@
+/*
+ * tables.c
+ *	  Access to the tables in schema topics_data.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "commands/sequence.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
+#include "storage/lock.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "meta/tables.h"
+
+uint64 catalog_changes = 1;
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	catalog_changes++;
+}
+
+static void
+role_changed(Datum arg, int cache, uint32 hash)
+{
+	catalog_changes++;
+}
+
+void
+catalog_init(void)
+{
+	CacheRegisterRelcacheCallback(relation_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHOID, role_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, role_changed, 0);
+}
+
+static Oid
+data_schema(void)
+{
+	Oid schema = get_namespace_oid(DATA_SCHEMA, true);
+
+	if (!OidIsValid(schema))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("extension \"pg_topics\" is not installed in this database"),
+						errhint("Run CREATE EXTENSION pg_topics.")));
+	return schema;
+}
+
+/* InvalidOid if there is no such relation. */
+Oid
+catalog_relid(const char *name)
+{
+	return get_relname_relid(name, data_schema());
+}
+
+Relation
+catalog_open(CatalogTable *table, LOCKMODE mode)
+{
+	Relation relation;
+
+	if (table->found_at != catalog_changes)
+	{
+		uint64 changes = catalog_changes;
+
+		table->relid = catalog_relid(table->name);
+		table->found_at = changes;
+	}
+	relation = table_open(table->relid, mode);
+	if (RelationGetNumberOfAttributes(relation) < table->ncolumns)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s.%s\" does not match the pg_topics library", DATA_SCHEMA,
+							   table->name),
+						errhint("Run ALTER EXTENSION pg_topics UPDATE.")));
+	return relation;
+}
+
+int64
+catalog_next_id(const char *sequence)
+{
+	return nextval_internal(catalog_relid(sequence), false);
+}
+
+/*
+ * A catalog snapshot for a relation without a system cache is always new.
+ * Unlike GetLatestSnapshot, it is allowed during a parallel query.
+ */
+Snapshot
+register_latest_snapshot(void)
+{
+	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
+}
+
+static Oid
+catalog_owner(void)
+{
+	Oid schema = data_schema();
+
+	return GetSysCacheOid1(NAMESPACEOID, Anum_pg_namespace_nspowner, ObjectIdGetDatum(schema));
+}
+
+SavedUser
+become_catalog_owner(void)
+{
+	SavedUser saved;
+
+	GetUserIdAndSecContext(&saved.user, &saved.security_context);
+	SetUserIdAndSecContext(catalog_owner(), saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
+												SECURITY_RESTRICTED_OPERATION);
+	saved.guc_level = NewGUCNestLevel();
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	return saved;
+}
+
+void
+restore_user(SavedUser saved)
+{
+	AtEOXact_GUC(false, saved.guc_level);
+	SetUserIdAndSecContext(saved.user, saved.security_context);
+}
+
+void *
+parse_statement(const char *sql)
+{
+	return linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
+}
+
+uint64
+catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	SavedUser	  saved = become_catalog_owner();
+	Snapshot	  snapshot = register_latest_snapshot();
+	Oid			 *types;
+	Datum		 *values;
+	char		 *nulls;
+	int			  status;
+	uint64		  processed;
+
+	PushActiveSnapshot(snapshot);
+	SPI_connect();
+	types = palloc(sizeof(Oid) * nargs);
+	values = palloc(sizeof(Datum) * nargs);
+	nulls = palloc(nargs);
+	for (int i = 0; i < nargs; i++)
+	{
+		types[i] = args[i].type;
+		values[i] = args[i].value;
+		nulls[i] = args[i].isnull ? 'n' : ' ';
+	}
+
+	status = SPI_execute_snapshot(SPI_prepare(sql, nargs, types), values, nulls, snapshot,
+								  InvalidSnapshot, false, true, 0);
+	if (status < 0)
+		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(status));
+	processed = SPI_processed;
+
+	if (each_row != NULL)
+	{
+		SPITupleTable *result = SPI_tuptable;
+
+		MemoryContextSwitchTo(caller);
+		for (uint64 i = 0; i < processed; i++)
+			each_row(result->vals[i], result->tupdesc, context);
+	}
+
+	SPI_finish();
+	PopActiveSnapshot();
+	UnregisterSnapshot(snapshot);
+	restore_user(saved);
+	return processed;
+}
+
+static void
+collect_id(HeapTuple row, TupleDesc desc, void *context)
+{
+	List **ids = context;
+	bool   isnull;
+	Datum  id = heap_getattr(row, 1, desc, &isnull);
+
+	if (TupleDescAttr(desc, 0)->atttypid == INT4OID)
+		*ids = lappend_int(*ids, DatumGetInt32(id));
+	else
+		*ids = lappend_oid(*ids, DatumGetObjectId(id));
+}
+
+List *
+catalog_query_ids(const char *sql, const SqlArg *args, int nargs)
+{
+	List *ids = NIL;
+
+	catalog_query(sql, args, nargs, collect_id, &ids);
+	return ids;
+}
+
+uint32
+name_hash(const char *name)
+{
+	return hash_bytes((const unsigned char *) name, (int) strlen(name));
+}
+
+bool
+object_lock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, id, subid, kind);
+	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+object_unlock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, id, subid, kind);
+	LockRelease(&tag, mode, false);
+}

@@ -1,0 +1,230 @@
+/*
+ * topic_cache.c
+ *	  Each backend's cache of topics.
+ *
+ * A change to a topic sends a relcache invalidation for its topic table.  The entry
+ * is then replaced, not changed, and the old one lasts until the end of the
+ * transaction, so callers need no reference counts.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "meta/tables.h"
+#include "meta/topic.h"
+
+typedef struct CachedTopic
+{
+	Oid			  relid;
+	bool		  stale;
+	Topic		 *topic;
+	MemoryContext context;
+} CachedTopic;
+
+/* These two only suggest a topic table; what it leads to is checked. */
+typedef struct NameEntry
+{
+	char name[MAX_TOPIC_NAME_BYTES + 1];
+	Oid	 relid;
+} NameEntry;
+
+typedef struct IdEntry
+{
+	int32 id;
+	Oid	  relid;
+} IdEntry;
+
+static HTAB *by_relid;
+static HTAB *by_name;
+static HTAB *by_id;
+static bool	 have_stale;
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS status;
+	CachedTopic	   *entry;
+
+	if (OidIsValid(relid))
+	{
+		entry = hash_search(by_relid, &relid, HASH_FIND, NULL);
+		if (entry != NULL)
+			entry->stale = have_stale = true;
+		return;
+	}
+	hash_seq_init(&status, by_relid);
+	while ((entry = hash_seq_search(&status)) != NULL)
+		entry->stale = have_stale = true;
+}
+
+void
+topic_cache_init(void)
+{
+	HASHCTL relids = {.keysize = sizeof(Oid), .entrysize = sizeof(CachedTopic)};
+	HASHCTL names = {.keysize = MAX_TOPIC_NAME_BYTES + 1, .entrysize = sizeof(NameEntry)};
+	HASHCTL ids = {.keysize = sizeof(int32), .entrysize = sizeof(IdEntry)};
+
+	by_relid = hash_create("pg_topics by handle", 16, &relids, HASH_ELEM | HASH_BLOBS);
+	by_name = hash_create("pg_topics by name", 16, &names, HASH_ELEM | HASH_STRINGS);
+	by_id = hash_create("pg_topics by id", 16, &ids, HASH_ELEM | HASH_BLOBS);
+	CacheRegisterRelcacheCallback(relation_changed, 0);
+}
+
+static void
+evict(CachedTopic *entry)
+{
+	hash_search(by_name, entry->topic->name, HASH_REMOVE, NULL);
+	hash_search(by_id, &entry->topic->id, HASH_REMOVE, NULL);
+	MemoryContextSetParent(entry->context, TopTransactionContext);
+	hash_search(by_relid, &entry->relid, HASH_REMOVE, NULL);
+}
+
+static void
+evict_stale(void)
+{
+	HASH_SEQ_STATUS status;
+	CachedTopic	   *entry;
+
+	if (!have_stale)
+		return;
+	have_stale = false;
+	hash_seq_init(&status, by_relid);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		if (entry->stale)
+			evict(entry);
+	}
+}
+
+static Topic *
+load_and_cache(TopicKey key, Datum value)
+{
+	uint64		  changes = catalog_changes;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics topic", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Snapshot	  snapshot = register_latest_snapshot();
+	Topic		 *topic = topic_load(key, value, snapshot);
+	CachedTopic	 *entry;
+
+	UnregisterSnapshot(snapshot);
+	MemoryContextSwitchTo(caller);
+	if (topic == NULL)
+	{
+		MemoryContextDelete(context);
+		return NULL;
+	}
+
+	evict_stale();
+	entry = hash_search(by_relid, &topic->relid, HASH_FIND, NULL);
+	if (entry != NULL)
+		evict(entry);
+	((NameEntry *) hash_search(by_name, topic->name, HASH_ENTER, NULL))->relid = topic->relid;
+	((IdEntry *) hash_search(by_id, &topic->id, HASH_ENTER, NULL))->relid = topic->relid;
+	entry = hash_search(by_relid, &topic->relid, HASH_ENTER, NULL);
+	topic->layout.cached = true;
+	entry->topic = topic;
+	entry->context = context;
+	MemoryContextSetParent(context, CacheMemoryContext);
+
+	/* An invalidation that came while we loaded may have been for this topic. */
+	entry->stale = have_stale = changes != catalog_changes;
+	return topic;
+}
+
+static Topic *
+cached(Oid relid)
+{
+	CachedTopic *entry = hash_search(by_relid, &relid, HASH_FIND, NULL);
+
+	return entry != NULL && !entry->stale ? entry->topic : NULL;
+}
+
+Topic *
+topic_find(const char *name)
+{
+	NameEntry *entry;
+	Topic	  *topic;
+
+	if (strlen(name) > MAX_TOPIC_NAME_BYTES)
+		return NULL;
+	entry = hash_search(by_name, name, HASH_FIND, NULL);
+	topic = entry != NULL ? cached(entry->relid) : NULL;
+	if (topic != NULL && strcmp(topic->name, name) == 0)
+		return topic;
+	return load_and_cache(TOPIC_BY_NAME, CStringGetTextDatum(name));
+}
+
+Topic *
+topic_find_by_id(int32 id)
+{
+	IdEntry *entry = hash_search(by_id, &id, HASH_FIND, NULL);
+	Topic	*topic = entry != NULL ? cached(entry->relid) : NULL;
+
+	if (topic != NULL && topic->id == id)
+		return topic;
+	return load_and_cache(TOPIC_BY_ID, Int32GetDatum(id));
+}
+
+Topic *
+topic_find_by_relid(Oid relid)
+{
+	Topic *topic = cached(relid);
+	char  *name;
+
+	if (topic != NULL)
+		return topic;
+	name = get_rel_name(relid);
+	if (name != NULL)
+		topic = load_and_cache(TOPIC_BY_RELATION, CStringGetTextDatum(name));
+	return topic != NULL && topic->relid == relid ? topic : NULL;
+}
+
+Topic *
+topic_latest(const Topic *topic)
+{
+	Topic *latest;
+
+	/* Whoever has written to a newer segment did so after this was sent. */
+	AcceptInvalidationMessages();
+	latest = topic_find_by_relid(topic->relid);
+	if (latest == NULL)
+		topic_not_found(topic->name);
+	return latest;
+}
+
+const Layout *
+topic_layout(const Topic *topic, Snapshot snapshot)
+{
+	const Topic *latest = topic_latest(topic);
+	Topic		*seen;
+	Layout		*empty;
+
+	if (!XidInMVCCSnapshot(latest->layout_xmin, snapshot) ||
+		TransactionIdIsCurrentTransactionId(latest->layout_xmin))
+		return &latest->layout;
+
+	seen = topic_load(TOPIC_BY_ID, Int32GetDatum(topic->id), snapshot);
+	if (seen != NULL)
+		return &seen->layout;
+
+	empty = palloc0(sizeof(Layout));
+	empty->partitions = empty->width = latest->layout.width;
+	empty->start_offsets = empty->lost_below = palloc0(sizeof(int64) * empty->width);
+	return empty;
+}
+
+void
+topic_changed(const Topic *topic)
+{
+	catalog_execute("UPDATE topics_data.topic SET id = id WHERE id = $1", INT4_ARG(topic->id));
+	CacheInvalidateRelcacheByRelid(topic->relid);
+	CommandCounterIncrement();
+}

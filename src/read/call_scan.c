@@ -1,0 +1,320 @@
+/*
+ * call_scan.c
+ *	  A plan node for read, consume and poll in FROM.
+ *
+ * A Function Scan forms each row into a tuple, stores it and takes it apart
+ * again, which costs as much as all the rest of reading.  This node calls the
+ * same function once, as a Function Scan does, and hands on its values as they
+ * are.  It serves the functions whose support function is one of ours.  Calls
+ * whose arguments can change, and whole-row references, keep the Function Scan.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "meta/tables.h"
+#include "read/call_scan.h"
+#include "read/result.h"
+
+#define SCAN_NAME "topic records"
+
+typedef struct CallScanState
+{
+	CustomScanState base;
+	FuncExpr	   *call;
+	List		   *arguments;
+	int				columns[MAX_RESULT_COLUMNS]; /* of the function, for each of the scan's */
+	bool			called;
+	DirectRows		direct;
+} CallScanState;
+
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	CallScanState *state = (CallScanState *) node;
+	CustomScan	  *plan = (CustomScan *) node->ss.ps.plan;
+	ListCell	  *cell;
+	Oid			   function;
+	AclResult	   allowed;
+
+	state->call = linitial(plan->custom_exprs);
+	function = state->call->funcid;
+	allowed = function_aclcheck_compat(function, GetUserId(), ACL_EXECUTE);
+	if (allowed != ACLCHECK_OK)
+		aclcheck_error(allowed, OBJECT_FUNCTION, get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+
+	state->arguments = ExecInitExprList(state->call->args, &node->ss.ps);
+	foreach (cell, plan->custom_scan_tlist)
+	{
+		int column = castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno - 1;
+
+		state->columns[foreach_current_index(cell)] = column;
+		state->direct.wants_headers |= column == COLUMN_HEADERS;
+	}
+	state->direct.desc = lookup_rowtype_tupdesc(state->call->funcresulttype, -1);
+	state->direct.context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics result", ALLOCSET_DEFAULT_SIZES);
+}
+
+static void
+call_function(CallScanState *state)
+{
+	LOCAL_FCINFO(fcinfo, FUNC_MAX_ARGS);
+	ExprContext	 *econtext = state->base.ss.ps.ps_ExprContext;
+	TupleDesc	  desc = state->direct.desc;
+	ReturnSetInfo result = {.type = T_ReturnSetInfo,
+							.econtext = econtext,
+							.expectedDesc = desc,
+							.allowedModes = SFRM_Materialize};
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	FmgrInfo	  function;
+	ListCell	 *cell;
+
+	fmgr_info(state->call->funcid, &function);
+	fmgr_info_set_expr((Node *) state->call, &function);
+	InitFunctionCallInfoData(*fcinfo, &function, list_length(state->arguments),
+							 state->call->inputcollid, (Node *) &state->direct, (Node *) &result);
+	foreach (cell, state->arguments)
+	{
+		NullableDatum *argument = &fcinfo->args[foreach_current_index(cell)];
+
+		argument->value = ExecEvalExpr(lfirst(cell), econtext, &argument->isnull);
+	}
+	FunctionCallInvoke(fcinfo);
+	MemoryContextSwitchTo(caller);
+	state->called = true;
+
+	/* The executor does not tell a scrollable cursor's nodes when it pauses. */
+	if (state->base.ss.ps.state->es_top_eflags & EXEC_FLAG_BACKWARD)
+		direct_rows_pause(&state->direct);
+}
+
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	CallScanState	*state = (CallScanState *) node;
+	TupleTableSlot	*slot = node->ss_ScanTupleSlot;
+	const ResultRow *row;
+
+	if (unlikely(!state->called))
+		call_function(state);
+
+	ExecClearTuple(slot);
+	row = direct_rows_next(&state->direct);
+	if (row == NULL)
+		return slot;
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		slot->tts_values[i] = row->values[state->columns[i]];
+		slot->tts_isnull[i] = row->nulls[state->columns[i]];
+	}
+	return ExecStoreVirtualTuple(slot);
+}
+
+static bool
+recheck_row(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}
+
+static TupleTableSlot *
+exec_scan(CustomScanState *node)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
+		return next_row(&node->ss);
+	return ExecScan(&node->ss, next_row, recheck_row);
+}
+
+/* The executor calls this at the end of each run, such as a cursor's FETCH. */
+static void
+pause_scan(CustomScanState *node)
+{
+	direct_rows_pause(&((CallScanState *) node)->direct);
+}
+
+static void
+end_scan(CustomScanState *node)
+{
+	CallScanState *state = (CallScanState *) node;
+
+	direct_rows_end(&state->direct);
+	ReleaseTupleDesc(state->direct.desc);
+}
+
+/* The arguments have not changed, and the function has effects: it is not called again. */
+static void
+rescan(CustomScanState *node)
+{
+	CallScanState *state = (CallScanState *) node;
+
+	ExecScanReScan(&node->ss);
+	direct_rows_rewind(&state->direct);
+}
+
+static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
+											   .BeginCustomScan = begin_scan,
+											   .ExecCustomScan = exec_scan,
+											   .EndCustomScan = end_scan,
+											   .ReScanCustomScan = rescan,
+											   .ShutdownCustomScan = pause_scan};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	CallScanState *state = (CallScanState *) newNode(sizeof(CallScanState), T_CustomScanState);
+
+	state->base.methods = &exec_methods;
+	return (Node *) state;
+}
+
+static const CustomScanMethods scan_methods = {.CustomName = SCAN_NAME,
+											   .CreateCustomScanState = create_state};
+
+static FuncExpr *
+only_call(const RangeTblEntry *entry)
+{
+	Node *call;
+
+	if (entry->rtekind != RTE_FUNCTION || entry->funcordinality ||
+		list_length(entry->functions) != 1)
+		return NULL;
+	call = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+	return IsA(call, FuncExpr) ? (FuncExpr *) call : NULL;
+}
+
+/* The columns that the query uses, those of the scan's result first, so that it need not project. */
+static List *
+used_columns(const RelOptInfo *rel)
+{
+	List	  *clauses = extract_actual_clauses(rel->baserestrictinfo, false);
+	List	  *vars = pull_var_clause((Node *) list_concat_copy(rel->reltarget->exprs, clauses),
+									  PVC_RECURSE_PLACEHOLDERS);
+	List	  *columns = NIL;
+	Bitmapset *seen = NULL;
+	ListCell  *cell;
+
+	foreach (cell, vars)
+	{
+		Var *var = lfirst_node(Var, cell);
+
+		if (!bms_is_member(var->varattno, seen))
+			columns = add_to_flat_tlist(columns, list_make1(var));
+		seen = bms_add_member(seen, var->varattno);
+	}
+	return columns;
+}
+
+static Plan *
+create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
+			List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+	FuncExpr   *call = only_call(root->simple_rte_array[rel->relid]);
+
+	plan->custom_scan_tlist = used_columns(rel);
+	plan->scan.plan.targetlist = targets;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	plan->flags = path->flags;
+	plan->custom_exprs = list_make1(call);
+	plan->methods = &scan_methods;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
+											   .PlanCustomPath = create_plan};
+
+/* A value from another part of the query, which can change between scans. */
+static bool
+has_changing_value(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, SubPlan) ||
+		IsA(node, AlternativeSubPlan) ||
+		(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
+		return true;
+	return expression_tree_walker(node, has_changing_value, context);
+}
+
+static bool
+needs_whole_row(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, used_columns(rel))
+	{
+		if (castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno == InvalidAttrNumber)
+			return true;
+	}
+	return false;
+}
+
+static bool
+returns_through_result(Oid function)
+{
+	Oid support = get_func_support(function);
+
+	return OidIsValid(support) &&
+		   get_func_namespace(support) == get_namespace_oid(DATA_SCHEMA, true);
+}
+
+static void
+add_call_path(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+	FuncExpr   *call = only_call(entry);
+	CustomPath *path;
+
+	if (next_pathlist_hook != NULL)
+		next_pathlist_hook(root, rel, index, entry);
+	if (call == NULL || !returns_through_result(call->funcid) || list_length(rel->pathlist) != 1 ||
+		((Path *) linitial(rel->pathlist))->pathtype != T_FunctionScan ||
+		rel->reloptkind != RELOPT_BASEREL || root->rowMarks != NIL ||
+		!bms_is_empty(rel->lateral_relids) || has_changing_value((Node *) call->args, NULL) ||
+		needs_whole_row(rel))
+		return;
+
+	/* It takes the Function Scan's place, with the same estimates. */
+	path = makeNode(CustomPath);
+	path->path = *(Path *) linitial(rel->pathlist);
+	path->path.type = T_CustomPath;
+	path->path.pathtype = T_CustomScan;
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &path_methods;
+	rel->pathlist = list_make1(path);
+}
+
+/* Calling it loads the library, and so the hook, before the planner makes paths. */
+PG_FUNCTION_INFO_V1(topics_records_support);
+Datum
+topics_records_support(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(NULL);
+}
+
+void
+call_scan_init(void)
+{
+	RegisterCustomScanMethods(&scan_methods);
+	next_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_call_path;
+}

@@ -1,0 +1,53 @@
+/*
+ * offset_search.h
+ *	  Finding places in a partition without reading all of it.
+ *
+ * Each of these answers for the reader's snapshot, and ends its current range.
+ */
+#ifndef TOPICS_OFFSET_SEARCH_H
+#define TOPICS_OFFSET_SEARCH_H
+
+#include "read/reader.h"
+
+/*
+ * One past the last committed record before the first undecided row.  Sets
+ * reader->blocker to that row's transaction.
+ */
+extern int64 high_watermark(Reader *reader, int partition);
+
+/* The same, looking only at the rows that end below an offset. */
+extern int64 high_watermark_below(Reader *reader, int partition, int64 below);
+
+/*
+ * The same for a writer, whose own rows do not hold it back.  "guess" is where
+ * the row with the last saved watermark probably ends.  Returns NO_WATERMARK rather
+ * than wait for a lock.
+ */
+extern int64 watermark_for_writer(Reader *reader, int partition, int64 guess);
+
+/* One past the last row that has not aborted. */
+extern int64 end_offset(Reader *reader, int partition);
+
+/* Finds the first readable record at or after the time.  Its bytes are gone. */
+extern bool find_by_time(Reader *reader, int partition, int64 timestamp, Record *record);
+
+/* Its offset, or else the high watermark. */
+extern int64 offset_for_time(Reader *reader, int partition, TimestampTz ts);
+
+/* What holds for all of a partition's rows in a segment; false if it has none. */
+extern bool segment_summary(Reader *reader, int segment, int partition, RunningSummary *summary);
+
+/*
+ * Narrows [*from, *end) to the offsets in the segment that can hold a record
+ * with min_timestamp <= timestamp <= max_timestamp.  Returns false if none can.
+ */
+extern bool segment_time_range(Reader *reader, int segment, int partition, int64 min_timestamp,
+							   int64 max_timestamp, int64 *from, int64 *end);
+
+/*
+ * The number of readable records from an offset on.  Past "max_batches" it
+ * counts offsets, so gaps beyond that point count as records.
+ */
+extern int64 count_records(Reader *reader, int partition, int64 from, int max_batches);
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * epoch_scan.c
+ *	  A report's pass over a topic: partition by partition, epoch by epoch.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "group/lane_scan.h"
+#include "read/offset_search.h"
+#include "read/record_values.h"
+#include "report/epoch_scan.h"
+
+EpochScan *
+epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group)
+{
+	EpochScan *scan = palloc0(sizeof(EpochScan));
+
+	scan->reader = reader_open(topic, GetActiveSnapshot());
+	scan->partitioner = (Partitioner) topic->config.partitioner;
+	scan->since = since;
+	scan->partition = -1;
+	scan->epoch = scan->reader->layout->nresizes;
+	if (group != NULL)
+	{
+		scan->group = group;
+		scan->positions = palloc(group->lanes * sizeof(LanePosition));
+		scan->position_context =
+			AllocSetContextCreate(CurrentMemoryContext, "report cursors", ALLOCSET_SMALL_SIZES);
+	}
+	return scan;
+}
+
+/* Returns the least of the partition's positions. */
+static int64
+read_positions(EpochScan *scan)
+{
+	MemoryContext  caller = MemoryContextSwitchTo(scan->position_context);
+	int64		   least = END_OF_LOG;
+	PositionStore *store;
+
+	MemoryContextReset(scan->position_context);
+	store = positions_open(scan->reader->topic, scan->group, false);
+	for (int lane = 0; lane < scan->group->lanes; lane++)
+	{
+		position_read(store, scan->partition, lane, &scan->positions[lane]);
+		least = Min(least, scan->positions[lane].next_offset);
+	}
+	positions_close(store);
+	MemoryContextSwitchTo(caller);
+	return least;
+}
+
+static int64
+find_first_offset(EpochScan *scan)
+{
+	int64  first = scan->group != NULL ? read_positions(scan) : 0;
+	Record record;
+
+	if (scan->since == ALL_TIMES)
+		return first;
+	if (!find_by_time(scan->reader, scan->partition, scan->since, &record))
+		return END_OF_LOG;
+	return Max(first, record.offset);
+}
+
+bool
+epoch_scan_next_stretch(EpochScan *scan)
+{
+	const Layout *layout = scan->reader->layout;
+
+	for (;;)
+	{
+		int64 from;
+		int64 end = END_OF_LOG;
+
+		CHECK_FOR_INTERRUPTS();
+		if (scan->epoch < layout->nresizes)
+		{
+			from = layout->resizes[scan->epoch++].end_offsets[scan->partition];
+			from = Max(from, scan->first_offset);
+		}
+		else if (scan->partition + 1 < layout->width)
+		{
+			scan->partition++;
+			scan->epoch = 0;
+			from = scan->first_offset = find_first_offset(scan);
+		}
+		else
+			return false;
+
+		scan->hashed_over = layout->partitions;
+		if (scan->epoch < layout->nresizes)
+		{
+			scan->hashed_over = layout->resizes[scan->epoch].from_partitions;
+			end = layout->resizes[scan->epoch].end_offsets[scan->partition];
+		}
+		if (from < end && scan->partition < scan->hashed_over)
+		{
+			reader_seek(scan->reader, scan->partition, from, end);
+			return true;
+		}
+	}
+}
+
+static bool
+is_unread(const EpochScan *scan, const Record *record)
+{
+	int lanes = scan->group->lanes;
+
+	return lane_wants(&scan->positions[record_lane(record, lanes)], lanes, record);
+}
+
+bool
+epoch_scan_next_record(EpochScan *scan, Record *record)
+{
+	while (reader_next(scan->reader, record))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (record->timestamp >= scan->since && (scan->group == NULL || is_unread(scan, record)))
+			return true;
+	}
+	return false;
+}
+
+void
+epoch_scan_end(EpochScan *scan)
+{
+	if (scan->group != NULL)
+		MemoryContextDelete(scan->position_context);
+	reader_close(scan->reader);
+}
+
+int64
+since_arg(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? ALL_TIMES : timestamp_to_millis_up(PG_GETARG_TIMESTAMPTZ(n));
+}

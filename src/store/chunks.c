@@ -1,0 +1,140 @@
+/*
+ * chunks.c
+ *	  The rows that hold the records of a batch too large for a page.
+ *
+ * TOAST would make four rows and four index entries of each page.  A chunk
+ * fills a page.  It has its batch's last offset, a negative partition, and in
+ * the batch column its position in the records, then that part of them.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "port/pg_bswap.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "store/chunks.h"
+#include "store/extend.h"
+
+#define POSITION_SIZE ((int) sizeof(uint32))
+
+/* Less room than this in a page is not worth a row. */
+#define MIN_CHUNK_ROW_BYTES 512
+
+/* A row of the largest size, to be filled and cut for each chunk.  It ends with *column. */
+static HeapTuple
+form_blank_chunk(OpenSegment open, const Datum *key, bytea **column)
+{
+	Datum	  values[SEGMENT_COLUMNS] = {key[0], key[1]};
+	bool	  nulls[SEGMENT_COLUMNS];
+	int32	  long_header[VARATT_SHORT_MAX] = {0};
+	HeapTuple tuple;
+
+	memset(nulls, true, sizeof(nulls));
+	nulls[SEGMENT_COLUMN_PARTITION] = nulls[SEGMENT_COLUMN_LAST_OFFSET] = false;
+	nulls[SEGMENT_COLUMN_BATCH] = false;
+	SET_VARSIZE(long_header, sizeof(long_header));
+	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(long_header);
+
+	tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
+	tuple = repalloc(tuple, HEAPTUPLESIZE + MaxHeapTupleSize);
+	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	*column = (bytea *) ((char *) tuple->t_data + tuple->t_len - sizeof(long_header));
+	return tuple;
+}
+
+/* The first chunk fills the page where this backend last inserted. */
+static int
+first_row_size(Relation heap)
+{
+	BlockNumber block = RelationGetTargetBlock(heap);
+	Buffer		buffer;
+	int			room;
+
+	if (block == InvalidBlockNumber)
+		return MaxHeapTupleSize;
+	buffer = ReadBuffer(heap, block);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	room = (int) MAXALIGN_DOWN(PageGetHeapFreeSpace(BufferGetPage(buffer)));
+	UnlockReleaseBuffer(buffer);
+	return room >= MIN_CHUNK_ROW_BYTES ? room : MaxHeapTupleSize;
+}
+
+void
+chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records)
+{
+	Datum key[] = {Int32GetDatum(chunk_partition(row->partition)), Int64GetDatum(row->last_offset)};
+	bytea	   *column;
+	HeapTuple	tuple = form_blank_chunk(open, key, &column);
+	int			overhead = (int) (VARDATA(column) - (char *) tuple->t_data) + POSITION_SIZE;
+	int			row_size = first_row_size(open.heap);
+	BlockNumber known_size = 0;
+
+	for (int32 done = 0; done < records.len; row_size = MaxHeapTupleSize)
+	{
+		int	   size = Min(records.len - done, row_size - overhead);
+		uint32 position = pg_hton32(done);
+
+		SET_VARSIZE(column, VARHDRSZ + POSITION_SIZE + size);
+		memcpy(VARDATA(column), &position, POSITION_SIZE);
+		memcpy(VARDATA(column) + POSITION_SIZE, records.data + done, size);
+		tuple->t_len = overhead + size;
+		indexed_insert(open, tuple, key);
+		done += size;
+		grow_if_at_end(open.heap, records.len - done, &known_size);
+	}
+	heap_freetuple(tuple);
+}
+
+/* A backlog passes through a small ring, and pushes nobody's pages out of shared buffers. */
+static BufferAccessStrategy
+reading_ring(void)
+{
+	static BufferAccessStrategy ring;
+
+	if (ring == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		ring = GetAccessStrategy(BAS_BULKREAD);
+		MemoryContextSwitchTo(caller);
+	}
+	return ring;
+}
+
+const char *
+chunks_read(const SegmentScan *owner, char *records, int32 length)
+{
+	int64		last_offset = owner->row.last_offset;
+	int64		found = 0;
+	bool		fits = true;
+	SegmentScan scan;
+
+	/* Those of an aborted batch may have the same key.  Ours need no hint bits. */
+	segment_scan_begin(&scan, owner->open, owner->snapshot);
+	scan.known_committed = owner->xmin;
+	scan.strategy = reading_ring();
+	segment_scan_range(&scan, chunk_partition(owner->row.partition), last_offset, last_offset,
+					   ForwardScanDirection);
+	while (fits && segment_scan_next(&scan))
+	{
+		Bytes  chunk;
+		uint32 position = 0;
+
+		if (scan.state != ROW_COMMITTED || scan.row.last_offset != last_offset)
+			continue;
+		chunk = segment_scan_bytes(&scan);
+		chunk.len -= POSITION_SIZE;
+		if (chunk.len >= 0)
+			memcpy(&position, chunk.data, POSITION_SIZE);
+		position = pg_ntoh32(position);
+		fits = chunk.len >= 0 && (int64) position + chunk.len <= length;
+		if (fits)
+			memcpy(records + position, chunk.data + POSITION_SIZE, chunk.len);
+		found += chunk.len;
+	}
+	segment_scan_end(&scan);
+	return fits && found == length ? NULL : "its pieces do not add up to its length";
+}

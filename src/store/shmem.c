@@ -1,0 +1,112 @@
+/*
+ * shmem.c
+ *	  Shared memory, made on first use so that no preload is needed.
+ *
+ * The server keeps a little shared memory spare.  We take a few bytes of it
+ * for the handle of a dynamic segment, pinned until the server stops.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/dsm.h"
+#include "storage/shmem.h"
+
+#include "store/shmem.h"
+
+typedef struct SharedRoot
+{
+	dsm_handle handle;
+	int		   lock_tranche;
+} SharedRoot;
+
+static SharedState *state;
+
+static void
+init_channel(Channel *channel)
+{
+	pg_atomic_init_u64(&channel->commits, 0);
+	pg_atomic_init_u32(&channel->has_waiters, 0);
+	ConditionVariableInit(&channel->waiters);
+}
+
+static dsm_segment *
+create_state(SharedRoot *root)
+{
+	dsm_segment *segment = dsm_create(sizeof(SharedState), 0);
+	SharedState *fresh = dsm_segment_address(segment);
+
+	memset(fresh, 0, sizeof(SharedState));
+	root->lock_tranche = LWLockNewTrancheId();
+	init_channel(&fresh->any_topic);
+	for (int i = 0; i < CHANNEL_SLOTS; i++)
+		init_channel(&fresh->channels[i]);
+	for (int i = 0; i < TAIL_SLOTS; i++)
+	{
+		LWLockInitialize(&fresh->tails[i].lock, root->lock_tranche);
+		pg_atomic_init_u32(&fresh->tails[i].changes, 0);
+		pg_atomic_init_u32(&fresh->tails[i].sticky_turn, 0);
+	}
+	maintenance_init_shared(&fresh->maintenance);
+	dsm_pin_segment(segment);
+	root->handle = dsm_segment_handle(segment);
+	return segment;
+}
+
+/* Process exit would otherwise do this after the memory is gone. */
+static void
+leave_wait_list(dsm_segment *segment, Datum arg)
+{
+	ConditionVariableCancelSleep();
+}
+
+/*
+ * glibc hands memory back to the kernel once twice the largest block that it
+ * has ever freed lies unused.  Left at its first 128 kB, that has every call
+ * fault its buffers in again, which can cost as much as the call's own work.
+ */
+static void
+keep_heap_warm(void)
+{
+	pfree(palloc((Size) 2 * 1024 * 1024));
+}
+
+static void
+attach(void)
+{
+	SharedRoot	*root;
+	dsm_segment *segment;
+	bool		 found;
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	root = ShmemInitStruct("pg_topics", sizeof(SharedRoot), &found);
+	if (!found)
+		root->handle = DSM_HANDLE_INVALID;
+	segment = root->handle == DSM_HANDLE_INVALID ? create_state(root) : dsm_attach(root->handle);
+	LWLockRelease(AddinShmemInitLock);
+	if (segment == NULL)
+		elog(ERROR, "could not attach to the shared memory of pg_topics");
+
+	dsm_pin_mapping(segment);
+	on_dsm_detach(segment, leave_wait_list, 0);
+	LWLockRegisterTranche(root->lock_tranche, "TopicPartition");
+	state = dsm_segment_address(segment);
+	keep_heap_warm();
+}
+
+SharedState *
+shared_state(void)
+{
+	if (unlikely(state == NULL))
+		attach();
+	return state;
+}
+
+/* Fibonacci hashing keeps consecutive ids far apart, leaving room for partitions. */
+uint32
+topic_slot_hash(int32 topic_id)
+{
+	StaticAssertStmt(TAIL_SLOTS == 1 << 15, "the shift depends on the number of slots");
+
+	return murmurhash32(MyDatabaseId) + (((uint32) topic_id * 0x9E3779B9U) >> 17);
+}

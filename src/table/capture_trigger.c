@@ -1,0 +1,341 @@
+/*
+ * capture_trigger.c
+ *	  The trigger that turns a captured table's changes into records.
+ *
+ * It writes with the privilege of the captured table's owner, so whoever may
+ * change the table needs none on the topic.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "meta/tables.h"
+#include "table/capture.h"
+#include "table/row_json.h"
+#include "write/produce.h"
+
+/* Lasts for one statement on one table. */
+typedef struct Publisher
+{
+	const char	  *topic_name;
+	const Topic	  *topic;
+	uint64		   opened_at; /* catalog_changes */
+	Oid			   source;	  /* the captured table, of which this may be a partition */
+	Oid			   owner;
+	char		  *source_name;
+	char		  *source_fields; /* "schema":...,"table":... */
+	RowWriter	  *writer;
+	StringInfoData value;
+} Publisher;
+
+/* A partitioned table whose TRUNCATE has been published, so its partitions need not be. */
+typedef struct Truncation
+{
+	Oid	  source;
+	int32 topic_id;
+} Truncation;
+
+static struct
+{
+	FullTransactionId transaction;
+	SubTransactionId  subtransaction;
+	CommandId		  command;
+	List			 *published;
+} truncating;
+
+static void
+describe_source(Publisher *publisher, Relation source)
+{
+	StringInfo fields = &publisher->value;
+
+	publisher->source = RelationGetRelid(source);
+	publisher->owner = source->rd_rel->relowner;
+	publisher->source_name = pstrdup(RelationGetRelationName(source));
+	appendStringInfoString(fields, "\"schema\":");
+	escape_json(fields, get_namespace_name(RelationGetNamespace(source)));
+	appendStringInfoString(fields, ",\"table\":");
+	escape_json(fields, publisher->source_name);
+	publisher->source_fields = pstrdup(fields->data);
+}
+
+/* The ancestor that the partition's trigger was cloned from. */
+static void
+describe_ancestor(Publisher *publisher, Relation partition)
+{
+	ListCell *cell;
+
+	foreach (cell, get_partition_ancestors(RelationGetRelid(partition)))
+	{
+		Relation ancestor = table_open(lfirst_oid(cell), AccessShareLock);
+		Trigger *trigger = capture_find(ancestor, publisher->topic_name);
+		bool	 found = trigger != NULL && !trigger->tgisclone;
+
+		if (found)
+			describe_source(publisher, ancestor);
+		table_close(ancestor, AccessShareLock);
+		if (found)
+			return;
+	}
+
+	/* It is being detached concurrently. */
+	describe_source(publisher, partition);
+}
+
+static Publisher *
+make_publisher(Relation table, const Trigger *trigger)
+{
+	Publisher *publisher = palloc0(sizeof(Publisher));
+
+	publisher->topic_name = pstrdup(trigger->tgargs[0]);
+	publisher->writer = row_writer_create(
+		RelationGetDescr(table), capture_key_columns(table, trigger), trigger->tgnargs - 1);
+	initStringInfo(&publisher->value);
+	if (trigger->tgisclone)
+		describe_ancestor(publisher, table);
+	else
+		describe_source(publisher, table);
+	return publisher;
+}
+
+static void
+open_topic(Publisher *publisher)
+{
+	if (likely(publisher->opened_at == catalog_changes))
+		return;
+	publisher->opened_at = catalog_changes;
+	publisher->topic = topic_open_as(publisher->topic_name, publisher->owner, TOPIC_WRITE);
+}
+
+static bool
+is_compacted(const Publisher *publisher)
+{
+	return (publisher->topic->config.cleanup & CLEANUP_COMPACT) != 0;
+}
+
+static void
+produce(const Publisher *publisher, const char *key, Bytes value, int partition)
+{
+	Record record = {.timestamp = CURRENT_TIME, .key = NULL_BYTES, .value = value};
+
+	if (key != NULL)
+		record.key = bytes_from_string(key, (int) strlen(key));
+	produce_record(publisher->topic, &record, TEXTOID,
+				   publisher->writer->valid_jsonb ? JSONBOID : JSONOID, partition);
+}
+
+static void
+append_row(Publisher *publisher, const char *label, TupleTableSlot *row)
+{
+	appendStringInfoString(&publisher->value, label);
+	if (row == NULL)
+		appendStringInfoString(&publisher->value, "null");
+	else
+		row_append_json(publisher->writer, row, &publisher->value);
+}
+
+static Bytes
+change_json(Publisher *publisher, const char *operation, TupleTableSlot *old, TupleTableSlot *new)
+{
+	StringInfo value = &publisher->value;
+
+	resetStringInfo(value);
+	appendStringInfoString(value, "{\"op\":\"");
+	appendStringInfoString(value, operation);
+	appendStringInfoString(value, "\",");
+	appendStringInfoString(value, publisher->source_fields);
+	append_row(publisher, ",\"old\":", old);
+	append_row(publisher, ",\"new\":", new);
+	appendStringInfoChar(value, '}');
+	return bytes_from_string(value->data, value->len);
+}
+
+static void
+publish_insert(Publisher *publisher, const char *key, TupleTableSlot *row)
+{
+	produce(publisher, key, change_json(publisher, "insert", NULL, row), ANY_PARTITION);
+}
+
+static void
+publish_delete(Publisher *publisher, const char *key, TupleTableSlot *row)
+{
+	produce(publisher, key, change_json(publisher, "delete", row, NULL), ANY_PARTITION);
+	if (is_compacted(publisher))
+		produce(publisher, key, NULL_BYTES, ANY_PARTITION);
+}
+
+/* A changed key is a delete and an insert, so that each key's history is complete. */
+static void
+publish_update(Publisher *publisher, TupleTableSlot *old, TupleTableSlot *new)
+{
+	char *old_key = row_key(publisher->writer, old);
+	char *new_key = row_key(publisher->writer, new);
+
+	if (old_key == NULL || new_key == NULL ? old_key == new_key : strcmp(old_key, new_key) == 0)
+		produce(publisher, new_key, change_json(publisher, "update", old, new), ANY_PARTITION);
+	else
+	{
+		publish_delete(publisher, old_key, old);
+		publish_insert(publisher, new_key, new);
+	}
+}
+
+static void
+publish_all_as_deleted(Publisher *publisher, Relation table)
+{
+	Snapshot		snapshot = register_latest_snapshot();
+	TableScanDesc	scan = table_beginscan(table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	MemoryContext	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		publish_delete(publisher, row_key(publisher->writer, row), row);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+}
+
+/* Whether this very command has published a truncation of the source. */
+static bool
+truncation_is_published(const Publisher *publisher)
+{
+	ListCell *cell;
+
+	if (!FullTransactionIdEquals(truncating.transaction, GetTopFullTransactionId()) ||
+		truncating.subtransaction != GetCurrentSubTransactionId() ||
+		truncating.command != GetCurrentCommandId(true))
+	{
+		truncating.transaction = GetTopFullTransactionId();
+		truncating.subtransaction = GetCurrentSubTransactionId();
+		truncating.command = GetCurrentCommandId(true);
+		truncating.published = NIL;
+	}
+	foreach (cell, truncating.published)
+	{
+		Truncation *done = lfirst(cell);
+
+		if (done->source == publisher->source && done->topic_id == publisher->topic->id)
+			return true;
+	}
+	return false;
+}
+
+static void
+remember_truncation(const Publisher *publisher)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Truncation	 *done = palloc(sizeof(Truncation));
+
+	*done = (Truncation){publisher->source, publisher->topic->id};
+	truncating.published = lappend(truncating.published, done);
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * One record in every partition says that the table is empty.  That cannot
+ * describe the loss of some of its rows, nor remove keys from a compacted topic.
+ */
+static void
+publish_truncate(Publisher *publisher, Relation table)
+{
+	if (truncation_is_published(publisher))
+		return;
+	if (RelationGetRelid(table) == publisher->source && !is_compacted(publisher))
+	{
+		Bytes value = change_json(publisher, "truncate", NULL, NULL);
+
+		for (int partition = 0; partition < publisher->topic->layout.partitions; partition++)
+			produce(publisher, NULL, value, partition);
+		remember_truncation(publisher);
+	}
+	else if (table->rd_rel->relkind == RELKIND_RELATION)
+		publish_all_as_deleted(publisher, table);
+}
+
+static void
+publish(Publisher *publisher, TriggerData *fired)
+{
+	TupleTableSlot *row = fired->tg_trigslot;
+
+	open_topic(publisher);
+	if (TRIGGER_FIRED_BY_TRUNCATE(fired->tg_event))
+		publish_truncate(publisher, fired->tg_relation);
+	else if (TRIGGER_FIRED_BY_UPDATE(fired->tg_event))
+		publish_update(publisher, row, fired->tg_newslot);
+	else if (TRIGGER_FIRED_BY_INSERT(fired->tg_event))
+		publish_insert(publisher, row_key(publisher->writer, row), row);
+	else
+		publish_delete(publisher, row_key(publisher->writer, row), row);
+}
+
+static void
+name_capture(void *context)
+{
+	const Publisher *publisher = context;
+
+	errcontext("capture of table \"%s\" to topic \"%s\"", publisher->source_name,
+			   publisher->topic_name);
+}
+
+/* The row trigger that says what to publish; NULL if only the TRUNCATE one is left. */
+static const Trigger *
+defining_trigger(FunctionCallInfo fcinfo)
+{
+	TriggerData *fired = (TriggerData *) fcinfo->context;
+
+	if (CALLED_AS_TRIGGER(fcinfo) && fired->tg_trigger->tgnargs > 0)
+	{
+		if (TRIGGER_FIRED_BY_TRUNCATE(fired->tg_event))
+			return capture_find(fired->tg_relation, fired->tg_trigger->tgargs[0]);
+		if (TRIGGER_FIRED_FOR_ROW(fired->tg_event) && TRIGGER_FIRED_AFTER(fired->tg_event) &&
+			fired->tg_trigger->tgnargs > 1)
+			return fired->tg_trigger;
+	}
+	ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+					errmsg("this function serves only the triggers that topics.capture() makes"),
+					errhint("Drop the trigger, and call topics.capture().")));
+}
+
+PG_FUNCTION_INFO_V1(topics_publish_change);
+Datum
+topics_publish_change(PG_FUNCTION_ARGS)
+{
+	const Trigger		*trigger = defining_trigger(fcinfo);
+	TriggerData			*fired = (TriggerData *) fcinfo->context;
+	ErrorContextCallback context = {.previous = error_context_stack, .callback = name_capture};
+
+	if (trigger == NULL)
+		PG_RETURN_POINTER(NULL);
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		fcinfo->flinfo->fn_extra = make_publisher(fired->tg_relation, trigger);
+		MemoryContextSwitchTo(caller);
+	}
+
+	context.arg = fcinfo->flinfo->fn_extra;
+	error_context_stack = &context;
+	publish(context.arg, fired);
+	error_context_stack = context.previous;
+	PG_RETURN_POINTER(NULL);
+}

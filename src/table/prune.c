@@ -1,0 +1,338 @@
+/*
+ * prune.c
+ *	  Pruning partitions and segments, and reading what is left in either
+ *	  direction.
+ *
+ * Every span ends at or below the high watermark.  Else a scan that jumped
+ * over an undecided row would find records that a full scan does not.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "read/offset_search.h"
+#include "table/prune.h"
+
+/* Listed offsets this close are likely to share a batch, so one span takes them. */
+#define MAX_GAP_IN_SPAN 256
+
+PrunedScan *
+pruned_scan_open(const Topic *topic, Snapshot snapshot)
+{
+	PrunedScan *pruned = palloc0(sizeof(PrunedScan));
+
+	pruned->context = CurrentMemoryContext;
+	pruned->reader = reader_open(topic, snapshot);
+	pruned->watermarks = palloc0(sizeof(int64) * pruned->reader->layout->width);
+	return pruned;
+}
+
+void
+pruned_scan_close(PrunedScan *pruned)
+{
+	reader_close(pruned->reader);
+	if (pruned->stack != NULL)
+		pfree(pruned->stack);
+	pfree(pruned->watermarks);
+	pfree(pruned);
+}
+
+void
+pruned_scan_start(PrunedScan *pruned, const Selection *selection)
+{
+	const Layout *layout = pruned->reader->layout;
+
+	pruned->selection = selection;
+	pruned->next_partition = pruned->order.partitions_descend ? layout->width - 1 : 0;
+	pruned->rest_from = pruned->rest_end = 0;
+	pruned->in_span = false;
+	pruned->mode = BATCH_FINISHED;
+	if (layout->nsegments == 0 || selection_is_empty(selection))
+		pruned->next_partition = -1;
+}
+
+int64
+pruned_scan_watermark(PrunedScan *pruned, int partition)
+{
+	if (pruned->watermarks[partition] == 0)
+		pruned->watermarks[partition] =
+			1 + (pruned->estimating ? end_offset(pruned->reader, partition)
+									: high_watermark(pruned->reader, partition));
+	return pruned->watermarks[partition] - 1;
+}
+
+/* Returns -1 when there is none left. */
+static int
+choose_partition(PrunedScan *pruned)
+{
+	const IntSet *wanted = &pruned->selection->partitions;
+	int			  width = pruned->reader->layout->width;
+	bool		  down = pruned->order.partitions_descend;
+	int64		  partition = pruned->next_partition;
+
+	if (partition < 0)
+		return -1;
+	if (pruned->claims != NULL)
+	{
+		do
+			partition = pg_atomic_fetch_add_u32(pruned->claims, 1);
+		while (partition < width && !intset_contains(wanted, partition));
+	}
+	else if (!intset_round(wanted, &partition, down))
+		partition = width;
+
+	if (partition >= width)
+		return (int) (pruned->next_partition = -1);
+	pruned->next_partition = down ? partition - 1 : partition + 1;
+	return (int) partition;
+}
+
+static bool
+enter_next_partition(PrunedScan *pruned)
+{
+	const IntSet *offsets = &pruned->selection->offsets;
+	int			  partition = choose_partition(pruned);
+
+	if (partition < 0)
+		return false;
+	pruned->partition = partition;
+	pruned->partition_counted = false;
+	pruned->rest_from = Max(offsets->min, pruned->reader->layout->start_offsets[partition]);
+	pruned->rest_end = Min(offsets->max + 1, pruned_scan_watermark(pruned, partition));
+	return true;
+}
+
+/* The last of the listed offsets that follow closely on "first". */
+static int64
+end_of_cluster(const IntSet *offsets, int64 first, int64 limit, bool down)
+{
+	int64 last = first;
+
+	while (down ? last > limit : last < limit)
+	{
+		int64 next = down ? last - 1 : last + 1;
+
+		if (!intset_round(offsets, &next, down) ||
+			(down ? last - next : next - last) > MAX_GAP_IN_SPAN)
+			return last;
+		last = next;
+	}
+	return limit;
+}
+
+/* Cuts the next span off what is left of the partition. */
+static bool
+cut_span(PrunedScan *pruned)
+{
+	const Layout *layout = pruned->reader->layout;
+	const IntSet *offsets = &pruned->selection->offsets;
+	int			  partition = pruned->partition;
+	bool		  down = pruned->order.offsets_descend;
+	int64		  first = down ? pruned->rest_end - 1 : pruned->rest_from;
+	int64		  last;
+	int			  segment;
+
+	if (pruned->rest_from >= pruned->rest_end || !intset_round(offsets, &first, down) ||
+		first < pruned->rest_from || first >= pruned->rest_end)
+		return false;
+
+	segment = layout_find_segment(layout, partition, first);
+	if (down)
+		last = Max(pruned->rest_from,
+				   segment == 0 ? 0 : layout->segments[segment].start_offsets[partition]);
+	else
+		last = Min(pruned->rest_end, layout_segment_end(layout, segment, partition)) - 1;
+	if (offsets->members != NULL)
+		last = end_of_cluster(offsets, first, last, down);
+
+	pruned->segment = segment;
+	pruned->from = Min(first, last);
+	pruned->end = Max(first, last) + 1;
+	if (down)
+		pruned->rest_end = pruned->from;
+	else
+		pruned->rest_from = pruned->end;
+	return true;
+}
+
+/*
+ * A key is where it hashed to when the segment was written, unless the writer
+ * noted that the partition has keys from elsewhere.
+ */
+static bool
+span_may_have_keys(PrunedScan *pruned)
+{
+	const Segment *segment = &pruned->reader->layout->segments[pruned->segment];
+	RunningSummary summary;
+
+	if (selection_hashes_to(pruned->selection, pruned->partition, segment->partitions))
+		return true;
+	return segment_summary(pruned->reader, pruned->segment, pruned->partition, &summary) &&
+		   summary.strays;
+}
+
+static bool
+narrow_span_by_time(PrunedScan *pruned)
+{
+	const IntSet *times = &pruned->selection->times;
+
+	return segment_time_range(pruned->reader, pruned->segment, pruned->partition,
+							  times->min <= MINUS_INFINITY_MILLIS ? PG_INT64_MIN : times->min,
+							  times->max >= INFINITY_MILLIS ? PG_INT64_MAX : times->max,
+							  &pruned->from, &pruned->end);
+}
+
+bool
+pruned_scan_next_span(PrunedScan *pruned)
+{
+	const Selection *selection = pruned->selection;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!cut_span(pruned))
+		{
+			if (!enter_next_partition(pruned))
+				return false;
+		}
+		else if ((!selection->by_key || span_may_have_keys(pruned)) &&
+				 (!selection->by_time || narrow_span_by_time(pruned)))
+			break;
+	}
+	pruned->counts.partitions += !pruned->partition_counted;
+	pruned->partition_counted = true;
+	return true;
+}
+
+static pg_attribute_always_inline bool
+decode_selected(PrunedScan *pruned, Record *record)
+{
+	const Selection *selection = pruned->selection;
+	BatchDecoder	*decoder = &pruned->reader->decoder;
+
+	while (batch_decoder_next(decoder, record) && record->offset < pruned->end)
+	{
+		if ((!selection->by_key || selection_has_key(selection, record->key)) &&
+			(!selection->by_time ||
+			 intset_contains(&selection->times, clamp_millis(record->timestamp))) &&
+			(selection->offsets.members == NULL ||
+			 intset_contains(&selection->offsets, record->offset)))
+			return true;
+	}
+	if (decoder->error != NULL)
+		reader_corrupt(pruned->reader, decoder->error);
+	return false;
+}
+
+static void
+stack_batch(PrunedScan *pruned)
+{
+	Record record;
+
+	pruned->remaining = 0;
+	while (decode_selected(pruned, &record))
+	{
+		if (pruned->stack == NULL)
+		{
+			pruned->stack_size = 128;
+			pruned->stack = palloc(sizeof(Record) * pruned->stack_size);
+		}
+		else if (pruned->remaining == pruned->stack_size)
+		{
+			pruned->stack_size *= 2;
+			pruned->stack = repalloc_huge(pruned->stack, sizeof(Record) * pruned->stack_size);
+		}
+		pruned->stack[pruned->remaining++] = record;
+	}
+}
+
+static BatchMode
+begin_batch(PrunedScan *pruned)
+{
+	const Selection *selection = pruned->selection;
+	Reader			*reader = pruned->reader;
+	const Batch		*batch = &reader->batch;
+
+	if (clamp_millis(batch->max_timestamp) < selection->times.min)
+		return BATCH_FINISHED;
+
+	if (pruned->offsets_only && !selection->by_key && !selection->by_time &&
+		selection->offsets.members == NULL && batch->count - 1 == batch->last_offset_delta)
+	{
+		int64 from = Max(pruned->from, reader->base_offset);
+		int64 end = Min(pruned->end, reader->base_offset + batch->count);
+
+		pruned->next_offset = pruned->order.offsets_descend ? end - 1 : from;
+		pruned->remaining = end - from;
+		return BATCH_COUNTING;
+	}
+
+	reader_decode_batch(reader);
+	if (reader->base_offset < pruned->from)
+		batch_decoder_skip_to(&reader->decoder, pruned->from);
+	if (!pruned->order.offsets_descend)
+		return BATCH_DECODING;
+	stack_batch(pruned);
+	return BATCH_REVERSED;
+}
+
+static bool
+read_batch(PrunedScan *pruned)
+{
+	Reader *reader = pruned->reader;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (pruned->in_span && (pruned->order.offsets_descend ? reader_previous_batch(reader)
+															  : reader_next_batch(reader, false)))
+			return true;
+		pruned->in_span = pruned_scan_next_span(pruned);
+		if (!pruned->in_span)
+			return false;
+		reader_resume(reader, pruned->partition, pruned->from, pruned->end);
+	}
+}
+
+static pg_noinline bool
+next_batch(PrunedScan *pruned)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pruned->context);
+	bool		  found = read_batch(pruned);
+
+	pruned->mode = found ? begin_batch(pruned) : BATCH_FINISHED;
+	pruned->counts.batches += found;
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+bool
+pruned_scan_next(PrunedScan *pruned, Record *record)
+{
+	do
+	{
+		switch (pruned->mode)
+		{
+			case BATCH_DECODING:
+				if (decode_selected(pruned, record))
+					return true;
+				break;
+			case BATCH_REVERSED:
+				if (pruned->remaining == 0)
+					break;
+				*record = pruned->stack[--pruned->remaining];
+				return true;
+			case BATCH_COUNTING:
+				if (pruned->remaining <= 0)
+					break;
+				pruned->remaining--;
+				*record = (Record){pruned->next_offset, 0, NULL_BYTES, NULL_BYTES, {NULL, 0}};
+				pruned->next_offset += pruned->order.offsets_descend ? -1 : 1;
+				return true;
+			case BATCH_FINISHED:
+				break;
+		}
+	} while (next_batch(pruned));
+	return false;
+}

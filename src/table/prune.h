@@ -1,0 +1,85 @@
+/*
+ * prune.h
+ *	  Finding a selection's records, partition by partition.
+ *
+ * A span is a range of one partition's offsets, in one segment, that pruning
+ * could not rule out.
+ */
+#ifndef TOPICS_PRUNE_H
+#define TOPICS_PRUNE_H
+
+#include "port/atomics.h"
+
+#include "read/reader.h"
+#include "table/selection.h"
+
+typedef struct ScanOrder
+{
+	bool partitions_descend;
+	bool offsets_descend;
+} ScanOrder;
+
+/* Totals over all restarts. */
+typedef struct PruneCounts
+{
+	int64 partitions; /* that had a span */
+	int64 batches;
+} PruneCounts;
+
+/* How the current batch's records are handed out. */
+typedef enum BatchMode
+{
+	BATCH_FINISHED,
+	BATCH_DECODING,
+	BATCH_REVERSED, /* from "stack" */
+	BATCH_COUNTING	/* only offsets are wanted, and the batch has no gaps */
+} BatchMode;
+
+typedef struct PrunedScan
+{
+	Reader			 *reader;
+	ScanOrder		  order;
+	bool			  offsets_only;
+	bool			  estimating; /* the end offset will do for the high watermark */
+	pg_atomic_uint32 *claims;	  /* if set, processes share out the partitions */
+	PruneCounts		  counts;
+
+	/* The current span. */
+	int	  partition;
+	int	  segment;
+	int64 from;
+	int64 end;
+
+	/* The rest is private. */
+	const Selection *selection;
+	MemoryContext	 context;
+	int64			*watermarks; /* by partition, plus one; 0 until known */
+	int64			 next_partition;
+	int64			 rest_from; /* what is left of the partition */
+	int64			 rest_end;
+	bool			 partition_counted;
+	bool			 in_span;
+	BatchMode		 mode;
+	int64			 next_offset;
+	int64			 remaining;
+	Record			*stack;
+	int64			 stack_size;
+} PrunedScan;
+
+/* The caller keeps the snapshot active or registered, and the topic table locked. */
+extern PrunedScan *pruned_scan_open(const Topic *topic, Snapshot snapshot);
+extern void		   pruned_scan_close(PrunedScan *pruned);
+
+/* Starts, or starts again.  The selection must last until the next start. */
+extern void pruned_scan_start(PrunedScan *pruned, const Selection *selection);
+
+/* The record is in pruned scan->partition, and valid until the next call. */
+extern bool pruned_scan_next(PrunedScan *pruned, Record *record);
+
+/* Or by spans, reading no records. */
+extern bool pruned_scan_next_span(PrunedScan *pruned);
+
+/* The partition's high watermark, which stays the same for the pruned scan's life. */
+extern int64 pruned_scan_watermark(PrunedScan *pruned, int partition);
+
+#endif

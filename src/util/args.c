@@ -1,0 +1,122 @@
+/*
+ * args.c
+ *	  Checks on the arguments of SQL functions.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "util/args.h"
+
+Datum
+required_arg(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	if (PG_ARGISNULL(n))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("argument \"%s\" must not be null", name),
+						errhint("Pass a value, or leave the argument out if it has a default.")));
+	return PG_GETARG_DATUM(n);
+}
+
+char *
+required_string(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	return TextDatumGetCString(required_arg(fcinfo, n, name));
+}
+
+char *
+name_arg(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	char  *value = required_string(fcinfo, n, name);
+	size_t length = strlen(value);
+
+	if (length == 0 || length > MAX_NAME_BYTES)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("argument \"%s\" is %s", name, length == 0 ? "empty" : "too long"),
+						errhint("Use a name of 1 to %d bytes.", MAX_NAME_BYTES)));
+	return value;
+}
+
+int
+max_records_arg(FunctionCallInfo fcinfo, int n)
+{
+	int count = DatumGetInt32(required_arg(fcinfo, n, "max_records"));
+
+	if (count < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_records must be at least 1, not %d", count),
+						errhint("Leave it out to get up to 500 records.")));
+	return count;
+}
+
+/* Input functions hold nothing but memory, so their errors need no subtransaction. */
+bool
+parse_or_fail(Parser parser, const void *input, Datum *result)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool parsed = true;
+
+	PG_TRY();
+	{
+		*result = parser(input);
+	}
+	PG_CATCH();
+	{
+		int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			category != ERRCODE_FEATURE_NOT_SUPPORTED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		parsed = false;
+	}
+	PG_END_TRY();
+	return parsed;
+}
+
+int64
+interval_to_usecs(const Interval *interval)
+{
+	double days = (double) interval->month * DAYS_PER_MONTH + interval->day;
+	double total = days * USECS_PER_DAY + (double) interval->time;
+
+	/* Far enough from the ends of int64 that adding a timestamp is safe. */
+	if (total >= (double) PG_INT64_MAX / 4)
+		return PG_INT64_MAX / 4;
+	if (total <= (double) PG_INT64_MIN / 4)
+		return PG_INT64_MIN / 4;
+	return (int64) total;
+}
+
+TimestampTz
+deadline_arg(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	Datum interval = required_arg(fcinfo, n, name);
+	int64 usecs = interval_to_usecs(DatumGetIntervalP(interval));
+
+	if (usecs < 0 || usecs > MAX_WAIT)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must be from 0 to 5 minutes, not %s", name,
+							   DatumGetCString(DirectFunctionCall1(interval_out, interval))),
+						errhint("A bare number means seconds. Give a unit, as in '500 ms'.")));
+	return usecs == 0 ? 0 : GetCurrentTimestamp() + usecs;
+}
+
+void
+prevent_if_read_only(const char *command)
+{
+	if (XactReadOnly)
+		ereport(ERROR,
+				(errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				 errmsg("cannot execute %s in a read-only transaction", command),
+				 RecoveryInProgress() ? errhint("This server is a standby. Connect to the primary.")
+									  : errhint("Start the transaction with BEGIN READ WRITE.")));
+	if (IsInParallelMode())
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+						errmsg("cannot execute %s during a parallel operation", command),
+						errhint("Mark the calling function PARALLEL UNSAFE.")));
+}

@@ -1,0 +1,42 @@
+/*
+ * batcher.h
+ *	  Sorting a topic's records into one batch after another per partition.
+ */
+#ifndef TOPICS_BATCHER_H
+#define TOPICS_BATCHER_H
+
+#include "batch/batch.h"
+#include "meta/topic.h"
+
+typedef struct BufferedRecord
+{
+	Record record; /* without an offset */
+	int	   partition;
+	bool   stray; /* its key hashes, or may hash, to another partition */
+} BufferedRecord;
+
+typedef struct FinishedBatch
+{
+	Batch batch;
+	int	  partition;
+	int64 min_timestamp;
+	bool  strays;
+	bool  full; /* or else its partition ran out of records */
+} FinishedBatch;
+
+typedef void (*RecordVisitor)(const BufferedRecord *buffered, void *context);
+typedef void (*BatchVisitor)(const FinishedBatch *finished, void *context);
+
+typedef struct Batcher Batcher;
+
+/* It allocates in the current memory context, and frees nothing at the end. */
+extern Batcher *batcher_create(const Topic *topic, BatchVisitor output, void *context);
+
+/* These two are visitors whose context is the batcher. */
+extern void batcher_add_record(const BufferedRecord *buffered, void *context);
+extern void batcher_add_batch(const FinishedBatch *finished, void *context);
+
+/* Puts out the unfinished batches.  Those to be taken apart again need no compression. */
+extern void batcher_finish(Batcher *batcher, bool compress);
+
+#endif

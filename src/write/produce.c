@@ -1,0 +1,245 @@
+/*
+ * produce.c
+ *	  Checking a record and buffering it, and the SQL functions that do so.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "batch/headers.h"
+#include "meta/tables.h"
+#include "util/args.h"
+#include "util/millis.h"
+#include "write/buffer.h"
+#include "write/named_producer.h"
+#include "write/produce.h"
+
+/* The arguments of produce and append. */
+enum
+{
+	ARG_TOPIC,
+	ARG_KEY,
+	ARG_VALUE,
+	ARG_HEADERS,
+	ARG_PARTITION,
+	ARG_TS,
+	ARG_PRODUCER,
+	ARG_SEQUENCE
+};
+
+int64
+record_timestamp(TimestampTz ts)
+{
+	if (TIMESTAMP_NOT_FINITE(ts))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a record's ts must be finite"),
+				 errhint("Leave it null to use the current time.")));
+	return timestamp_to_millis(ts);
+}
+
+static inline void
+check_field(const Topic *topic, const char *field, Bytes bytes, Oid known, Oid wanted)
+{
+	const char *problem;
+
+	if (type_holds(wanted, known))
+		return;
+	problem = check_type(bytes, wanted);
+	if (problem != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s is not of type %s, as topic \"%s\" requires", field,
+						format_type_be(wanted), topic->name),
+				 errdetail("The reason is that %s.", problem),
+				 errhint("Correct it, or change the topic's types with topics.set_types().")));
+}
+
+int
+produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
+			   int partition)
+{
+	BufferedRecord buffered = {*record, partition, false};
+	int			   partitions = topic->layout.partitions;
+	int64		   size =
+		(int64) Max(record->key.len, 0) + Max(record->value.len, 0) + Max(record->headers.len, 0);
+
+	if (size > topic->config.max_record_bytes)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("record of " INT64_FORMAT " bytes is too large for topic \"%s\"", size,
+						topic->name),
+				 errdetail("The limit is " INT64_FORMAT " bytes.", topic->config.max_record_bytes),
+				 errhint("Raise max_record_bytes with topics.configure(), up to 64MB.")));
+	check_field(topic, "key", record->key, key_type, topic->key_type);
+	check_field(topic, "value", record->value, value_type, topic->value_type);
+	if (partition != ANY_PARTITION)
+		topic_check_partition(topic, partition, partitions);
+
+	if (!bytes_is_null(record->key))
+	{
+		int home = partition_for_key((Partitioner) topic->config.partitioner, record->key.data,
+									 record->key.len, partitions);
+
+		if (partition == ANY_PARTITION)
+			buffered.partition = home;
+		buffered.stray = buffered.partition != home;
+	}
+	else if (topic->config.cleanup & CLEANUP_COMPACT)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a record of compacted topic \"%s\" must have a key", topic->name),
+						errhint("Compaction keeps the latest record of each key. Pass a key.")));
+	else if (partition == ANY_PARTITION)
+		buffered.partition = buffer_sticky_partition(topic, (int) size);
+
+	if (record->timestamp == CURRENT_TIME)
+		buffered.record.timestamp = timestamp_to_millis(GetCurrentTimestamp());
+	buffer_add(topic, &buffered);
+	return buffered.partition;
+}
+
+/* False if the call repeats a named producer's earlier one. */
+static bool
+accept_sequence(FunctionCallInfo fcinfo, const Topic *topic)
+{
+	if (PG_ARGISNULL(ARG_PRODUCER) && PG_ARGISNULL(ARG_SEQUENCE))
+		return true;
+	if (PG_ARGISNULL(ARG_PRODUCER) || PG_ARGISNULL(ARG_SEQUENCE) ||
+		PG_GETARG_INT64(ARG_SEQUENCE) < 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a producer needs a sequence of 0 or more, and a sequence needs a producer"),
+			 errhint(
+				 "Pass both or neither. Each producer numbers its records 0, 1, 2 and so on.")));
+	return producer_accept(topic, name_arg(fcinfo, ARG_PRODUCER, "producer"),
+						   PG_GETARG_INT64(ARG_SEQUENCE));
+}
+
+static inline Bytes
+bytes_arg(FunctionCallInfo fcinfo, int n, Oid type)
+{
+	return PG_ARGISNULL(n) ? NULL_BYTES : bytes_from_datum(PG_GETARG_DATUM(n), type);
+}
+
+static Datum
+position_datum(FunctionCallInfo fcinfo, int partition, int64 offset)
+{
+	Datum	  values[] = {Int32GetDatum(partition), Int64GetDatum(offset)};
+	bool	  nulls[] = {false, false};
+	TupleDesc desc;
+
+	get_call_result_type(fcinfo, NULL, &desc);
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
+}
+
+static inline Datum
+produce_call(FunctionCallInfo fcinfo, Oid value_type, bool append)
+{
+	Oid	   key_type = value_type == BYTEAOID ? BYTEAOID : TEXTOID;
+	Record record = {.timestamp = CURRENT_TIME};
+	int	   partition = ANY_PARTITION;
+	Topic *topic;
+
+	prevent_if_read_only(append ? "topics.append()" : "topics.produce()");
+	topic = topic_open_arg(fcinfo, ARG_TOPIC, TOPIC_WRITE);
+	record.key = bytes_arg(fcinfo, ARG_KEY, key_type);
+	record.value = bytes_arg(fcinfo, ARG_VALUE, value_type);
+	if (!PG_ARGISNULL(ARG_HEADERS))
+		record.headers = headers_from_jsonb(PG_GETARG_JSONB_P(ARG_HEADERS));
+	if (!PG_ARGISNULL(ARG_TS))
+		record.timestamp = record_timestamp(PG_GETARG_TIMESTAMPTZ(ARG_TS));
+	if (!accept_sequence(fcinfo, topic))
+		PG_RETURN_NULL();
+	if (!PG_ARGISNULL(ARG_PARTITION))
+	{
+		partition = PG_GETARG_INT32(ARG_PARTITION);
+		topic_check_partition(topic, partition, topic->layout.partitions);
+	}
+
+	partition = produce_record(topic, &record, key_type, value_type, partition);
+	if (append)
+		return position_datum(fcinfo, partition, buffer_flush(topic->id, partition));
+	PG_RETURN_INT32(partition);
+}
+
+#define PRODUCE_FUNCTION(name, value_type, append) \
+	PG_FUNCTION_INFO_V1(name); \
+	Datum name(PG_FUNCTION_ARGS) \
+	{ \
+		return produce_call(fcinfo, value_type, append); \
+	} \
+	extern int no_such_variable
+
+PRODUCE_FUNCTION(topics_produce_text, TEXTOID, false);
+PRODUCE_FUNCTION(topics_produce_json, JSONOID, false);
+PRODUCE_FUNCTION(topics_produce_jsonb, JSONBOID, false);
+PRODUCE_FUNCTION(topics_produce_bytes, BYTEAOID, false);
+PRODUCE_FUNCTION(topics_append_text, TEXTOID, true);
+PRODUCE_FUNCTION(topics_append_json, JSONOID, true);
+PRODUCE_FUNCTION(topics_append_jsonb, JSONBOID, true);
+PRODUCE_FUNCTION(topics_append_bytes, BYTEAOID, true);
+
+static inline Bytes
+next_text(ArrayIterator iterator)
+{
+	Datum value;
+	bool  isnull = true;
+
+	if (iterator != NULL)
+		array_iterate(iterator, &value, &isnull);
+	return isnull ? NULL_BYTES : bytes_from_text(value);
+}
+
+PG_FUNCTION_INFO_V1(topics_produce_batch);
+Datum
+topics_produce_batch(PG_FUNCTION_ARGS)
+{
+	ArrayType	 *payloads = DatumGetArrayTypeP(required_arg(fcinfo, 2, "payloads"));
+	int			  count = array_count(PointerGetDatum(payloads));
+	ArrayIterator values = array_create_iterator(payloads, 0, NULL);
+	ArrayIterator keys = NULL;
+	Record		  record = {.timestamp = timestamp_to_millis(GetCurrentTimestamp())};
+	Topic		 *topic;
+
+	prevent_if_read_only("topics.produce_batch()");
+	topic = topic_open_arg(fcinfo, 0, TOPIC_WRITE);
+	if (!PG_ARGISNULL(1))
+	{
+		ArrayType *array = PG_GETARG_ARRAYTYPE_P(1);
+		int		   nkeys = array_count(PointerGetDatum(array));
+
+		if (nkeys != count)
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("there are %d keys for %d payloads", nkeys, count),
+							errhint("Pass arrays of equal length, or null for no keys.")));
+		keys = array_create_iterator(array, 0, NULL);
+	}
+
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		record.key = next_text(keys);
+		record.value = next_text(values);
+		produce_record(topic, &record, TEXTOID, TEXTOID, ANY_PARTITION);
+	}
+	PG_RETURN_INT32(count);
+}
+
+PG_FUNCTION_INFO_V1(topics_last_sequence);
+Datum
+topics_last_sequence(PG_FUNCTION_ARGS)
+{
+	Topic *topic = topic_open_arg(fcinfo, 0, TOPIC_DESCRIBE);
+	int64  sequence;
+
+	topic_check_access(topic, GetUserId(), TOPIC_WRITE);
+	sequence = producer_last_sequence(topic, name_arg(fcinfo, 1, "producer"));
+	if (sequence < 0)
+		PG_RETURN_NULL();
+	PG_RETURN_INT64(sequence);
+}

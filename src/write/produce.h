@@ -1,0 +1,26 @@
+/*
+ * produce.h
+ *	  Checking a record and buffering it until the transaction commits.
+ */
+#ifndef TOPICS_PRODUCE_H
+#define TOPICS_PRODUCE_H
+
+#include "batch/batch.h"
+#include "meta/topic.h"
+#include "write/validate.h"
+
+#define ANY_PARTITION (-1)
+#define CURRENT_TIME  PG_INT64_MIN /* as a record's timestamp */
+
+/* Raises 22023 unless the time is finite. */
+extern int64 record_timestamp(TimestampTz ts);
+
+/*
+ * Checks the record, buffers it and returns its partition.  The caller holds
+ * RowExclusiveLock on the topic table.  The types say what the key and the value
+ * are already known to be; BYTEAOID for nothing.  record->offset is ignored.
+ */
+extern int produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
+						  int partition);
+
+#endif

@@ -1,0 +1,162 @@
+/*
+ * writer.c
+ *	  The one writer: gives a finished batch its offsets and stores it.
+ *
+ * Lock order: topic table, write gate, segment heap, its index, partition.
+ *
+ * The gate keeps a roll from sealing the segment under a writer.  Unlike the
+ * other relation locks it is released after each write, so a roll does not
+ * wait for open or prepared transactions.  It is a relation lock on the OID of
+ * the topic table's row type, because relation locks have a fast path.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "meta/tables.h"
+#include "read/offset_search.h"
+#include "read/timeline.h"
+#include "read/wakeup.h"
+#include "store/maintenance_request.h"
+#include "store/tail.h"
+#include "write/writer.h"
+
+/* The topics that this transaction has written to. */
+static List *written_topics;
+
+Codec
+topic_codec(const Topic *topic)
+{
+	static const Codec codecs[] = {[COMPRESSION_NONE] = CODEC_NONE,
+								   [COMPRESSION_LZ4] = CODEC_LZ4,
+								   [COMPRESSION_ZSTD] = CODEC_ZSTD};
+
+	return codecs[topic->config.compression];
+}
+
+bool
+writer_open(Writer *writer, const Topic *topic, bool wait)
+{
+	if (wait)
+		LockRelationOid(topic->write_gate, RowExclusiveLock);
+	else if (!ConditionalLockRelationOid(topic->write_gate, RowExclusiveLock))
+		return false;
+
+	/* Taking the gate has brought us the news of any roll. */
+	writer->topic = topic_find_by_relid(topic->relid);
+	if (writer->topic == NULL)
+		topic_not_found(topic->name);
+	writer->segment = layout_active_segment(&writer->topic->layout);
+
+	if (wait)
+		writer->open = segment_open(writer->topic, writer->segment, RowExclusiveLock);
+	else if (!segment_try_open(writer->segment, RowExclusiveLock, &writer->open))
+	{
+		UnlockRelationOid(topic->write_gate, RowExclusiveLock);
+		return false;
+	}
+	return true;
+}
+
+void
+writer_close(Writer *writer)
+{
+	segment_close(writer->open, NoLock);
+	UnlockRelationOid(writer->topic->write_gate, RowExclusiveLock);
+}
+
+void
+writer_close_gate(const Topic *topic)
+{
+	LockRelationOid(topic->write_gate, ExclusiveLock);
+}
+
+static int64
+watermark_if_due(Writer *writer, int partition)
+{
+	Tail	*tail = tail_slot(writer->topic->id, partition);
+	Snapshot snapshot;
+	Reader	*reader;
+	int64	 saved_watermark;
+
+	/* Without the lock: a wrong answer only moves the saved watermark a little. */
+	if (tail_describes(tail, writer->segment, partition) &&
+		tail->since_watermark < WATERMARK_INTERVAL)
+		return NO_WATERMARK;
+
+	snapshot = register_latest_snapshot();
+	reader = reader_open(writer->topic, snapshot);
+	saved_watermark =
+		watermark_for_writer(reader, partition, tail->next_offset - tail->watermark_distance);
+	reader_close(reader);
+	UnregisterSnapshot(snapshot);
+	return saved_watermark;
+}
+
+static void
+note_written(Topic *topic)
+{
+	MemoryContext caller;
+
+	if (written_topics != NIL && llast(written_topics) == topic)
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	written_topics = list_append_unique_ptr(written_topics, topic);
+	MemoryContextSwitchTo(caller);
+	wakeup_at_end(topic->id);
+}
+
+int64
+writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
+{
+	SegmentRow row = {.partition = partition};
+	HeapTuple  tuple;
+	Tail	  *tail;
+	int64	   base_offset;
+
+	topic_check_partition(writer->topic, partition, writer->segment->partitions);
+	note_written(writer->topic);
+
+	/* All that can be is done before the lock. */
+	timeline_note_write(writer->topic);
+	row.saved_watermark = watermark_if_due(writer, partition);
+	tuple = segment_form_tuple(writer->open, batch, row.saved_watermark != NO_WATERMARK);
+	GetCurrentTransactionId();
+
+	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
+	base_offset = tail->next_offset;
+	row.last_offset = base_offset + batch->last_offset_delta;
+	row.summary = tail->summary;
+	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
+	segment_insert(writer->open, tuple, &row, batch);
+	tail_advance(tail, &row);
+	tail_unlock(tail);
+
+	maintenance_note_write(writer->topic, batch->records.len);
+	heap_freetuple(tuple);
+	return base_offset;
+}
+
+/* So that the offsets of aborted rows are used again, and leave no gap. */
+void
+writer_forget_tails(void)
+{
+	ListCell *cell;
+
+	foreach (cell, written_topics)
+	{
+		const Topic *topic = lfirst(cell);
+
+		tail_forget(topic->id, topic->layout.partitions);
+	}
+}
+
+void
+writer_end_transaction(void)
+{
+	written_topics = NIL;
+}
