@@ -1,14 +1,4 @@
 
-CREATE TYPE topics.delivery AS (
-    partition int, "offset" bigint, key text, value text, headers jsonb, ts timestamptz,
-    attempt int, receipt text);
-COMMENT ON TYPE topics.delivery IS 'A record handed to a member, with the receipt to settle it by';
-
-CREATE TYPE topics.raw_delivery AS (
-    partition int, "offset" bigint, key bytea, value bytea, headers jsonb, ts timestamptz,
-    attempt int, receipt text);
-COMMENT ON TYPE topics.raw_delivery IS 'A delivery whose key and value are bytes';
-
 CREATE FUNCTION topics.create_group(
     topic text, group_name text, start text DEFAULT 'earliest', config jsonb DEFAULT '{}',
     if_not_exists boolean DEFAULT false)
@@ -33,40 +23,10 @@ CREATE FUNCTION topics.drop_group(topic text, group_name text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_drop_group';
 COMMENT ON FUNCTION topics.drop_group IS 'Drops a group with its cursors and members';
 
-CREATE FUNCTION topics_data.consume_support(internal)
-RETURNS internal LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_consume_support';
-COMMENT ON FUNCTION topics_data.consume_support IS 'Refuses a LIMIT directly over consume';
-
-CREATE FUNCTION topics.consume(topic text, group_name text, max_records int DEFAULT 500)
-RETURNS SETOF topics.record LANGUAGE c ROWS 500 SUPPORT topics_data.consume_support
-AS 'MODULE_PATHNAME', 'topics_consume';
-COMMENT ON FUNCTION topics.consume IS
-    'A group''s next records, exactly once: its cursors move with the transaction';
-
-CREATE FUNCTION topics.consume_bytes(topic text, group_name text, max_records int DEFAULT 500)
-RETURNS SETOF topics.raw_record LANGUAGE c ROWS 500 SUPPORT topics_data.consume_support
-AS 'MODULE_PATHNAME', 'topics_consume';
-COMMENT ON FUNCTION topics.consume_bytes IS 'As consume, with binary keys and values';
-
 CREATE FUNCTION topics.wait(topic text, group_name text, timeout interval)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'topics_wait';
 COMMENT ON FUNCTION topics.wait IS
     'True as soon as a group has something to consume; false if it has not within the timeout';
-
-CREATE FUNCTION topics.poll(
-    topic text, group_name text, member text, max_records int DEFAULT 500,
-    wait interval DEFAULT '0')
-RETURNS SETOF topics.delivery LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
-AS 'MODULE_PATHNAME', 'topics_poll';
-COMMENT ON FUNCTION topics.poll IS
-    'A member''s unacknowledged records, at least once; joins the group and counts as a heartbeat';
-
-CREATE FUNCTION topics.poll_bytes(
-    topic text, group_name text, member text, max_records int DEFAULT 500,
-    wait interval DEFAULT '0')
-RETURNS SETOF topics.raw_delivery LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
-AS 'MODULE_PATHNAME', 'topics_poll';
-COMMENT ON FUNCTION topics.poll_bytes IS 'As poll, with binary keys and values';
 
 CREATE FUNCTION topics.ack(receipt text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_ack';
