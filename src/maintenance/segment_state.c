@@ -15,6 +15,7 @@
 
 #include "maintenance/segment_state.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
 
 enum
 {
@@ -142,7 +143,7 @@ segment_states_settle(Task *task, const SegmentStates *states)
 		if (states->states[i].settled)
 			continue;
 		relid = segment_table_oid(id);
-		if (!lock_without_queueing(relid, ShareLock, task_patience(task)))
+		if (!lock_politely(relid, ShareLock, task_patience(task)))
 		{
 			task_postpone(task, "waiting for a transaction that is using %s",
 						  segment_table_name(id));

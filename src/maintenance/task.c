@@ -7,16 +7,15 @@
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/guc.h"
-#include "utils/resowner.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/wait_event.h"
 
 #include "maintenance/task.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
+#include "util/transact.h"
 
-#define LOCK_RETRY_MS	   5
 #define FORCED_PATIENCE_MS 250
 
 #define SHORTEST_WAIT		   (USECS_PER_SEC / 50)
@@ -70,13 +69,26 @@ find_topic(Task *task)
 	return true;
 }
 
-static bool
-run_locked(Task *task, Step step, void *arg)
+typedef struct StepCall
 {
+	Task *task;
+	Step  step;
+	void *arg;
+	bool  ran;
+} StepCall;
+
+static bool
+call_step(void *argument)
+{
+	StepCall *call = argument;
+	Task	 *task = call->task;
+
+	/* What a step allocates goes with its transaction. */
+	MemoryContextSwitchTo(CurTransactionContext);
 	if (!object_lock(LOCK_MAINTENANCE, task->topic_id, task->kind, ExclusiveLock, task->forced))
 	{
 		task_postpone(task, "waiting for a call of topics.maintain()");
-		return false;
+		return true;
 	}
 
 	/* A roll keeps producers out until it commits, which must not wait for a standby. */
@@ -88,22 +100,25 @@ run_locked(Task *task, Step step, void *arg)
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (task->topic_id == NO_TOPIC || find_topic(task))
-		step(task, arg);
+		call->step(task, call->arg);
 	PopActiveSnapshot();
 
 	/* The timeout can fire just as a lock is granted. */
 	CHECK_FOR_INTERRUPTS();
-	return !task->gone;
+	call->ran = !task->gone;
+	return true;
 }
 
 static void
 note_error(Task *task, ErrorData *error)
 {
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && task->forced)
+	ErrorClass cause = error_class(error);
+
+	if (cause == ERROR_CLASS_CANCEL && task->forced)
 		ReThrowError(error);
-	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-		error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+
+	/* A worker is cancelled by whoever waits for one of its locks. */
+	if (cause == ERROR_CLASS_LOCK || cause == ERROR_CLASS_CANCEL)
 	{
 		task_postpone(task, "waiting for a lock");
 		return;
@@ -116,40 +131,21 @@ note_error(Task *task, ErrorData *error)
 bool
 task_run(Task *task, Step step, void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	volatile bool done = false;
+	StepCall	  call = {task, step, arg};
+	MemoryContext caller;
+	ErrorData	 *error;
 
 	CHECK_FOR_INTERRUPTS();
 	XactIsoLevel = XACT_READ_COMMITTED;
 	XactReadOnly = false;
 
-	/* Only a subtransaction can be rolled back from inside a procedure. */
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		bool ran = run_locked(task, step, arg);
-
-		ReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		SPI_commit();
-		done = ran;
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(task->context);
-		error = CopyErrorData();
-		FlushErrorState();
-		if (IsSubTransaction())
-			RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(caller);
-		SPI_rollback();
-		note_error(task, error);
-	}
-	PG_END_TRY();
+	caller = MemoryContextSwitchTo(task->context);
+	error = try_spi_transaction(call_step, &call);
+	MemoryContextSwitchTo(caller);
 	task->topic = NULL;
-	return done;
+	if (error != NULL)
+		note_error(task, error);
+	return error == NULL && call.ran;
 }
 
 void
@@ -174,24 +170,10 @@ task_patience(const Task *task)
 	return task->forced ? FORCED_PATIENCE_MS : 0;
 }
 
-bool
-lock_without_queueing(Oid relid, LOCKMODE mode, int patience)
-{
-	while (!ConditionalLockRelationOid(relid, mode))
-	{
-		if (patience <= 0)
-			return false;
-		pg_usleep(LOCK_RETRY_MS * 1000L);
-		patience -= LOCK_RETRY_MS;
-		CHECK_FOR_INTERRUPTS();
-	}
-	return true;
-}
-
 Topic *
 task_lock_topic(Task *task, int patience)
 {
-	if (lock_without_queueing(task->relid, ShareUpdateExclusiveLock, patience))
+	if (lock_politely(task->relid, ShareUpdateExclusiveLock, patience))
 		return topic_lock(task->topic, ShareUpdateExclusiveLock, true);
 	task_postpone(task, "waiting for a transaction that is changing the topic");
 	return NULL;

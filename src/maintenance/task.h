@@ -42,9 +42,8 @@ extern void task_postpone(Task *task, const char *format, ...) pg_attribute_prin
 /* Reports task->error, if any, at the given level. */
 extern void task_report(const Task *task, int level);
 
-/* Tries for a lock without ever queueing, for about as many milliseconds. */
-extern bool lock_without_queueing(Oid relid, LOCKMODE mode, int patience);
-extern int	task_patience(const Task *task);
+/* For how many milliseconds the task may try for a lock. */
+extern int task_patience(const Task *task);
 
 /* Takes the lock that changing a topic needs; NULL, with the task postponed, if it is busy. */
 extern Topic *task_lock_topic(Task *task, int patience);

@@ -22,6 +22,7 @@
 #include "maintenance/vacuum.h"
 #include "meta/indexed_table.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
 
 /* A smaller table is not worth the exclusive lock that shrinking it takes. */
 #define SHRINK_MIN_BLOCKS 32
@@ -61,7 +62,7 @@ vacuum_table(Task *task, Oid relid, bool shrink)
 	Relation table;
 	Oid		 toast;
 
-	if (!lock_without_queueing(relid, ShareUpdateExclusiveLock, task_patience(task)))
+	if (!lock_politely(relid, ShareUpdateExclusiveLock, task_patience(task)))
 	{
 		task_postpone(task, "waiting for a lock to vacuum a table");
 		return;
