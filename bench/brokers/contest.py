@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -88,12 +88,17 @@ class Contest:
             self.attempt(label(server, case), partial(run, server))
 
     def ratios(
-        self, metric: str, at_least: float | None = None, at_most: float | None = None
+        self,
+        metric: str,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        except_for: Container[str] = (),
     ) -> list[Target]:
         """For each case, a bound on our figure divided by Kafka's."""
         return [
             Target(label(Listener, case), metric, label(Kafka, case), at_least, at_most)
             for case in self.cases
+            if case not in except_for
         ]
 
     def result(self, title: str, targets: Sequence[Target]) -> Result:

@@ -76,7 +76,7 @@ SUM_BYTES = "sum(octet_length(key) + octet_length(value))"
 
 
 class Plain(Store):
-    """The limit for a design that stores a row for each record.  It keeps no cursor."""
+    """The limit for a design that stores a row for each record.  It keeps no position."""
 
     write_one = "INSERT INTO plain (key, value) VALUES (:key, :value)"
     take_page = f"""SELECT max("offset") + 1, {SUM_BYTES} INTO next, bytes

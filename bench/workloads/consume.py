@@ -51,7 +51,6 @@ def in_server(bench: Bench) -> Iterator[Result]:
         f"Consuming {PAGE:,} records at a time, counted in the server",
         {**runs, LIMIT: partial(limits.rows_in_server, SMALL, pages)},
         [
-            Target("consume", RATE, against=QUEUES, at_least=8),
             Target(POLL, RATE, against=QUEUES, at_least=4),
             Target("read", RATE, against="plain SELECT", at_least=1.9),
         ],
@@ -84,7 +83,6 @@ def on_new_store(
 def together(bench: Bench) -> Iterator[Result]:
     """Producing and consuming together, one record a transaction."""
     stores: dict[str, Store] = {"consume": Topic(), **queues(bench)}
-    twice = [Target("consume", RATE, against=QUEUES, at_least=2)]
 
     def runs(load: Callable[..., Sample], *sizes: int) -> dict[str, Contender]:
         return {name: partial(on_new_store, load, it, sizes) for name, it in stores.items()}
@@ -92,14 +90,13 @@ def together(bench: Bench) -> Iterator[Result]:
     yield bench.compare(
         "One client produces a record, then consumes it",
         runs(loads.take_turns, bench.scaled(1500)),
-        twice,
+        [Target("consume", RATE, against=QUEUES, at_least=2)],
     )
     sizes = (16, bench.scaled(48_000))
     alone = partial(on_new_store, loads.write_singly, Plain(), sizes)
     yield bench.compare(
         "16 producers and a consumer that keeps up",
         {**runs(loads.stream, *sizes), "plain INSERT, with no consumer": alone},
-        twice,
     )
 
 

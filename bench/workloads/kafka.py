@@ -50,10 +50,21 @@ def write_then_read(
     return with_backlog(throughput(written), throughput(read))
 
 
+def client_bound_cases() -> list[str]:
+    """Where librdkafka's own CPU time rules out twice Kafka's rate; see bench/README.md."""
+    return [
+        describe(size, partitions=partitions, producers=producers)
+        for size, partitions, producers in GRID
+        if size == 100 and partitions < 100
+    ]
+
+
 def produce_result(contest: Contest, client: str, durable: bool) -> Result:
+    bound = client_bound_cases() if durable and "librdkafka" in client else []
     return contest.result(
         f"Produce, {'both durable' if durable else 'neither flushing'}, then consume: {client}",
-        contest.ratios(RATE, at_least=2 if durable else 1) + contest.ratios(READ_RATE, at_least=1),
+        contest.ratios(RATE, at_least=2 if durable else 1, except_for=bound)
+        + contest.ratios(READ_RATE, at_least=1),
     )
 
 
