@@ -1,4 +1,4 @@
-"""docs/reference.md has all that is public, and nothing that is gone."""
+"""docs/reference.md has all that is public, and nothing that is gone; docs/limits.md is right."""
 
 import os
 import re
@@ -10,11 +10,12 @@ import pytest
 from cluster import ROOT, Cluster
 
 REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+LIMITS = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
 # The listener's errors reach clients as Kafka's codes.
 SOURCE = "".join(
     path.read_text(encoding="utf-8")
     for path in ROOT.glob("src/**/*.[ch]")
-    if path.parent.name != "kafka"
+    if not path.is_relative_to(ROOT / "src/kafka")
 )
 FUNCTION_SECTIONS = ("Topics", "Producing", "Reading", "Groups", "Keys", "Operating")
 COLUMNS = """
@@ -23,8 +24,8 @@ COLUMNS = """
     WHERE relnamespace = 'topics'::regnamespace AND relkind = %s GROUP BY 1"""
 
 
-def table_rows(*sections):
-    for section in REFERENCE.split("\n## ")[1:]:
+def table_rows(*sections, page=REFERENCE):
+    for section in page.split("\n## ")[1:]:
         if re.match(r"\[?([\w ]+)", section)[1] in sections:
             yield from (line.split(" | ") for line in section.splitlines() if line.startswith("| "))
 
@@ -107,9 +108,8 @@ def test_server_settings(server):
 def test_limits(label, constant):
     """A constant's first factor is the limit in the unit that the page uses."""
     limit = int(re.search(rf"#define {constant}\s+\(?(\d+)", SOURCE)[1])
-    [shown] = [
-        cells[1] for cells in table_rows("Limits") if f"{cells[0]} ".startswith(f"| {label}")
-    ]
+    rows = table_rows("Sizes and counts", page=LIMITS)
+    [shown] = [cells[1] for cells in rows if f"{cells[0]} ".startswith(f"| {label}")]
     assert shown.startswith(f"{limit:,} ")
 
 
