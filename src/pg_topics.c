@@ -8,7 +8,7 @@
 
 #include "admin/ddl.h"
 #include "group/cache.h"
-#include "kafka/settings.h"
+#include "kafka/listener.h"
 #include "maintenance/worker.h"
 #include "meta/tables.h"
 #include "meta/topic.h"

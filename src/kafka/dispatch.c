@@ -6,8 +6,13 @@
 
 #include "utils/memutils.h"
 
-#include "kafka/connection.h"
-#include "kafka/pool.h"
+#include "kafka/auth/login.h"
+#include "kafka/dispatch.h"
+#include "kafka/process/settings.h"
+#include "kafka/routes.h"
+#include "kafka/server/buffers.h"
+#include "kafka/server/pool.h"
+#include "kafka/server/reply.h"
 
 /* Limits that keep one connection from taking the listener's time or memory. */
 #define REQUESTS_PER_TURN	 64
@@ -47,8 +52,9 @@ run_in_listener(Request *request)
 	if (route->no_transaction)
 		return route->in_listener(request);
 
-	error = transact(route->before_login ? NULL : &request->client, call_handler, &call);
-	if (error != NULL && !error_is_transient(error))
+	error = route->before_login ? try_transaction(call_handler, &call)
+								: try_as_client(request->client, call_handler, &call);
+	if (error != NULL && !error_is_retryable(error))
 	{
 		log_error(error);
 		return OUTCOME_CLOSE;
@@ -82,13 +88,6 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 		connection_consume(connection);
 	else
 		connection->first_is_out = true;
-}
-
-static void
-apply_outcome(Connection *connection, Outcome outcome)
-{
-	if (outcome == OUTCOME_LAST_REPLY || outcome == OUTCOME_CLOSE)
-		connection->closing = true;
 }
 
 /* Returns NULL if the connection had to be closed. */
@@ -148,7 +147,7 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 	else if (outcome != OUTCOME_HELD)
 	{
 		request_write_response(request, outcome, connection_output(connection));
-		apply_outcome(connection, outcome);
+		connection_apply_outcome(connection, outcome);
 		connection_consume(connection);
 	}
 }
@@ -215,6 +214,27 @@ has_short_reply(const Connection *connection, Bytes frame)
 	return key < 0 || routes[key].short_reply;
 }
 
+/* Finds the first whole frame.  A length that is not allowed closes the connection. */
+static bool
+peek_request(Connection *connection, Bytes *frame)
+{
+	int32 length = connection_frame_length(connection);
+
+	if (length < 0 || length > kafka_settings.max_request_bytes)
+	{
+		connection_close(connection,
+						 psprintf("request length %d is outside pg_topics.kafka_max_request_size, "
+								  "or the client does not speak plain Kafka",
+								  length));
+		return false;
+	}
+	/* No step of a login is this long, so the client means to do without one. */
+	if (!OidIsValid(connection->client.role) && length > MAX_REQUEST_BEFORE_LOGIN &&
+		!login_anonymously(connection))
+		return false;
+	return connection_peek(connection, frame);
+}
+
 void
 dispatch_requests(Connection *connection)
 {
@@ -224,7 +244,7 @@ dispatch_requests(Connection *connection)
 	for (int handled = 0; !connection->closed && !connection->closing; handled++)
 	{
 		if (connection->first_is_out || connection->awaited != AWAIT_NOTHING ||
-			connection_is_backed_up(connection) || !connection_peek(connection, &frame))
+			connection_is_backed_up(connection) || !peek_request(connection, &frame))
 			return;
 		if (connection->unanswered > 0 &&
 			(!is_produce(connection, frame) || connection->unanswered >= MAX_UNANSWERED ||
@@ -242,38 +262,4 @@ dispatch_requests(Connection *connection)
 		else
 			dispatch_guarded(connection, frame, turn_ends_at);
 	}
-}
-
-ConnectionId
-connection_hold(Connection *connection)
-{
-	connection->worker = NULL;
-	connection->unanswered++;
-	connection->first_is_out = true;
-	return connection->id;
-}
-
-void
-connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 request_bytes)
-{
-	Connection *connection = connection_find(id);
-
-	if (connection == NULL)
-		return;
-	connection->unanswered--;
-	connection->unanswered_bytes -= request_bytes;
-	if (response.len > 0 && !connection->closing)
-		appendBinaryStringInfo(connection_output(connection), response.data, response.len);
-	apply_outcome(connection, outcome);
-
-	if (outcome == OUTCOME_APPROVED)
-	{
-		connection->first_is_out = false;
-		connection->first_approved = true;
-	}
-	else if (connection->first_is_out)
-		connection_consume(connection);
-
-	/* Not at once: replies that arrive together then share a system call. */
-	connection_await(connection, AWAIT_TIME, 0);
 }

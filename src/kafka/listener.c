@@ -4,188 +4,25 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-
-#include "common/ip.h"
-#include "storage/fd.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "kafka/connection.h"
-#include "kafka/coordinator.h"
-#include "kafka/pool.h"
-#include "kafka/settings.h"
+#include "kafka/coordinator/lease_renewal.h"
+#include "kafka/coordinator/rebalance.h"
+#include "kafka/listener.h"
+#include "kafka/process/process.h"
+#include "kafka/process/settings.h"
+#include "kafka/serve.h"
+#include "kafka/server/accept.h"
+#include "kafka/server/pool.h"
 
 /* The listener takes its locks without waiting.  This catches what it cannot foresee. */
 #define LOCK_TIMEOUT_MS 5
 
-#define ACCEPTS_PER_TURN   64
-#define ACCEPT_PAUSE_MS	   100
+#define RESTART_SECONDS	   2
 #define EXPIRY_INTERVAL_MS ((Millis) 10 * 60 * 1000)
 
-static List	 *listening; /* of Watch */
-static Millis resume_accepting_at = NEVER;
-
 PGDLLEXPORT void kafka_listener_main(Datum unused);
-
-static bool
-enable_option(pgsocket socket, int level, int option)
-{
-	int on = 1;
-
-	return setsockopt(socket, level, option, &on, sizeof(on)) == 0;
-}
-
-static bool
-prepare_socket(pgsocket socket)
-{
-	return pg_set_noblock(socket) && fcntl(socket, F_SETFD, FD_CLOEXEC) == 0;
-}
-
-static void
-watch_listening(uint32 events)
-{
-	ListCell *cell;
-
-	foreach (cell, listening)
-		events_watch(lfirst(cell), events);
-}
-
-static void
-accept_connections(Watch *watch, uint32 events)
-{
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++)
-	{
-		struct sockaddr_storage peer;
-		socklen_t				size = sizeof(peer);
-		char					host[NI_MAXHOST];
-		pgsocket				socket = accept(watch->socket, (struct sockaddr *) &peer, &size);
-
-		if (socket == PGINVALID_SOCKET)
-		{
-			if (errno == EWOULDBLOCK || errno == EINTR || errno == ECONNABORTED)
-				return;
-			ereport(LOG, (errcode_for_socket_access(),
-						  errmsg("could not accept a Kafka connection: %m")));
-			watch_listening(0);
-			resume_accepting_at = clock_now() + ACCEPT_PAUSE_MS;
-			return;
-		}
-		pg_getnameinfo_all(&peer, (int) size, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
-		if (prepare_socket(socket) && enable_option(socket, IPPROTO_TCP, TCP_NODELAY) &&
-			enable_option(socket, SOL_SOCKET, SO_KEEPALIVE))
-			connection_open(socket, host);
-		else
-			closesocket(socket);
-	}
-}
-
-static void
-check_exposure(const struct addrinfo *address)
-{
-	bool loopback;
-	bool wildcard;
-
-	if (address->ai_family == AF_INET)
-	{
-		uint32 ip = ntohl(((const struct sockaddr_in *) address->ai_addr)->sin_addr.s_addr);
-
-		loopback = ip >> 24 == IN_LOOPBACKNET;
-		wildcard = ip == INADDR_ANY;
-	}
-	else
-	{
-		const struct in6_addr *ip = &((const struct sockaddr_in6 *) address->ai_addr)->sin6_addr;
-
-		loopback = IN6_IS_ADDR_LOOPBACK(ip);
-		wildcard = IN6_IS_ADDR_UNSPECIFIED(ip);
-	}
-	if (!loopback && kafka_settings.tls == TLS_OFF)
-		ereport(ERROR,
-				(errcode(ERRCODE_CONFIG_FILE_ERROR),
-				 errmsg("cannot accept Kafka clients on \"%s\" without TLS", kafka_settings.listen),
-				 errhint("Set pg_topics.kafka_tls to \"on\", or to \"insecure\" on a "
-						 "network that you trust.")));
-	if (wildcard && kafka_settings.advertise[0] == '\0')
-		ereport(ERROR,
-				(errcode(ERRCODE_CONFIG_FILE_ERROR),
-				 errmsg("cannot tell Kafka clients to connect to \"%s\"", kafka_settings.listen),
-				 errhint("Set pg_topics.kafka_advertise to an address that they can reach.")));
-}
-
-static void
-listen_on(const struct addrinfo *address)
-{
-	pgsocket fd = socket(address->ai_family, SOCK_STREAM, 0);
-	Watch	*watch;
-
-	if (fd == PGINVALID_SOCKET || !prepare_socket(fd) ||
-		!enable_option(fd, SOL_SOCKET, SO_REUSEADDR) ||
-		(address->ai_family == AF_INET6 && !enable_option(fd, IPPROTO_IPV6, IPV6_V6ONLY)) ||
-		bind(fd, address->ai_addr, address->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0)
-	{
-		ereport(LOG, (errcode_for_socket_access(),
-					  errmsg("could not bind an address of \"%s\": %m", kafka_settings.listen)));
-		if (fd != PGINVALID_SOCKET)
-			closesocket(fd);
-		return;
-	}
-	watch = palloc(sizeof(Watch));
-	*watch = (Watch){fd, accept_connections};
-	listening = lappend(listening, watch);
-}
-
-static void
-open_sockets(void)
-{
-	Address			 address = kafka_listen_address();
-	struct addrinfo	 hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-	struct addrinfo *found;
-	int				 failure = getaddrinfo(strcmp(address.host, "*") == 0 ? NULL : address.host,
-							  psprintf("%d", address.port), &hints, &found);
-
-	if (failure != 0)
-		ereport(ERROR, (errcode(ERRCODE_CONFIG_FILE_ERROR),
-						errmsg("could not resolve \"%s\" in pg_topics.kafka_listen: %s",
-							   address.host, gai_strerror(failure))));
-	for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
-		check_exposure(each);
-	for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
-		listen_on(each);
-	freeaddrinfo(found);
-	if (listening == NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_CONFIG_FILE_ERROR),
-				 errmsg("could not listen for Kafka clients on \"%s\"", kafka_settings.listen),
-				 errhint("Is another broker running? If so, change pg_topics.kafka_listen.")));
-	watch_listening(WL_SOCKET_READABLE);
-}
-
-/* The server has shared out this process's descriptors; connections need their own. */
-static void
-reserve_descriptors(void)
-{
-	rlim_t		  reserved = max_safe_fds + 64;
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-		elog(ERROR, "could not get the limit on open files: %m");
-	limit.rlim_cur = Max(limit.rlim_cur, reserved + kafka_settings.max_connections);
-	limit.rlim_cur = Min(limit.rlim_cur, limit.rlim_max);
-	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
-		elog(ERROR, "could not raise the limit on open files: %m");
-	if (limit.rlim_cur >= reserved + kafka_settings.max_connections)
-		return;
-	kafka_settings.max_connections =
-		limit.rlim_cur > reserved + 32 ? (int) (limit.rlim_cur - reserved) : 32;
-	ereport(WARNING, (errmsg("the limit on open files allows only %d Kafka connections",
-							 kafka_settings.max_connections),
-					  errhint("Raise the hard limit (ulimit -Hn) of the server.")));
-}
 
 static bool
 is_anonymous(const Connection *connection, const void *unused)
@@ -240,8 +77,8 @@ kafka_listener_main(Datum unused)
 	if (kafka_settings.tls == TLS_ON)
 		tls_load_certificate(ERROR, true);
 	reserve_descriptors();
-	connections_init();
-	open_sockets();
+	connections_init(serve_socket);
+	accept_start();
 	pools_init();
 	MemoryContextSwitchTo(turn_context);
 	ereport(LOG, (errmsg("listening for Kafka clients on \"%s\"", kafka_settings.listen)));
@@ -253,14 +90,11 @@ kafka_listener_main(Datum unused)
 		/* Before anything slow, such as the Fetch that a commit has made due. */
 		pools_wake();
 		handle_signals();
-		if (clock_now() >= resume_accepting_at)
-		{
-			watch_listening(WL_SOCKET_READABLE);
-			resume_accepting_at = NEVER;
-		}
 		coordinator_expire();
 		next = connections_tend(pools_collect() || progressed);
-		next = earlier(next, coordinator_publish());
+		next = earlier(next, leases_publish());
+		next = earlier(next, coordinator_next_expiry());
+		next = earlier(next, accept_resume());
 		next = earlier(next, schedule_expiry());
 		next = earlier(next, pools_retire_idle());
 		next = earlier(next, process_report_statistics());
@@ -269,6 +103,22 @@ kafka_listener_main(Datum unused)
 		/* Again, as a lock wait above may have used up a worker's setting of the latch. */
 		progressed = pools_collect();
 		pools_wake();
-		events_wait(progressed ? 0 : earlier(next, resume_accepting_at));
+		events_wait(progressed ? 0 : next);
 	}
+}
+
+void
+kafka_init(void)
+{
+	BackgroundWorker listener;
+
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	kafka_define_settings();
+	if (kafka_settings.database[0] == '\0' || IsBinaryUpgrade)
+		return;
+
+	listener = process_describe("listener", "kafka_listener_main");
+	listener.bgw_restart_time = RESTART_SECONDS;
+	RegisterBackgroundWorker(&listener);
 }

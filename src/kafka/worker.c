@@ -19,9 +19,10 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#include "kafka/claims.h"
-#include "kafka/idempotence.h"
-#include "kafka/job.h"
+#include "kafka/coordinator/group_lease.h"
+#include "kafka/process/process.h"
+#include "kafka/records/idempotence.h"
+#include "kafka/routes.h"
 
 #define MAX_JOBS_PER_COMMIT	 1024
 #define MAX_BYTES_PER_COMMIT ((Size) 8 * 1024 * 1024)
@@ -224,7 +225,7 @@ commit_together(List *due)
 {
 	int		   configured = synchronous_commit;
 	Round	   round = {due};
-	ErrorData *error = transact(NULL, run_round, &round);
+	ErrorData *error = try_transaction(run_round, &round);
 	ListCell  *cell;
 
 	synchronous_commit = configured;
@@ -240,7 +241,7 @@ commit_together(List *due)
 		foreach (cell, due)
 			((Job *) lfirst(cell))->alone = true;
 	}
-	else if (error_is_transient(error))
+	else if (error_is_retryable(error))
 	{
 		((Job *) linitial(due))->alone = true;
 		put_off(linitial(due));

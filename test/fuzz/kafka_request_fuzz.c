@@ -2,11 +2,11 @@
  * kafka_request_fuzz.c
  *	  A Kafka request, and what consumers put inside theirs.
  *
- * Sources: src/kafka/wire.c src/kafka/protocol.c src/util/bytes.c
+ * Sources: src/kafka/protocol/wire.c src/kafka/protocol/protocol.c src/util/bytes.c
  */
 #include "postgres.h"
 
-#include "kafka/protocol.h"
+#include "kafka/protocol/protocol.h"
 
 #include "fuzz.h"
 

@@ -2,7 +2,7 @@
  * kafka_scram_fuzz.c
  *	  A client's two SCRAM messages, with a zero byte between them.
  *
- * Sources: src/kafka/scram.c
+ * Sources: src/kafka/auth/scram.c
  * Libraries: -lcrypto
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "access/xlog.h"
 #include "catalog/pg_control.h"
 
-#include "kafka/scram.h"
+#include "kafka/auth/scram.h"
 
 #include "fuzz.h"
 

@@ -1,0 +1,20 @@
+/*
+ * login.h
+ *	  The requests that open a connection: ApiVersions and SASL.
+ */
+#ifndef TOPICS_KAFKA_LOGIN_H
+#define TOPICS_KAFKA_LOGIN_H
+
+#include "kafka/server/connection.h"
+
+extern Outcome handle_api_versions(Request *request);
+extern Outcome handle_sasl_handshake(Request *request);
+extern Outcome handle_sasl_authenticate(Request *request);
+
+/* In the login worker: approves a PLAIN login, or refuses it. */
+extern Outcome verify_plain_password(Request *request);
+
+/* Gives the connection the anonymous role, or closes it and returns false. */
+extern bool login_anonymously(Connection *connection);
+
+#endif

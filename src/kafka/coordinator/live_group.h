@@ -1,0 +1,56 @@
+/*
+ * live_group.h
+ *	  The groups that have Kafka members.
+ *
+ * This state lives in the listener alone.  After a restart the members are told
+ * that they are unknown, and join again.
+ */
+#ifndef TOPICS_KAFKA_LIVE_GROUP_H
+#define TOPICS_KAFKA_LIVE_GROUP_H
+
+#include "kafka/coordinator/member.h"
+#include "util/args.h"
+
+/* A name in UTF-8 can be longer than in the database's encoding. */
+#define GROUP_KEY_BYTES (4 * MAX_NAME_BYTES + 1)
+
+typedef enum GroupPhase
+{
+	GROUP_EMPTY,
+	GROUP_PREPARING_REBALANCE,	/* joins are held until all have joined */
+	GROUP_COMPLETING_REBALANCE, /* syncs are held until the leader's */
+	GROUP_STABLE
+} GroupPhase;
+
+typedef struct LiveGroup
+{
+	char	   name[GROUP_KEY_BYTES];
+	GroupPhase state;
+	int32	   generation;
+	Client	   founder;
+	char	  *protocol_type;
+	char	  *protocol;
+	List	  *members;		   /* the first is the leader */
+	Millis	   phase_deadline; /* of the two rebalancing states */
+
+	/* What SQL has been told. */
+	List  *published_topics;
+	Millis publish_at;
+} LiveGroup;
+
+/* Returns NULL unless the group has members. */
+extern LiveGroup *live_group_find(const char *name);
+
+/* Lists those with members. */
+extern List *live_groups(void);
+
+/* Also lists those that have become empty, and have yet to give up their leases. */
+extern List *live_groups_with_empty(void);
+
+/* Makes the group for its first member's JoinGroup, or takes over an empty one. */
+extern LiveGroup *live_group_create(const Request *request);
+extern void		  live_group_forget(LiveGroup *group);
+
+extern const char *group_state_name(GroupPhase state);
+
+#endif

@@ -1,0 +1,214 @@
+/*
+ * membership.c
+ *	  JoinGroup, SyncGroup, Heartbeat and LeaveGroup.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "kafka/coordinator/membership.h"
+#include "kafka/coordinator/rebalance.h"
+#include "kafka/coordinator/stored_group.h"
+#include "kafka/coordinator/subscription.h"
+
+#define MIN_SESSION_TIMEOUT_MS 6000
+#define MAX_SESSION_TIMEOUT_MS 1800000
+#define MAX_INSTANCE_ID_BYTES  249
+
+/* Each topic may cost a look-up at every request of a member. */
+#define MAX_GROUP_TOPICS 30000
+
+bool
+may_use_group(const LiveGroup *group)
+{
+	bool	  allowed = false;
+	ListCell *cell;
+
+	if (has_privs_of_role(GetUserId(), group->founder.role))
+		return true;
+	foreach (cell, group->published_topics)
+	{
+		Topic		  *topic = topic_find(lfirst(cell));
+		ConsumerGroup *stored =
+			topic ? group_find(topic, group_name_in_database(group->name)) : NULL;
+
+		if (stored != NULL && !group_allows(topic, stored, GetUserId()))
+			return false;
+		allowed |= stored != NULL;
+	}
+	return allowed;
+}
+
+KafkaError
+identify_member(const char *name, const char *member_id, const char *instance_id,
+				const int32 *generation, LiveGroup **group, GroupMember **member)
+{
+	*group = live_group_find(name);
+	if (name[0] == '\0')
+		return KAFKA_INVALID_GROUP_ID;
+	if (*group != NULL && !may_use_group(*group))
+		return KAFKA_GROUP_AUTHORIZATION_FAILED;
+	return coordinator_identify(*group, member_id, instance_id, generation, member);
+}
+
+/* Like Kafka's: the instance id or the client's, then something shaped like a UUID. */
+static const char *
+make_member_id(const Request *request)
+{
+	const char *instance_id = ((JoinGroupRequest *) request->body)->instance_id;
+	uint16		random[8];
+
+	if (!pg_strong_random(random, sizeof(random)))
+		elog(ERROR, "could not generate a member id");
+	return psprintf("%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x",
+					instance_id != NULL ? instance_id : request_client_id(request), random[0],
+					random[1], random[2], random[3], random[4], random[5], random[6], random[7]);
+}
+
+/* Whether the group, which may be NULL, would have too many topics with this member. */
+static bool
+subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body)
+{
+	List *topics = list_concat(subscribed_topics(body), group ? group->published_topics : NIL);
+
+	return list_length(topics) > MAX_GROUP_TOPICS &&
+		   list_length(sort_distinct(topics)) > MAX_GROUP_TOPICS;
+}
+
+static KafkaError
+check_join(const JoinGroupRequest *body)
+{
+	LiveGroup *group = live_group_find(body->group);
+
+	if (group_name_in_database(body->group) == NULL)
+		return KAFKA_INVALID_GROUP_ID;
+	if (group != NULL && !may_use_group(group))
+		return KAFKA_GROUP_AUTHORIZATION_FAILED;
+	if (body->session_timeout_ms < MIN_SESSION_TIMEOUT_MS ||
+		body->session_timeout_ms > MAX_SESSION_TIMEOUT_MS)
+		return KAFKA_INVALID_SESSION_TIMEOUT;
+	if (body->protocol_type[0] == '\0' || body->protocols.count == 0 ||
+		body->protocols.count > MAX_GROUP_PROTOCOLS)
+		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
+	if (body->instance_id != NULL && strlen(body->instance_id) > MAX_INSTANCE_ID_BYTES)
+		return KAFKA_INVALID_REQUEST;
+	return subscribes_to_too_many(group, body) ? KAFKA_INVALID_REQUEST : KAFKA_OK;
+}
+
+/*
+ * From version 4 a new member is first given its id, so that a join which it
+ * abandons leaves no ghost behind.  We note the id on its connection.
+ */
+Outcome
+handle_join_group(Request *request)
+{
+	JoinGroupRequest  *body = request->body;
+	JoinGroupResponse *response = request->response;
+	Connection		  *connection = request->connection;
+	const char		  *new_id = NULL;
+	LiveGroup		  *group;
+	GroupMember		  *member;
+
+	*response = (JoinGroupResponse){.error = check_join(body), -1, .member_id = body->member_id};
+	if (response->error != KAFKA_OK)
+		return OUTCOME_REPLY;
+	if (body->member_id[0] == '\0')
+		new_id = make_member_id(request);
+	else if (connection->offered_member_id != NULL &&
+			 strcmp(connection->offered_member_id, body->member_id) == 0)
+		new_id = body->member_id;
+	else
+		response->error =
+			identify_member(body->group, body->member_id, body->instance_id, NULL, &group, &member);
+
+	if (body->member_id[0] == '\0' && body->instance_id == NULL && request->header.version >= 4)
+	{
+		if (connection->offered_member_id != NULL)
+			pfree(connection->offered_member_id);
+		connection->offered_member_id = MemoryContextStrdup(connection->context, new_id);
+		response->member_id = new_id;
+		response->error = KAFKA_MEMBER_ID_REQUIRED;
+	}
+	if (response->error != KAFKA_OK)
+		return OUTCOME_REPLY;
+	if (!request->approved)
+		return OUTCOME_FORWARD;
+
+	response->error = coordinator_join(request, new_id);
+	if (response->error != KAFKA_OK)
+		return OUTCOME_REPLY;
+	if (new_id == body->member_id)
+		connection->offered_member_id[0] = '\0';
+	return OUTCOME_HELD;
+}
+
+Outcome
+handle_sync_group(Request *request)
+{
+	SyncGroupRequest  *body = request->body;
+	SyncGroupResponse *response = request->response;
+	LiveGroup		  *group;
+	GroupMember		  *member;
+
+	response->error = identify_member(body->group, body->member_id, body->instance_id,
+									  &body->generation, &group, &member);
+	if (response->error == KAFKA_OK)
+		response->error = coordinator_sync(request, group, member);
+	return response->error == KAFKA_OK ? OUTCOME_HELD : OUTCOME_REPLY;
+}
+
+Outcome
+handle_heartbeat(Request *request)
+{
+	HeartbeatRequest  *body = request->body;
+	HeartbeatResponse *response = request->response;
+	LiveGroup		  *group;
+	GroupMember		  *member;
+
+	response->error = identify_member(body->group, body->member_id, body->instance_id,
+									  &body->generation, &group, &member);
+	if (response->error == KAFKA_OK && group->state == GROUP_PREPARING_REBALANCE)
+		response->error = KAFKA_REBALANCE_IN_PROGRESS;
+	return OUTCOME_REPLY;
+}
+
+static KafkaError
+leave(const char *name, const char *member_id, const char *instance_id)
+{
+	LiveGroup	*group;
+	GroupMember *member;
+	KafkaError	 error;
+
+	/* An administrator removes a static member by its instance id alone. */
+	if (instance_id != NULL && member_id[0] == '\0')
+		member_id = NULL;
+	error = identify_member(name, member_id, instance_id, NULL, &group, &member);
+	if (error == KAFKA_OK)
+		coordinator_remove(group, member);
+	return error;
+}
+
+static Outcome
+leave_item(Request *request, int item)
+{
+	LeaveGroupRequest	*body = request->body;
+	const LeavingMember *member = &body->members.items[item];
+
+	((LeaveGroupResponse *) request->response)->members.items[item] =
+		(LeftMember){member->member_id, member->instance_id,
+					 leave(body->group, member->member_id, member->instance_id)};
+	return OUTCOME_REPLY;
+}
+
+Outcome
+handle_leave_group(Request *request)
+{
+	LeaveGroupRequest  *body = request->body;
+	LeaveGroupResponse *response = request->response;
+
+	if (body->member_id != NULL)
+		response->error = leave(body->group, body->member_id, NULL);
+	wire_allocate_once(response->members, body->members.count);
+	return request_in_steps(request, body->members.count, leave_item);
+}

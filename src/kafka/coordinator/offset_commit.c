@@ -1,0 +1,312 @@
+/*
+ * offset_commit.c
+ *	  OffsetCommit, OffsetFetch and OffsetDelete, on the positions that SQL groups use.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "group/member_store.h"
+#include "group/position_store.h"
+#include "kafka/coordinator/membership.h"
+#include "kafka/coordinator/offset_commit.h"
+#include "kafka/coordinator/stored_group.h"
+#include "kafka/process/encoding.h"
+#include "kafka/records/topic_access.h"
+
+#define MAX_METADATA_BYTES 4096
+
+static Outcome
+answer_commit(Request *request, KafkaError error)
+{
+	OffsetCommitRequest	 *body = request->body;
+	OffsetCommitResponse *response = request->response;
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		CommitTopic *in = &body->topics.items[t];
+		TopicErrors *out = &response->topics.items[t];
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+			out->partitions.items[p] = (PartitionError){in->partitions.items[p].index, error};
+	}
+	return OUTCOME_REPLY;
+}
+
+Outcome
+refuse_offset_commit(Request *request, bool timed_out, const char *message)
+{
+	return answer_commit(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
+}
+
+Outcome
+check_offset_commit(Request *request)
+{
+	OffsetCommitRequest *body = request->body;
+	LiveGroup			*group;
+	GroupMember			*member;
+	KafkaError			 error;
+
+	if (group_name_in_database(body->group) == NULL)
+		return answer_commit(request, KAFKA_INVALID_GROUP_ID);
+
+	/* One who is not a member, such as a tool that resets offsets, needs an empty group. */
+	if (body->generation < 0 && live_group_find(body->group) == NULL)
+		return OUTCOME_FORWARD;
+	error = identify_member(body->group, body->member_id, body->instance_id, &body->generation,
+							&group, &member);
+	if (error == KAFKA_OK && group->state == GROUP_COMPLETING_REBALANCE)
+		error = KAFKA_REBALANCE_IN_PROGRESS;
+	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
+}
+
+/* Idle consumers commit the same offsets every few seconds. */
+static bool
+is_committed(PositionStore *positions, const CommitPartition *in, const char *metadata)
+{
+	char *stored = NULL;
+
+	return positions->group->lanes == 1 &&
+		   positions_committed_offset(positions, in->index, &stored) == in->offset &&
+		   strcmp(stored ? stored : "", metadata ? metadata : "") == 0;
+}
+
+static KafkaError
+check_commit(const Topic *topic, const CommitPartition *in, char **metadata)
+{
+	*metadata = NULL;
+	if (check_partition(topic, in->index, -1) != KAFKA_OK)
+		return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+	if (in->metadata.len > MAX_METADATA_BYTES)
+		return KAFKA_OFFSET_METADATA_TOO_LARGE;
+	if (in->metadata.len > 0 &&
+		(!bytes_are_utf8(in->metadata) ||
+		 (*metadata = database_string(pnstrdup(in->metadata.data, in->metadata.len))) == NULL))
+		return KAFKA_INVALID_REQUEST;
+	return KAFKA_OK;
+}
+
+/* Sets the partitions' errors, as far as the first that has none. */
+static bool
+refuses_all(const Topic *topic, const CommitPartition *in, TopicErrors *out)
+{
+	char *metadata;
+
+	for (int p = 0; p < out->partitions.count; p++)
+	{
+		out->partitions.items[p].error = check_commit(topic, &in[p], &metadata);
+		if (out->partitions.items[p].error == KAFKA_OK)
+			return false;
+	}
+	return true;
+}
+
+static KafkaError
+commit_partition(PositionStore *positions, const Topic *topic, const CommitPartition *in)
+{
+	char	  *metadata;
+	KafkaError error = check_commit(topic, in, &metadata);
+
+	if (error != KAFKA_OK || is_committed(positions, in, metadata))
+		return error;
+	return positions_set_offset(positions, topic, in->index, Max(in->offset, -1), metadata, false)
+			   ? KAFKA_OK
+			   : KAFKA_BUSY;
+}
+
+/* Returns false if a lock is busy.  Doing part of it again is harmless. */
+static bool
+commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition *in,
+			 TopicErrors *out)
+{
+	PositionStore *positions =
+		error == KAFKA_OK ? positions_open(stored->topic, stored->group, true) : NULL;
+	bool busy = error == KAFKA_BUSY;
+
+	for (int p = 0; p < out->partitions.count && !busy; p++)
+	{
+		PartitionError *result = &out->partitions.items[p];
+
+		CHECK_FOR_INTERRUPTS();
+		result->error =
+			positions != NULL ? commit_partition(positions, stored->topic, &in[p]) : error;
+		busy = result->error == KAFKA_BUSY;
+	}
+	if (positions != NULL)
+		positions_close(positions);
+	return !busy;
+}
+
+Outcome
+handle_offset_commit(Request *request)
+{
+	OffsetCommitRequest	 *body = request->body;
+	OffsetCommitResponse *response = request->response;
+	const char			 *name = group_name_in_database(body->group);
+
+	request->durability = DURABLE_AS_CONFIGURED;
+	answer_commit(request, KAFKA_OK);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		CommitTopic *in = &body->topics.items[t];
+		StoredGroup	 stored;
+		KafkaError	 error = open_stored_group(in->name, name, false, &stored);
+
+		if (error == KAFKA_GROUP_ID_NOT_FOUND)
+		{
+			/* A commit that fails must not leave a new group behind. */
+			if (refuses_all(stored.topic, in->partitions.items, &response->topics.items[t]))
+				continue;
+			error = open_stored_group(in->name, name, true, &stored);
+		}
+		if (error == KAFKA_OK && member_list_has_sql_members(stored.group))
+			error = KAFKA_UNKNOWN_MEMBER_ID;
+		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
+			return OUTCOME_RETRY;
+	}
+	return OUTCOME_REPLY;
+}
+
+Outcome
+handle_offset_delete(Request *request)
+{
+	OffsetDeleteRequest	 *body = request->body;
+	OffsetDeleteResponse *response = request->response;
+	const char			 *name = group_name_in_database(body->group);
+	bool				  denied;
+
+	request->durability = DURABLE_AS_CONFIGURED;
+	if (name == NULL)
+		response->error = KAFKA_INVALID_GROUP_ID;
+	else if (stored_groups(name, &denied) == NIL)
+		response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND;
+	if (response->error != KAFKA_OK)
+		return OUTCOME_REPLY;
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		TopicPartitions *in = &body->topics.items[t];
+		TopicErrors		*out = &response->topics.items[t];
+		CommitPartition *removals = palloc(in->partitions.count * sizeof(CommitPartition));
+		StoredGroup		 stored;
+		KafkaError		 error = open_stored_group(in->name, name, false, &stored);
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+		{
+			removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1};
+			out->partitions.items[p].index = removals[p].index;
+			if (error == KAFKA_GROUP_ID_NOT_FOUND)
+				out->partitions.items[p].error =
+					check_partition(stored.topic, removals[p].index, -1);
+		}
+		if (error == KAFKA_OK && stored_group_has_members(stored.group))
+			error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
+		if (error != KAFKA_GROUP_ID_NOT_FOUND && !commit_topic(&stored, error, removals, out))
+			return OUTCOME_RETRY;
+	}
+	return OUTCOME_REPLY;
+}
+
+static void
+read_offset(PositionStore *positions, const Topic *topic, CommittedPartition *out)
+{
+	char *metadata = NULL;
+
+	CHECK_FOR_INTERRUPTS();
+	if (check_partition(topic, out->index, -1) == KAFKA_OK)
+		out->offset = positions_committed_offset(positions, out->index, &metadata);
+	if (metadata != NULL)
+		out->metadata = client_string(pstrdup(metadata));
+}
+
+static KafkaError
+fetch_all_offsets(const char *name, OffsetFetchResponse *response)
+{
+	bool	  denied;
+	List	 *groups = stored_groups(name, &denied);
+	ListCell *cell;
+
+	response->topics.items = palloc0(list_length(groups) * sizeof(CommittedTopic));
+	foreach (cell, groups)
+	{
+		const StoredGroup *stored = lfirst(cell);
+		CommittedTopic	  *out = &response->topics.items[response->topics.count];
+		PositionStore	  *positions = positions_open(stored->topic, stored->group, false);
+		int				   kept = 0;
+
+		out->name = pstrdup(stored->topic->name);
+		wire_allocate(out->partitions, advertised_partitions(stored->topic));
+		for (int p = 0; p < out->partitions.count; p++)
+		{
+			out->partitions.items[kept] = (CommittedPartition){p, -1, -1};
+			read_offset(positions, stored->topic, &out->partitions.items[kept]);
+			kept += out->partitions.items[kept].offset >= 0;
+		}
+		positions_close(positions);
+		out->partitions.count = kept;
+		response->topics.count += kept > 0;
+	}
+	return groups == NIL && denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_OK;
+}
+
+static Outcome
+fetch_named_offsets(Request *request, int item)
+{
+	OffsetFetchRequest	  *body = request->body;
+	OffsetFetchResponse	  *response = request->response;
+	const TopicPartitions *in = &body->topics.items[item];
+	CommittedTopic		  *out = &response->topics.items[item];
+	const char			  *name = group_name_in_database(body->group);
+	StoredGroup			   stored = {0};
+	KafkaError			   error = find_topic(in->name, TOPIC_READ, &stored.topic);
+	PositionStore		  *positions = NULL;
+
+	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
+	else if (error == KAFKA_OK && name != NULL)
+		stored.group = group_find(stored.topic, name);
+	if (stored.group != NULL && !group_allows(stored.topic, stored.group, GetUserId()))
+		response->error = error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	if (in->partitions.count == 0)
+		return OUTCOME_REPLY;
+	if (error == KAFKA_OK && stored.group != NULL)
+		positions = positions_open(stored.topic, stored.group, false);
+	do
+	{
+		CommittedPartition *result = &out->partitions.items[request->part];
+
+		*result =
+			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
+		if (positions != NULL)
+			read_offset(positions, stored.topic, result);
+	} while (request_next_part(request, in->partitions.count));
+	if (positions != NULL)
+		positions_close(positions);
+	return request->part < in->partitions.count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+Outcome
+handle_offset_fetch(Request *request)
+{
+	OffsetFetchRequest	*body = request->body;
+	OffsetFetchResponse *response = request->response;
+
+	if (body->topics.count < 0)
+	{
+		const char *name = group_name_in_database(body->group);
+
+		response->error = name != NULL ? fetch_all_offsets(name, response) : KAFKA_OK;
+		return OUTCOME_REPLY;
+	}
+	wire_allocate_once(response->topics, body->topics.count);
+	return request_in_steps(request, body->topics.count, fetch_named_offsets);
+}

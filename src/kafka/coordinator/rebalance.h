@@ -1,0 +1,31 @@
+/*
+ * rebalance.h
+ *	  Joining, leaving and rebalancing in Kafka's classic groups.
+ */
+#ifndef TOPICS_KAFKA_REBALANCE_H
+#define TOPICS_KAFKA_REBALANCE_H
+
+#include "kafka/coordinator/live_group.h"
+
+/*
+ * Finds a member by its instance id if given, else by its own, and checks the
+ * rest that is not NULL.  Success counts as a heartbeat.
+ */
+extern KafkaError coordinator_identify(LiveGroup *group, const char *member_id,
+									   const char *instance_id, const int32 *generation,
+									   GroupMember **member);
+
+/*
+ * These return an error, or KAFKA_OK having held the request, perhaps only for
+ * an instant.  "new_id" is NULL for a client that claims to be a member already.
+ */
+extern KafkaError coordinator_join(Request *request, const char *new_id);
+extern KafkaError coordinator_sync(Request *request, LiveGroup *group, GroupMember *member);
+
+extern void coordinator_remove(LiveGroup *group, GroupMember *member);
+
+/* Removes silent members, and ends rebalances that have run out of time. */
+extern void	  coordinator_expire(void);
+extern Millis coordinator_next_expiry(void);
+
+#endif

@@ -1,0 +1,88 @@
+/*
+ * stored_group.c
+ *	  The catalog's groups as a Kafka client sees them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "group/member_store.h"
+#include "kafka/coordinator/stored_group.h"
+#include "kafka/process/encoding.h"
+#include "kafka/records/topic_access.h"
+#include "meta/tables.h"
+#include "util/args.h"
+
+char *
+group_name_in_database(const char *utf8)
+{
+	char *name = database_string(utf8);
+
+	return name != NULL && name[0] != '\0' && strlen(name) <= MAX_NAME_BYTES ? name : NULL;
+}
+
+List *
+stored_groups(const char *name, bool *denied)
+{
+	List	 *ids;
+	List	 *groups = NIL;
+	ListCell *cell;
+
+	if (name != NULL)
+		ids = catalog_query_ids(
+			"SELECT id FROM topics_data.consumer_group WHERE name = $1 ORDER BY topic_id",
+			SQL_ARGS(TEXT_ARG(name)));
+	else
+		ids = catalog_query_ids("SELECT id FROM topics_data.consumer_group ORDER BY name, topic_id",
+								NULL, 0);
+	*denied = false;
+	foreach (cell, ids)
+	{
+		StoredGroup *stored = palloc(sizeof(StoredGroup));
+
+		CHECK_FOR_INTERRUPTS();
+		stored->group = group_find_by_id(lfirst_int(cell));
+		if (stored->group == NULL || !(stored->topic = topic_find_by_id(stored->group->topic_id)))
+			continue;
+		if (group_allows(stored->topic, stored->group, GetUserId()) &&
+			topic_allows(stored->topic, GetUserId(), TOPIC_READ))
+			groups = lappend(groups, stored);
+		else
+			*denied = true;
+	}
+	return groups;
+}
+
+KafkaError
+open_stored_group(const char *topic_name, const char *name, bool create, StoredGroup *stored)
+{
+	KafkaError error = find_topic(topic_name, TOPIC_READ, &stored->topic);
+
+	if (error == KAFKA_OK)
+		error = lock_topic(&stored->topic, AccessShareLock);
+	if (error != KAFKA_OK)
+		return error;
+	if (!group_lock(stored->topic, name, ShareLock, false))
+		return KAFKA_BUSY;
+	stored->group = group_find_locked(stored->topic, name);
+	if (stored->group == NULL)
+	{
+		if (!create)
+			return KAFKA_GROUP_ID_NOT_FOUND;
+		if (!group_lock(stored->topic, name, ExclusiveLock, false))
+			return KAFKA_BUSY;
+		/* With no positions, so that the client's auto.offset.reset decides where it starts. */
+		stored->group = group_insert(stored->topic, name, NULL);
+	}
+	return group_allows(stored->topic, stored->group, GetUserId())
+			   ? KAFKA_OK
+			   : KAFKA_GROUP_AUTHORIZATION_FAILED;
+}
+
+bool
+stored_group_has_members(const ConsumerGroup *group)
+{
+	return member_list_has_sql_members(group) ||
+		   member_list_has_kafka_members(member_list_read(group));
+}

@@ -1,0 +1,37 @@
+/*
+ * stored_group.h
+ *	  The catalog's groups as a Kafka client sees them.  Nothing here waits.
+ */
+#ifndef TOPICS_KAFKA_STORED_GROUP_H
+#define TOPICS_KAFKA_STORED_GROUP_H
+
+#include "group/group.h"
+#include "kafka/protocol/protocol.h"
+
+/* Converts the name to the database's encoding.  Returns NULL if no group can have it. */
+extern char *group_name_in_database(const char *utf8);
+
+/* A Kafka group is the group of that name on each topic that it uses. */
+typedef struct StoredGroup
+{
+	Topic		  *topic;
+	ConsumerGroup *group;
+} StoredGroup;
+
+/*
+ * Those with this name, or all for NULL, that the current user may use, in
+ * order of name.  Sets *denied if there are others.
+ */
+extern List *stored_groups(const char *name, bool *denied);
+
+/*
+ * Locks the topic and its group of that name, for the current user, making the
+ * group if need be.  May return KAFKA_BUSY.
+ */
+extern KafkaError open_stored_group(const char *topic_name, const char *name, bool create,
+									StoredGroup *stored);
+
+/* Of either kind. */
+extern bool stored_group_has_members(const ConsumerGroup *group);
+
+#endif

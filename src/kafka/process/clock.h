@@ -1,0 +1,18 @@
+/*
+ * clock.h
+ *	  Time for deadlines.
+ */
+#ifndef TOPICS_KAFKA_CLOCK_H
+#define TOPICS_KAFKA_CLOCK_H
+
+/* Milliseconds on a clock that never goes back and that all processes share. */
+typedef int64 Millis;
+
+#define NEVER PG_INT64_MAX
+
+extern Millis clock_now(void);
+
+/* The time left, as WaitLatch wants it. */
+extern long clock_timeout(Millis until);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * job.h
+ *	  What passes between the listener and a worker.
+ *
+ * They share a segment with two queues.  Each job gets one reply, and one
+ * sender's jobs take effect and are answered in order.  An empty message only
+ * wakes the worker.
+ */
+#ifndef TOPICS_KAFKA_JOB_H
+#define TOPICS_KAFKA_JOB_H
+
+#include "kafka/process/request.h"
+
+typedef enum Pool
+{
+	POOL_PRODUCE, /* in these two, jobs share a transaction and never wait for a lock */
+	POOL_GROUP,
+	POOL_ADMIN, /* in these two, a worker has one job, which makes its own transactions */
+	POOL_LOGIN,
+	POOL_COUNT
+} Pool;
+
+static inline bool
+pool_shares_commits(Pool pool)
+{
+	return pool == POOL_PRODUCE || pool == POOL_GROUP;
+}
+
+/* The reply queue comes first in the segment; the job queue has the rest. */
+#define REPLY_QUEUE_BYTES ((Size) 128 * 1024)
+
+typedef enum JobKind
+{
+	JOB_REQUEST, /* these two are followed by the content of a frame */
+	JOB_BARE_TOKEN,
+	JOB_MEMBER_LIST, /* followed by a GroupMembers */
+	JOB_EXPIRE_PRODUCERS
+} JobKind;
+
+typedef struct JobHeader
+{
+	JobKind kind;
+	uint64	sender; /* a ConnectionId, or for a member list the hash of its group's name */
+	Client	client;
+	Millis	received_at;
+} JobHeader;
+
+/* Followed by the response's frame, if there is one. */
+typedef struct ReplyHeader
+{
+	JobKind kind;
+	Outcome outcome;
+	uint64	sender;
+	int32	request_bytes;
+} ReplyHeader;
+
+#endif

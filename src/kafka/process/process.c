@@ -1,0 +1,116 @@
+/*
+ * process.c
+ *	  Start-up and housekeeping of the listener and its workers.
+ */
+#include "postgres.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "kafka/process/process.h"
+#include "kafka/process/settings.h"
+
+#define MAX_KEPT_SCRATCH_BYTES (16 * 1024 * 1024)
+
+#define KEPT_FREE_BYTES (16 * 1024 * 1024)
+
+BackgroundWorker
+process_describe(const char *kind, const char *function)
+{
+	BackgroundWorker worker = {
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "pg_topics",
+	};
+
+	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_topics kafka %s", kind);
+	strlcpy(worker.bgw_type, worker.bgw_name, BGW_MAXLEN);
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	return worker;
+}
+
+static void
+force_setting(const char *name, const char *value)
+{
+	SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/*
+ * Batches pass through buffers of about a megabyte.  Left alone, glibc returns
+ * each to the kernel when it is freed, and the next one faults in every page.
+ */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES / 2);
+	mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+#endif
+}
+
+void
+process_start(int lock_timeout_ms)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(kafka_settings.database, NULL, 0);
+
+	force_setting("search_path", "pg_catalog, pg_temp");
+	force_setting("default_transaction_isolation", "read committed");
+	force_setting("lock_timeout", psprintf("%d", lock_timeout_ms));
+	keep_freed_memory();
+	pgstat_report_activity(STATE_IDLE, NULL);
+}
+
+bool
+process_check_signals(void)
+{
+	/* Between transactions there is nothing to cancel. */
+	QueryCancelPending = false;
+	CHECK_FOR_INTERRUPTS();
+
+	if (!ConfigReloadPending)
+		return false;
+	ConfigReloadPending = false;
+	ProcessConfigFile(PGC_SIGHUP);
+	return true;
+}
+
+Millis
+process_report_statistics(void)
+{
+	long delay = pgstat_report_stat(false);
+
+	return delay > 0 ? clock_now() + delay : NEVER;
+}
+
+StringInfo
+scratch_buffer(void)
+{
+	static StringInfoData buffer;
+
+	if (buffer.maxlen > MAX_KEPT_SCRATCH_BYTES)
+	{
+		pfree(buffer.data);
+		buffer = (StringInfoData){0};
+	}
+	if (buffer.data == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+		initStringInfo(&buffer);
+		MemoryContextSwitchTo(previous);
+	}
+	resetStringInfo(&buffer);
+	return &buffer;
+}

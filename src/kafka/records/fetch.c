@@ -1,0 +1,449 @@
+/*
+ * fetch.c
+ *	  Fetch: stored batches, with Kafka's header put back on them.
+ *
+ * A request with nothing to send is dropped, with its transactions, and run
+ * again when one of its topics has a commit or its time is up.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "kafka/process/process.h"
+#include "kafka/records/fetch.h"
+#include "kafka/records/fetch_history.h"
+#include "kafka/records/topic_access.h"
+#include "read/offset_search.h"
+#include "read/wakeup.h"
+#include "store/tail.h"
+#include "write/writer.h"
+
+#define MAX_WAIT_MS			(5 * 60 * 1000)
+#define FIRST_ZSTD_VERSION	10
+#define MAX_RECHECK_MS		100
+#define LOCKED_PAUSE_MS		200
+#define KNOWN_ENDS			8192
+#define LOCKED_TOPICS		64
+#define PARTITIONS_PER_STEP 256
+
+typedef struct Fetch
+{
+	Request	  *request;
+	StringInfo records; /* of all partitions, in order */
+	int		   max_bytes;
+	int		   gap_bytes; /* of the empty batches among them */
+	bool	   failed;	  /* some partition has an error */
+	bool	   full;	  /* a byte limit left records out */
+	bool	   exhausted; /* it was the response's limit */
+	bool	   blocked;	  /* by something whose end may not wake us */
+
+	/* Where in the request we begin, to go round from there. */
+	int first_topic;
+	int first_partition;
+
+	/* What the current transaction is to read. */
+	FetchTopic	 *in;
+	FetchedTopic *out;
+	int			  first;
+	int			  end;
+	TopicCount	 *count;
+} Fetch;
+
+/* High watermarks that we have seen, which spare an idle partition any look-up. */
+static struct KnownEnd
+{
+	Oid	  relid;
+	int	  partition;
+	int64 high_watermark;
+} known_ends[KNOWN_ENDS];
+
+/* Topics with a locked segment, so that each of their consumers does not wait for it in turn. */
+static struct LockedTopic
+{
+	int32  topic_id;
+	Millis until;
+} locked_topics[LOCKED_TOPICS];
+
+static void
+append_batch(Fetch *fetch, Reader *reader)
+{
+	Codec codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
+	Batch batch;
+
+	/*
+	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
+	 * their users did not ask for the codec that SQL producers use.
+	 */
+	if (!fetch->request->connection->named_software && codec != CODEC_NONE &&
+		codec == topic_codec(reader->topic))
+	{
+		reader_load_records(reader, NULL);
+		reader_decode_batch(reader);
+		batch = reader->batch;
+		batch.records =
+			(Bytes){reader->decoder.next, (int32) (reader->decoder.end - reader->decoder.next)};
+		batch.attributes &= ~BATCH_CODEC_MASK;
+		batch_set_crc(&batch);
+	}
+	else if (codec == CODEC_ZSTD && fetch->request->header.version < FIRST_ZSTD_VERSION)
+		return;
+	else
+	{
+		reader_load_records(reader, batch_place_in_kafka(&reader->batch, fetch->records));
+		batch = reader->batch;
+	}
+	batch_to_kafka(&batch, reader->base_offset, leader_epoch(), fetch->records);
+}
+
+/* An empty batch, which takes the client over offsets that compaction has emptied. */
+static void
+append_gap(Fetch *fetch, int64 from, int64 end)
+{
+	Batch batch = {.last_offset_delta = (int32) Min(end - from - 1, PG_INT32_MAX),
+				   .base_timestamp = -1,
+				   .max_timestamp = -1,
+				   .producer_id = -1,
+				   .producer_epoch = -1,
+				   .base_sequence = -1,
+				   .records = {"", 0}};
+
+	batch_set_crc(&batch);
+	batch_to_kafka(&batch, from, leader_epoch(), fetch->records);
+	fetch->gap_bytes += KAFKA_BATCH_HEADER_SIZE;
+}
+
+/* Gaps do not end a wait: KafkaJS never moves past one, and would ask again without pause. */
+static int
+bytes_found(const Fetch *fetch)
+{
+	return fetch->records->len - fetch->gap_bytes;
+}
+
+/* Returns the high watermark.  "known_end" is an earlier one, or -1. */
+static int64
+read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition *in,
+			 FetchedPartition *out)
+{
+	StringInfo records = fetch->records;
+	int		   start = records->len;
+	int64	   limit = Min((int64) start + in->max_bytes, fetch->max_bytes);
+	int64	   reached = in->offset;
+	int64	   end;
+	bool	   full = fetch->exhausted || (start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit);
+
+	if (in->offset <= known_end)
+		reader_resume(reader, in->index, in->offset, END_OF_LOG);
+	else
+		reader_seek(reader, in->index, in->offset, END_OF_LOG);
+	while (!full && reader_next_batch(reader, true))
+	{
+		int before = records->len;
+
+		/* The response's first batch goes whatever its size, or the client would be stuck. */
+		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
+		if (full)
+			break;
+		append_batch(fetch, reader);
+		if (records->len == before)
+		{
+			if (before == start)
+				out->error = KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
+			full = true;
+		}
+		else if (before > 0 && records->len > limit)
+		{
+			records->len = before;
+			full = true;
+		}
+		else
+		{
+			reached = reader->base_offset + reader->batch.last_offset_delta + 1;
+			if (reader->batch.count == 0)
+				fetch->gap_bytes += records->len - before;
+		}
+	}
+
+	/* Where the client's own limit is the cause, the order is its to choose, as with Kafka. */
+	if (full && records->len == start && out->error == KAFKA_OK && limit == fetch->max_bytes &&
+		limit < ((FetchRequest *) fetch->request->body)->max_bytes)
+		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
+	fetch->full |= full;
+	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
+	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
+
+	/* Finding the high watermark costs more than reading a few batches, so avoid it. */
+	if (!full &&
+		(reached > in->offset || (reached == known_end && TransactionIdIsValid(reader->blocker))))
+		return reached;
+	if (full && in->offset <= known_end && !tail_reaches(reader->topic, in->index, known_end))
+		return known_end;
+
+	end = high_watermark(reader, in->index);
+	fetch->blocked |= TransactionIdIsValid(reader->blocker);
+	if (!full && in->offset < end)
+		append_gap(fetch, in->offset, end);
+	else if (in->offset > end && in->offset > end_offset(reader, in->index))
+		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
+	return end;
+}
+
+static void
+fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPartition *in,
+				FetchedPartition *out)
+{
+	struct KnownEnd *known = &known_ends[(topic->relid * 257 + in->index) % KNOWN_ENDS];
+	int				 start = fetch->records->len;
+
+	out->error = check_partition(topic, in->index, in->current_leader_epoch);
+	if (out->error != KAFKA_OK)
+		return;
+	out->start_offset = topic->layout.start_offsets[in->index];
+	if (in->offset < out->start_offset)
+	{
+		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
+		return;
+	}
+	if (known->relid != topic->relid || known->partition != in->index)
+		*known = (struct KnownEnd){topic->relid, in->index, -1};
+	if (known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
+	{
+		if (*reader == NULL)
+			*reader = reader_open(topic, GetActiveSnapshot());
+		/* A resize has just made the partition, and our snapshot is older. */
+		if (in->index >= (*reader)->layout->width)
+		{
+			fetch->blocked = true;
+			return;
+		}
+		known->high_watermark = read_batches(fetch, *reader, known->high_watermark, in, out);
+	}
+	out->high_watermark = out->last_stable_offset = known->high_watermark;
+	out->records.len = fetch->records->len - start;
+}
+
+/* Without a high watermark and with no error, clients simply ask again. */
+static void
+answer_range(Fetch *fetch, KafkaError error)
+{
+	for (int p = fetch->first; p < fetch->end; p++)
+		fetch->out->partitions.items[p] = (FetchedPartition){
+			fetch->in->partitions.items[p].index, error, -1, -1, -1, .preferred_replica = -1};
+}
+
+static bool
+fetch_range(void *argument)
+{
+	Fetch	  *fetch = argument;
+	Reader	  *reader = NULL;
+	Topic	  *topic;
+	KafkaError error = find_topic(fetch->in->name, TOPIC_READ, &topic);
+
+	if (error == KAFKA_OK)
+	{
+		const struct LockedTopic *locked = &locked_topics[topic->id % LOCKED_TOPICS];
+
+		/* The count, then the snapshot, then the topic: so no commit goes unnoticed. */
+		if (fetch->count->topic_id != topic->id)
+			*fetch->count = (TopicCount){topic->id, wakeup_count(topic->id)};
+		PopActiveSnapshot();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		error = locked->topic_id == topic->id && clock_now() < locked->until
+					? KAFKA_BUSY
+					: lock_topic(&topic, AccessShareLock);
+	}
+	fetch->blocked |= error == KAFKA_BUSY;
+	answer_range(fetch, error == KAFKA_BUSY ? KAFKA_OK : error);
+	for (int p = fetch->first; p < fetch->end && error == KAFKA_OK; p++)
+		fetch_partition(fetch, topic, &reader, &fetch->in->partitions.items[p],
+						&fetch->out->partitions.items[p]);
+	if (reader != NULL)
+		reader_close(reader);
+	return true;
+}
+
+/* Returns NULL, or an error that trying again will not cure. */
+static ErrorData *
+try_range(Fetch *fetch, int first, int end)
+{
+	int		   start = fetch->records->len;
+	int		   gap_bytes = fetch->gap_bytes;
+	bool	   exhausted = fetch->exhausted;
+	ErrorData *error;
+
+	fetch->first = first;
+	fetch->end = end;
+	error = try_as_client(fetch->request->client, fetch_range, fetch);
+	if (error == NULL)
+		return NULL;
+	fetch->records->len = start;
+	fetch->gap_bytes = gap_bytes;
+	fetch->exhausted = exhausted;
+	answer_range(fetch, error_is_retryable(error) ? KAFKA_OK : KAFKA_STORAGE_ERROR);
+	if (!error_is_retryable(error))
+		return error;
+	fetch->blocked = true;
+	locked_topics[fetch->count->topic_id % LOCKED_TOPICS] =
+		(struct LockedTopic){fetch->count->topic_id, clock_now() + LOCKED_PAUSE_MS};
+	return NULL;
+}
+
+static void
+fetch_step(Fetch *fetch, int first, int end)
+{
+	static Millis next_complaint;
+
+	/* One damaged partition must not cost the client the others. */
+	if (try_range(fetch, first, end) != NULL)
+		for (int p = first; p < end; p++)
+		{
+			ErrorData *error = try_range(fetch, p, p + 1);
+
+			if (error != NULL && clock_now() >= next_complaint)
+			{
+				log_error(error);
+				next_complaint = clock_now() + 1000;
+			}
+		}
+	for (int p = first; p < end; p++)
+		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
+}
+
+/* A stretch is a topic's partitions.  The topic that we begin in the middle of has two. */
+static int
+count_stretches(const Fetch *fetch)
+{
+	return ((FetchRequest *) fetch->request->body)->topics.count + (fetch->first_partition > 0);
+}
+
+static void
+choose_stretch(Fetch *fetch, int stretch, int *first, int *end)
+{
+	FetchRequest *body = fetch->request->body;
+	int			  topic = (fetch->first_topic + stretch) % body->topics.count;
+
+	fetch->in = &body->topics.items[topic];
+	fetch->out = &((FetchResponse *) fetch->request->response)->topics.items[topic];
+	fetch->count = &fetch->request->connection->awaited_topics[topic];
+	*first = stretch == 0 ? fetch->first_partition : 0;
+	*end = stretch == body->topics.count ? fetch->first_partition : fetch->in->partitions.count;
+}
+
+static Outcome
+fetch_stretch(Request *request, int stretch)
+{
+	Fetch *fetch = request->progress;
+	int	   first;
+	int	   end;
+
+	choose_stretch(fetch, stretch, &first, &end);
+	fetch->out->name = fetch->in->name;
+	wire_allocate_once(fetch->out->partitions, fetch->in->partitions.count);
+	do
+	{
+		first = Max(first, request->part);
+		request->part = Min(end, first + PARTITIONS_PER_STEP);
+		fetch_step(fetch, first, request->part);
+	} while (request->part < end && !request_must_pause(request));
+	return request->part < end ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+/* The buffer may have moved while it grew, so this comes last. */
+static void
+point_at_records(Fetch *fetch)
+{
+	const char *next = fetch->records->data;
+
+	for (int stretch = 0; stretch < count_stretches(fetch); stretch++)
+	{
+		int first;
+		int end;
+
+		choose_stretch(fetch, stretch, &first, &end);
+		for (int p = first; p < end; p++)
+		{
+			fetch->out->partitions.items[p].records.data = next;
+			next += fetch->out->partitions.items[p].records.len;
+		}
+	}
+}
+
+static Fetch *
+begin_fetch(Request *request)
+{
+	FetchRequest *body = request->body;
+	Connection	 *connection = request->connection;
+	Fetch		 *fetch = palloc(sizeof(Fetch));
+
+	*fetch =
+		(Fetch){request, scratch_buffer(), history_response_limit(&connection->fetches, request)};
+	if (connection->awaited_topics != NULL)
+		pfree(connection->awaited_topics);
+	connection->nawaited_topics = body->topics.count;
+	connection->awaited_topics =
+		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
+	wire_allocate(((FetchResponse *) request->response)->topics, body->topics.count);
+	history_take_left_out(&connection->fetches, body, &fetch->first_topic, &fetch->first_partition);
+	return fetch;
+}
+
+/* Other requests will use the scratch buffer meanwhile. */
+static Outcome
+pause_fetch(Fetch *fetch)
+{
+	if (!fetch->request->resumed)
+	{
+		StringInfo own = makeStringInfo();
+
+		appendBinaryStringInfo(own, fetch->records->data, fetch->records->len);
+		fetch->records = own;
+	}
+	return OUTCOME_PAUSE;
+}
+
+static Outcome
+wait_for_more(const Fetch *fetch, Millis deadline)
+{
+	Request *request = fetch->request;
+	Millis	 now = clock_now();
+	Millis	 pause = 1 + (now - request->received_at) / 2;
+
+	request->retry_at = deadline;
+	if (bytes_found(fetch) > 0)
+	{
+		/* Short of min_bytes.  Reading it all again at every commit would be quadratic. */
+		request->connection->nawaited_topics = 0;
+		request->retry_at = Min(deadline, now + pause);
+	}
+	else if (fetch->blocked)
+		request->retry_at = Min(deadline, now + Min(pause, MAX_RECHECK_MS));
+	return OUTCOME_RETRY;
+}
+
+Outcome
+handle_fetch(Request *request)
+{
+	FetchRequest  *body = request->body;
+	FetchResponse *response = request->response;
+	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
+	Fetch		  *fetch;
+
+	/* We make no sessions, so each request must name all its partitions. */
+	if (body->session_epoch > 0)
+	{
+		response->error = KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+		return OUTCOME_REPLY;
+	}
+	if (!request->resumed)
+		request->progress = begin_fetch(request);
+	fetch = request->progress;
+	if (request_in_steps(request, count_stretches(fetch), fetch_stretch) == OUTCOME_PAUSE)
+		return pause_fetch(fetch);
+	if (bytes_found(fetch) < body->min_bytes && !fetch->failed && !fetch->full &&
+		body->topics.count > 0 && clock_now() < deadline)
+		return wait_for_more(fetch, deadline);
+
+	request->connection->fetches.answered_at = clock_now();
+	point_at_records(fetch);
+	return OUTCOME_REPLY;
+}

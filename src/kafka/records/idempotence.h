@@ -1,0 +1,55 @@
+/*
+ * idempotence.h
+ *	  Storing each batch of an idempotent producer once, and in order.
+ *
+ * A producer's state commits with its batches, so it is right after a crash.
+ */
+#ifndef TOPICS_KAFKA_IDEMPOTENCE_H
+#define TOPICS_KAFKA_IDEMPOTENCE_H
+
+#include "batch/batch.h"
+#include "kafka/process/request.h"
+#include "meta/versions.h"
+
+#define REMEMBERED_BATCHES 5
+
+typedef struct RememberedBatch
+{
+	int64 first_sequence;
+	int64 last_sequence;
+	int64 base_offset;
+} RememberedBatch;
+
+/* Of one producer in one partition. */
+typedef struct ProducerState
+{
+	int32			topic_id;
+	int				partition;
+	int64			version;
+	int				nbatches;
+	RememberedBatch batches[REMEMBERED_BATCHES]; /* oldest first */
+} ProducerState;
+
+extern Outcome handle_init_producer_id(Request *request);
+
+/* Until the transaction ends.  False if another worker has the producer's batches. */
+extern bool producer_lock(int64 producer_id);
+
+extern VersionStore *producers_open(void);
+
+/*
+ * Fills in *state.  If the batch is already stored, sets *stored_at to its
+ * base offset, else to -1.
+ */
+extern KafkaError producer_check(VersionStore *store, int32 topic_id, int partition,
+								 const Batch *batch, ProducerState *state, int64 *stored_at);
+extern void		  producer_remember(VersionStore *store, ProducerState *state, const Batch *batch,
+									int64 base_offset);
+
+/* Forgets producers that have long been silent.  Makes its own transaction. */
+extern void expire_producers(void);
+
+/* Stores the state as it is. */
+extern void producer_store(VersionStore *store, const ProducerState *state, const Batch *batch);
+
+#endif

@@ -1,0 +1,170 @@
+/*
+ * list_offsets.c
+ *	  ListOffsets and OffsetForLeaderEpoch.
+ */
+#include "postgres.h"
+
+#include "kafka/records/list_offsets.h"
+#include "kafka/records/topic_access.h"
+#include "read/offset_search.h"
+#include "read/timeline.h"
+
+/* Timestamps that stand for something else. */
+#define LATEST		   (-1)
+#define EARLIEST	   (-2)
+#define MAX_TIMESTAMP  (-3)
+#define EARLIEST_LOCAL (-4)
+#define LATEST_TIERED  (-5)
+
+/* The summaries may overstate, so search below them for the last time that finds a record. */
+static bool
+find_latest_in_time(Reader *reader, int partition, Record *found)
+{
+	int64  high = 0;
+	Record record;
+
+	for (int segment = 0; segment < reader->layout->nsegments; segment++)
+	{
+		RunningSummary summary;
+
+		if (segment_summary(reader, segment, partition, &summary))
+			high = Max(high, summary.max_timestamp);
+	}
+	if (find_by_time(reader, partition, high, found))
+		return true;
+	if (!find_by_time(reader, partition, 0, found))
+		return false;
+	while (found->timestamp < high)
+	{
+		int64 middle = high - (high - found->timestamp) / 2;
+
+		if (find_by_time(reader, partition, middle, &record))
+			*found = record;
+		else
+			high = middle - 1;
+	}
+	return true;
+}
+
+static void
+list_offset(Reader *reader, const ListPartition *in, ListedPartition *out)
+{
+	Record record;
+
+	if (in->timestamp == LATEST)
+		out->offset = high_watermark(reader, in->index);
+	else if (in->timestamp == EARLIEST || in->timestamp == EARLIEST_LOCAL)
+		out->offset = reader->layout->start_offsets[in->index];
+	else if (in->timestamp < LATEST_TIERED)
+		out->error = KAFKA_UNSUPPORTED_VERSION;
+	else if (in->timestamp == MAX_TIMESTAMP
+				 ? find_latest_in_time(reader, in->index, &record)
+				 : in->timestamp >= 0 && find_by_time(reader, in->index, in->timestamp, &record))
+	{
+		out->offset = record.offset;
+		out->timestamp = record.timestamp;
+	}
+	if (out->offset >= 0)
+		out->leader_epoch = leader_epoch();
+}
+
+/* Answers the request's current partition.  There is a reader unless the topic has an error. */
+typedef void (*PartitionHandler)(Request *request, Reader *reader, KafkaError error);
+
+static Outcome
+answer_partitions(Request *request, const char *topic, int count, PartitionHandler answer)
+{
+	Reader	  *reader;
+	KafkaError error;
+
+	if (count == 0)
+		return OUTCOME_REPLY;
+	error = open_reader(topic, &reader);
+	if (error == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	do
+		answer(request, error == KAFKA_OK ? reader : NULL, error);
+	while (request_next_part(request, count));
+	if (error == KAFKA_OK)
+		reader_close(reader);
+	return request->part < count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+static void
+list_partition(Request *request, Reader *reader, KafkaError error)
+{
+	ListOffsetsRequest	*body = request->body;
+	ListOffsetsResponse *response = request->response;
+	ListPartition		*in = &body->topics.items[request->item].partitions.items[request->part];
+	ListedPartition *out = &response->topics.items[request->item].partitions.items[request->part];
+
+	if (error == KAFKA_OK)
+		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
+	*out = (ListedPartition){in->index, error, -1, -1, -1};
+	if (error == KAFKA_OK)
+		list_offset(reader, in, out);
+}
+
+static Outcome
+list_topic(Request *request, int item)
+{
+	ListTopic	*in = &((ListOffsetsRequest *) request->body)->topics.items[item];
+	ListedTopic *out = &((ListOffsetsResponse *) request->response)->topics.items[item];
+
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	return answer_partitions(request, in->name, in->partitions.count, list_partition);
+}
+
+Outcome
+handle_list_offsets(Request *request)
+{
+	int count = ((ListOffsetsRequest *) request->body)->topics.count;
+
+	wire_allocate_once(((ListOffsetsResponse *) request->response)->topics, count);
+	return request_in_steps(request, count, list_topic);
+}
+
+/*
+ * Leader epochs are the server's timelines.  A consumer that meets a new one
+ * asks where the old one ended.  If that is below its position, a failover has
+ * lost records that it had read, and their offsets are being used again.
+ */
+static void
+find_epoch_end(Request *request, Reader *reader, KafkaError error)
+{
+	OffsetForLeaderEpochRequest	 *body = request->body;
+	OffsetForLeaderEpochResponse *response = request->response;
+	EpochPartition *in = &body->topics.items[request->item].partitions.items[request->part];
+	EpochEnd	   *out = &response->topics.items[request->item].partitions.items[request->part];
+
+	if (error == KAFKA_OK)
+		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
+	*out = (EpochEnd){error, in->index, -1, -1};
+	if (error != KAFKA_OK || in->leader_epoch < 0 || in->leader_epoch > leader_epoch())
+		return;
+	out->leader_epoch = in->leader_epoch;
+	out->end_offset = in->leader_epoch < leader_epoch()
+						  ? timeline_end(reader, in->index, (TimeLineID) in->leader_epoch)
+						  : end_offset(reader, in->index);
+}
+
+static Outcome
+find_epoch_ends(Request *request, int item)
+{
+	EpochTopic *in = &((OffsetForLeaderEpochRequest *) request->body)->topics.items[item];
+	EpochEnds  *out = &((OffsetForLeaderEpochResponse *) request->response)->topics.items[item];
+
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	return answer_partitions(request, in->name, in->partitions.count, find_epoch_end);
+}
+
+Outcome
+handle_offset_for_leader_epoch(Request *request)
+{
+	int count = ((OffsetForLeaderEpochRequest *) request->body)->topics.count;
+
+	wire_allocate_once(((OffsetForLeaderEpochResponse *) request->response)->topics, count);
+	return request_in_steps(request, count, find_epoch_ends);
+}

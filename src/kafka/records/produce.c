@@ -1,0 +1,336 @@
+/*
+ * produce.c
+ *	  Produce: checking each batch, and storing it as it was sent.
+ *
+ * A request takes all its locks before it stores anything, so that it can be
+ * put off and run again.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/string.h"
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "batch/headers.h"
+#include "kafka/process/encoding.h"
+#include "kafka/process/process.h"
+#include "kafka/records/idempotence.h"
+#include "kafka/records/produce.h"
+#include "kafka/records/topic_access.h"
+#include "write/produce.h"
+#include "write/writer.h"
+
+#define FIRST_VERSION	   3
+#define FIRST_ZSTD_VERSION 7
+#define MAX_PATIENCE_MS	   60000
+
+/* What timestamptz can show, in milliseconds since 1970. */
+#define MIN_RECORD_TIME INT64CONST(-210866803200000)
+#define MAX_RECORD_TIME INT64CONST(9224318015999999)
+
+typedef struct Incoming
+{
+	ProducedPartition *result;
+	Batch			   batch;
+	int64			   min_timestamp;
+	bool			   strays;
+} Incoming;
+
+typedef struct Destination
+{
+	Topic	 *topic;
+	Writer	  writer;
+	bool	  is_open;
+	Incoming *batches; /* those that passed every check */
+	int		  nbatches;
+} Destination;
+
+static bool
+reject(ProducedPartition *result, KafkaError error, const char *message)
+{
+	result->error = error;
+	result->message = message;
+	return false;
+}
+
+static void
+reject_topic(ProducedTopic *topic, KafkaError error, const char *message)
+{
+	wire_foreach (ProducedPartition, result, topic->partitions)
+		reject(result, error, message);
+}
+
+static void
+prepare_response(Request *request, KafkaError error, const char *message)
+{
+	ProduceRequest	*body = request->body;
+	ProduceResponse *response = request->response;
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		ProduceTopic  *in = &body->topics.items[t];
+		ProducedTopic *out = &response->topics.items[t];
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+			out->partitions.items[p] = (ProducedPartition){
+				in->partitions.items[p].index, error, -1, -1, -1, .message = message};
+	}
+}
+
+/* With acks=0 there is no response, and closing is the only way to report an error. */
+static Outcome
+conclude(const Request *request)
+{
+	if (((ProduceRequest *) request->body)->acks != 0)
+		return OUTCOME_REPLY;
+	wire_foreach (ProducedTopic, topic, ((ProduceResponse *) request->response)->topics)
+		wire_foreach (ProducedPartition, result, topic->partitions)
+			if (result->error != KAFKA_OK)
+				return OUTCOME_CLOSE;
+	return OUTCOME_SILENT;
+}
+
+Outcome
+refuse_produce(Request *request, bool timed_out, const char *message)
+{
+	/* Outside a transaction there is no conversion to UTF-8. */
+	prepare_response(request, timed_out ? KAFKA_REQUEST_TIMED_OUT : KAFKA_STORAGE_ERROR,
+					 pg_is_ascii(message) ? message : "See the server's log.");
+	return conclude(request);
+}
+
+static inline bool
+check_record(const Topic *topic, const Record *record, ProducedPartition *result)
+{
+	const char *problem;
+
+	if ((int64) Max(record->key.len, 0) + Max(record->value.len, 0) + record->headers.len >
+		topic->config.max_record_bytes)
+		return reject(result, KAFKA_MESSAGE_TOO_LARGE,
+					  "A record is larger than the topic's max_record_bytes.");
+	if (record->timestamp < MIN_RECORD_TIME || record->timestamp > MAX_RECORD_TIME)
+		return reject(result, KAFKA_INVALID_TIMESTAMP, "A record's timestamp is out of range.");
+	if (record->headers.len > 0 && (problem = headers_check(record->headers)) != NULL)
+		return reject(result, KAFKA_INVALID_RECORD, problem);
+
+	if (bytes_is_null(record->key))
+	{
+		if (topic->config.cleanup & CLEANUP_COMPACT)
+			return reject(result, KAFKA_INVALID_RECORD, "A compacted topic's records need keys.");
+	}
+	else if (topic->key_type != BYTEAOID && (problem = check_type(record->key, topic->key_type)))
+		return reject(result, KAFKA_INVALID_RECORD,
+					  psprintf("A key is not of the topic's type: %s", client_string(problem)));
+	if (topic->value_type != BYTEAOID && !bytes_is_null(record->value) &&
+		(problem = check_type(record->value, topic->value_type)))
+		return reject(result, KAFKA_INVALID_RECORD,
+					  psprintf("A value is not of the topic's type: %s", client_string(problem)));
+	return true;
+}
+
+static bool
+check_records(const Topic *topic, Incoming *incoming)
+{
+	Batch		*batch = &incoming->batch;
+	BatchDecoder decoder;
+	Record		 record;
+	int64		 max_timestamp = PG_INT64_MIN;
+	const char	*problem = batch_decoder_open(&decoder, batch, 0, scratch_buffer());
+
+	if (problem != NULL)
+		return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
+	incoming->min_timestamp = PG_INT64_MAX;
+	while (batch_decoder_next(&decoder, &record))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!check_record(topic, &record, incoming->result))
+			return false;
+		incoming->min_timestamp = Min(incoming->min_timestamp, record.timestamp);
+		max_timestamp = Max(max_timestamp, record.timestamp);
+		if (!incoming->strays && !bytes_is_null(record.key))
+			incoming->strays =
+				partition_for_key((Partitioner) topic->config.partitioner, record.key.data,
+								  record.key.len,
+								  topic->layout.partitions) != incoming->result->index;
+	}
+	if (decoder.error != NULL)
+		return reject(incoming->result, KAFKA_INVALID_RECORD, decoder.error);
+
+	if (topic->config.append_time)
+	{
+		batch->attributes |= BATCH_APPEND_TIME;
+		incoming->min_timestamp = max_timestamp = record_timestamp(GetCurrentTimestamp());
+	}
+	/* Look-ups by time trust the header, and some clients leave it unset. */
+	if (topic->config.append_time || batch->max_timestamp != max_timestamp)
+	{
+		batch->max_timestamp = max_timestamp;
+		batch_set_crc(batch);
+	}
+	return true;
+}
+
+static bool
+check_batch(const Topic *topic, Bytes sent, int16 version, Incoming *incoming)
+{
+	ProducedPartition *result = incoming->result;
+	Batch			  *batch = &incoming->batch;
+	int64			   base_offset;
+	const char		  *problem;
+
+	if (result->index < 0 || result->index >= topic->layout.partitions)
+		return reject(result, KAFKA_UNKNOWN_TOPIC_OR_PARTITION, NULL);
+	if (sent.len <= 0)
+		return reject(result, KAFKA_INVALID_RECORD, "There is no batch.");
+	if (sent.len > MAX_BATCH_RAW_BYTES)
+		return reject(result, KAFKA_MESSAGE_TOO_LARGE, "The batch is too large.");
+	if ((problem = batch_from_kafka(sent, batch, &base_offset)) != NULL)
+	{
+		/* Clients send a corrupt batch again, which helps only if it was damaged on the way. */
+		bool damaged = batch->records.data != NULL && batch_check_crc(batch) != NULL;
+
+		return reject(result, damaged ? KAFKA_CORRUPT_MESSAGE : KAFKA_INVALID_RECORD, problem);
+	}
+
+	if (base_offset != 0 || batch->count - 1 != batch->last_offset_delta)
+		return reject(result, KAFKA_INVALID_RECORD, "A batch's offsets must count up from 0.");
+	if (batch->attributes & BATCH_APPEND_TIME)
+		return reject(result, KAFKA_INVALID_TIMESTAMP, "Only the broker may set LogAppendTime.");
+	if (batch->attributes & ~BATCH_CODEC_MASK)
+		return reject(result, KAFKA_INVALID_RECORD,
+					  "Transactional and control batches are not supported.");
+	if (batch->producer_id >= 0 && (batch->base_sequence < 0 || batch->producer_epoch < 0))
+		return reject(result, KAFKA_INVALID_RECORD,
+					  "A batch with a producer id needs an epoch and a sequence.");
+	if ((batch->attributes & BATCH_CODEC_MASK) == CODEC_ZSTD && version < FIRST_ZSTD_VERSION)
+		return reject(result, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7.");
+	return check_records(topic, incoming);
+}
+
+/* Returns false if a lock is busy. */
+static bool
+open_destination(Destination *destination, ProducedTopic *out)
+{
+	KafkaError error = find_topic(out->name, TOPIC_WRITE, &destination->topic);
+
+	if (error == KAFKA_OK)
+		error = lock_topic(&destination->topic, RowExclusiveLock);
+	if (error == KAFKA_BUSY)
+		return false;
+	if (error != KAFKA_OK)
+		reject_topic(out, error, NULL);
+	else if (advertised_partitions(destination->topic) > destination->topic->layout.partitions)
+		reject_topic(out, KAFKA_POLICY_VIOLATION,
+					 "The topic has been shrunk, and takes no records from Kafka clients until "
+					 "its surplus partitions are empty.");
+	else
+		return destination->is_open = writer_open(&destination->writer, destination->topic, false);
+	return true;
+}
+
+/* Returns false if a lock is busy. */
+static bool
+gather_batches(Destination *destination, ProduceTopic *in, ProducedTopic *out, int16 version)
+{
+	destination->batches = palloc(in->partitions.count * sizeof(Incoming));
+	for (int p = 0; p < in->partitions.count; p++)
+	{
+		Incoming *incoming = &destination->batches[destination->nbatches];
+
+		*incoming = (Incoming){&out->partitions.items[p]};
+		if (!check_batch(destination->writer.topic, in->partitions.items[p].records, version,
+						 incoming))
+			continue;
+		if (incoming->batch.producer_id >= 0 && !producer_lock(incoming->batch.producer_id))
+			return false;
+		destination->nbatches++;
+	}
+	return true;
+}
+
+static void
+store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
+{
+	ProducedPartition *result = incoming->result;
+	const Batch		  *batch = &incoming->batch;
+	ProducerState	   state;
+
+	if (batch->producer_id >= 0)
+	{
+		if (*producers == NULL)
+			*producers = producers_open();
+		result->error = producer_check(*producers, writer->topic->id, result->index, batch, &state,
+									   &result->base_offset);
+	}
+	result->start_offset = writer->topic->layout.start_offsets[result->index];
+	if (result->error != KAFKA_OK)
+		return;
+	if (result->base_offset >= 0)
+	{
+		/* Only a commit that wrote something waits until the first attempt is safe. */
+		producer_store(*producers, &state, batch);
+		return;
+	}
+
+	result->base_offset =
+		writer_store(writer, result->index, batch, incoming->min_timestamp, incoming->strays);
+	if (batch->attributes & BATCH_APPEND_TIME)
+		result->append_time = batch->max_timestamp;
+	if (batch->producer_id >= 0)
+		producer_remember(*producers, &state, batch, result->base_offset);
+}
+
+static bool
+store_request(Request *request)
+{
+	ProduceRequest *body = request->body;
+	ProducedTopic  *out = ((ProduceResponse *) request->response)->topics.items;
+	int				ntopics = body->topics.count;
+	Destination	   *destinations = palloc0(ntopics * sizeof(Destination));
+	VersionStore   *producers = NULL;
+	bool			ready = true;
+
+	for (int t = 0; t < ntopics && ready; t++)
+		ready = open_destination(&destinations[t], &out[t]);
+	for (int t = 0; t < ntopics && ready; t++)
+		if (destinations[t].is_open)
+			ready = gather_batches(&destinations[t], &body->topics.items[t], &out[t],
+								   request->header.version);
+	for (int t = 0; t < ntopics; t++)
+	{
+		for (int i = 0; i < destinations[t].nbatches && ready; i++)
+			store_batch(&destinations[t].writer, &destinations[t].batches[i], &producers);
+		if (destinations[t].is_open)
+			writer_close(&destinations[t].writer);
+	}
+	if (producers != NULL)
+		versions_close(producers);
+	return ready;
+}
+
+Outcome
+handle_produce(Request *request)
+{
+	ProduceRequest *body = request->body;
+
+	request->durability = body->acks == -1 ? DURABLE_AS_CONFIGURED : DURABLE_LOCALLY;
+	request->patience_ms = Min(body->timeout_ms, MAX_PATIENCE_MS);
+	if (request->header.version < FIRST_VERSION)
+		prepare_response(request, KAFKA_UNSUPPORTED_VERSION, NULL);
+	else if (body->acks < -1 || body->acks > 1)
+		prepare_response(request, KAFKA_INVALID_REQUIRED_ACKS, NULL);
+	else if (body->transactional_id != NULL)
+		prepare_response(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+						 "pg_topics does not support Kafka transactions.");
+	else
+	{
+		prepare_response(request, KAFKA_OK, NULL);
+		if (!store_request(request))
+			return OUTCOME_RETRY;
+	}
+	return conclude(request);
+}

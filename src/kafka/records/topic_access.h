@@ -1,0 +1,43 @@
+/*
+ * topic_access.h
+ *	  Topics as a Kafka client sees them.  Nothing here waits.
+ */
+#ifndef TOPICS_KAFKA_TOPIC_ACCESS_H
+#define TOPICS_KAFKA_TOPIC_ACCESS_H
+
+#include "kafka/protocol/protocol.h"
+#include "read/reader.h"
+
+#define NODE_ID 1
+
+/* Kafka's numbers for operations, as bits. */
+#define MAY_READ			 (1 << 3)
+#define MAY_WRITE			 (1 << 4)
+#define MAY_CREATE			 (1 << 5)
+#define MAY_DELETE			 (1 << 6)
+#define MAY_ALTER			 (1 << 7)
+#define MAY_DESCRIBE		 (1 << 8)
+#define MAY_DESCRIBE_CONFIGS (1 << 10)
+#define MAY_ALTER_CONFIGS	 (1 << 11)
+
+/* What an "authorized operations" field holds when it says nothing. */
+#define OPERATIONS_OMITTED PG_INT32_MIN
+
+/* Looks a topic up and checks the current user's privilege; takes no lock. */
+extern KafkaError find_topic(const char *name, TopicAccess access, Topic **topic);
+
+/* Locks a topic that was found, and refreshes it.  May return KAFKA_BUSY. */
+extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);
+
+/* Those that take writes, and after a shrink those that still hold records. */
+extern int advertised_partitions(const Topic *topic);
+
+extern int32 leader_epoch(void);
+
+/* For a partition that a client wants to read, at the epoch it believes in (-1 for any). */
+extern KafkaError check_partition(const Topic *topic, int partition, int32 believed_epoch);
+
+/* For requests about offsets: finds and locks the topic, and reads it as of now. */
+extern KafkaError open_reader(const char *name, Reader **reader);
+
+#endif

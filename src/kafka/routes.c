@@ -1,0 +1,64 @@
+/*
+ * routes.c
+ *	  Which process handles each API, and with which function.
+ */
+#include "postgres.h"
+
+#include "kafka/auth/login.h"
+#include "kafka/coordinator/admin_groups.h"
+#include "kafka/coordinator/group_lease.h"
+#include "kafka/coordinator/membership.h"
+#include "kafka/coordinator/offset_commit.h"
+#include "kafka/records/fetch.h"
+#include "kafka/records/idempotence.h"
+#include "kafka/records/list_offsets.h"
+#include "kafka/records/produce.h"
+#include "kafka/routes.h"
+#include "kafka/topics/admin_topics.h"
+#include "kafka/topics/configs.h"
+#include "kafka/topics/metadata.h"
+
+#define IN_ADMIN_WORKER(handler) .in_worker = (handler), .pool = POOL_ADMIN
+
+const Route routes[API_KEY_LIMIT] = {
+	[API_ApiVersions] = {handle_api_versions, .no_transaction = true, .before_login = true,
+						 .short_reply = true},
+	[API_SaslHandshake] = {handle_sasl_handshake, .no_transaction = true, .before_login = true,
+						   .short_reply = true},
+	[API_SaslAuthenticate] = {handle_sasl_authenticate, .before_login = true,
+							  .in_worker = verify_plain_password, .pool = POOL_LOGIN,
+							  .short_reply = true},
+
+	[API_Metadata] = {handle_metadata, IN_ADMIN_WORKER(create_missing_topics)},
+	[API_FindCoordinator] = {handle_find_coordinator, .no_transaction = true},
+	[API_InitProducerId] = {handle_init_producer_id, .no_transaction = true, .short_reply = true},
+	[API_Produce] = {.in_worker = handle_produce,
+					 .pool = POOL_PRODUCE,
+					 .refuse = refuse_produce,
+					 .short_reply = true},
+	[API_Fetch] = {handle_fetch, .no_transaction = true},
+	[API_ListOffsets] = {handle_list_offsets},
+	[API_OffsetForLeaderEpoch] = {handle_offset_for_leader_epoch},
+
+	[API_JoinGroup] = {handle_join_group, .in_worker = admit_to_group, .pool = POOL_GROUP,
+					   .refuse = refuse_join_group},
+	[API_SyncGroup] = {handle_sync_group},
+	[API_Heartbeat] = {handle_heartbeat, .short_reply = true},
+	[API_LeaveGroup] = {handle_leave_group, .short_reply = true},
+	[API_OffsetCommit] = {check_offset_commit, .in_worker = handle_offset_commit,
+						  .pool = POOL_GROUP, .refuse = refuse_offset_commit, .short_reply = true},
+	[API_OffsetFetch] = {handle_offset_fetch},
+	[API_OffsetDelete] = {await_member_lists, .in_worker = handle_offset_delete,
+						  .pool = POOL_GROUP},
+	[API_ListGroups] = {handle_list_groups},
+	[API_DescribeGroups] = {handle_describe_groups},
+	[API_DeleteGroups] = {await_member_lists, IN_ADMIN_WORKER(handle_delete_groups)},
+
+	[API_CreateTopics] = {IN_ADMIN_WORKER(handle_create_topics)},
+	[API_CreatePartitions] = {IN_ADMIN_WORKER(handle_create_partitions)},
+	[API_DeleteTopics] = {IN_ADMIN_WORKER(handle_delete_topics)},
+	[API_DeleteRecords] = {IN_ADMIN_WORKER(handle_delete_records)},
+	[API_DescribeConfigs] = {handle_describe_configs},
+	[API_AlterConfigs] = {IN_ADMIN_WORKER(handle_alter_configs)},
+	[API_IncrementalAlterConfigs] = {IN_ADMIN_WORKER(handle_incremental_alter_configs)},
+};

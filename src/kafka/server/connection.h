@@ -1,0 +1,117 @@
+/*
+ * connection.h
+ *	  The listener's connections: opening, finding and closing them, and what they wait for.
+ */
+#ifndef TOPICS_KAFKA_CONNECTION_H
+#define TOPICS_KAFKA_CONNECTION_H
+
+#include "nodes/pg_list.h"
+
+#include "kafka/server/budget.h"
+#include "kafka/server/events.h"
+#include "kafka/process/request.h"
+#include "kafka/server/tls.h"
+
+/* Never 0, and never used twice, so it may outlive its connection. */
+typedef uint64 ConnectionId;
+
+/* What, besides the time, makes a waiting connection worth another look. */
+typedef enum Awaited
+{
+	AWAIT_NOTHING,
+	AWAIT_TIME,
+	AWAIT_WORKER,
+	AWAIT_RECORDS
+} Awaited;
+
+typedef struct TopicCount
+{
+	int32  topic_id;
+	uint64 commits;
+} TopicCount;
+
+typedef struct FetchHistory
+{
+	/* From a response to the next Fetch, which is at least a round trip.  0 if unknown. */
+	Millis answered_at;
+	Millis least_turnaround;
+
+	/* The first partition that the last response had no room for. */
+	bool   has_left_out;
+	uint32 left_out_topic; /* its name's hash */
+	int	   left_out_partition;
+} FetchHistory;
+
+typedef struct Connection
+{
+	Watch		  watch;
+	ConnectionId  id;
+	MemoryContext context;
+	TlsSession	 *tls;
+	char		  host[64];
+	Millis		  opened_at;
+	Millis		  active_at;
+
+	/* The bytes before each buffer's cursor are done with.  Idle ones are freed. */
+	StringInfoData in;
+	StringInfoData out;
+	Share		   in_share;
+	Share		   out_share; /* includes a paused request */
+	bool		   input_ended;
+	bool		   hung_up; /* its last input may still be in the socket */
+	bool		   closing; /* once the output is sent */
+	bool		   closed;
+
+	Client		  client;
+	struct Login *login;			 /* during SASL */
+	bool		  bare_tokens;		 /* see BARE_TOKEN_VERSION */
+	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
+	char		 *offered_member_id; /* see handle_join_group */
+
+	FetchHistory fetches;
+
+	/*
+	 * Requests take effect in order.  Only Produce requests, all with one
+	 * worker, overlap; any other stays first in "in" until it is answered.
+	 */
+	int			   unanswered;
+	int64		   unanswered_bytes;
+	bool		   first_is_out; /* the unanswered request is the first in "in" */
+	bool		   first_approved;
+	Millis		   first_seen_at;
+	struct Worker *worker;
+	Request		  *paused; /* the first, part done, in a memory context of its own */
+
+	Awaited		awaited;
+	Millis		wake_at;
+	TopicCount *awaited_topics;
+	int			nawaited_topics;
+	dlist_node	node; /* in the list of waiting, or of closed, connections */
+} Connection;
+
+/* "ready" is called whenever a connection's socket has an event of interest. */
+extern void connections_init(void (*ready)(Watch *watch, uint32 events));
+
+/* Takes over the socket, or closes it if there is no room. */
+extern void connection_open(pgsocket socket, const char *host);
+
+/* Returns NULL if the connection has closed. */
+extern Connection *connection_find(ConnectionId id);
+
+/* Returns a new list of those that are open. */
+extern List *connections_list(void);
+extern bool	 connections_exist(void);
+
+/* Logs the reason, if there is one.  The struct stays valid until connections_free_closed. */
+extern void connection_close(Connection *connection, const char *reason);
+extern void connections_close_if(bool (*test)(const Connection *, const void *),
+								 const void *argument, const char *reason);
+extern void connections_free_closed(void);
+
+/* Has the connection served again at that time, or sooner if "awaited" happens. */
+extern void connection_await(Connection *connection, Awaited awaited, Millis wake_at);
+
+/* The connections that await something, linked by their "node".  Callers only read it. */
+extern dlist_head *connections_waiting(void);
+
+#endif

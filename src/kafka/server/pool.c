@@ -1,0 +1,305 @@
+/*
+ * pool.c
+ *	  The listener's side of its workers, which it starts as they are needed.
+ *
+ * Nothing here waits.  A worker exits when its queue is detached, so none
+ * outlives the listener for longer than its current transaction.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/dsm.h"
+#include "storage/proc.h"
+#include "storage/shm_mq.h"
+#include "utils/memutils.h"
+
+#include "kafka/process/process.h"
+#include "kafka/process/settings.h"
+#include "kafka/server/pool.h"
+#include "kafka/server/reply.h"
+
+#define ADMIN_WORKERS		  3
+#define SPARE_WORKER_LIFE_MS  10000
+#define COMPLAINT_INTERVAL_MS 60000
+
+/* Jobs of up to this size in all are not worth waking a worker for before the turn ends. */
+#define QUIET_BYTES ((Size) 256 * 1024)
+
+struct Worker
+{
+	Pool					pool;
+	bool					permanent;
+	dsm_segment			   *segment; /* NULL if it is not running */
+	BackgroundWorkerHandle *process;
+	shm_mq_handle		   *jobs;
+	shm_mq_handle		   *replies;
+	int						unanswered;
+	int						member_lists; /* among those */
+	Millis					idle_since;
+	char				   *unsent; /* a job that is only partly in the queue */
+	Size					unsent_size;
+	Size					quiet_bytes; /* in the queue, of which it has not been told */
+};
+
+static const struct
+{
+	const char *name;
+	Size		queue_bytes;
+} pool_kinds[POOL_COUNT] = {
+	[POOL_PRODUCE] = {"writer", (Size) 4 * 1024 * 1024},
+	[POOL_GROUP] = {"group worker", (Size) 256 * 1024},
+	[POOL_ADMIN] = {"admin worker", (Size) 64 * 1024},
+	[POOL_LOGIN] = {"login worker", (Size) 64 * 1024},
+};
+
+static Worker workers[MAX_KAFKA_WORKERS + ADMIN_WORKERS + 2];
+static int	  nworkers;
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
+#define foreach_worker(worker) for (Worker *worker = workers; worker < workers + nworkers; worker++)
+
+static bool
+start_worker(Worker *worker)
+{
+	BackgroundWorker description =
+		process_describe(pool_kinds[worker->pool].name, "kafka_worker_main");
+	Size		  queue_bytes = pool_kinds[worker->pool].queue_bytes;
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	dsm_segment	 *segment = dsm_create(REPLY_QUEUE_BYTES + queue_bytes, 0);
+	char		 *address = dsm_segment_address(segment);
+	shm_mq		 *replies = shm_mq_create(address, REPLY_QUEUE_BYTES);
+	shm_mq		 *jobs = shm_mq_create(address + REPLY_QUEUE_BYTES, queue_bytes);
+
+	dsm_pin_mapping(segment);
+	shm_mq_set_receiver(replies, MyProc);
+	shm_mq_set_sender(jobs, MyProc);
+	description.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(segment));
+	description.bgw_extra[0] = (char) worker->pool;
+	description.bgw_notify_pid = MyProcPid;
+	if (RegisterDynamicBackgroundWorker(&description, &worker->process))
+	{
+		worker->segment = segment;
+		worker->replies = shm_mq_attach(replies, segment, worker->process);
+		worker->jobs = shm_mq_attach(jobs, segment, worker->process);
+		worker->idle_since = clock_now();
+	}
+	else
+		dsm_detach(segment);
+	MemoryContextSwitchTo(previous);
+	return worker->segment != NULL;
+}
+
+static bool
+is_waiting_for(const Connection *connection, const void *worker)
+{
+	return connection->unanswered > 0 && connection->worker == worker;
+}
+
+static void
+stop_worker(Worker *worker)
+{
+	if (worker->unanswered > 0)
+		connections_close_if(is_waiting_for, worker, "the worker that had its request has exited");
+	shm_mq_detach(worker->jobs);
+	shm_mq_detach(worker->replies);
+	dsm_detach(worker->segment);
+	pfree(worker->process);
+	if (worker->unsent != NULL)
+		pfree(worker->unsent);
+	*worker = (Worker){worker->pool, worker->permanent};
+}
+
+static void
+add_pool(Pool pool, int size)
+{
+	for (int i = 0; i < size; i++)
+	{
+		Worker *worker = &workers[nworkers++];
+
+		*worker = (Worker){pool, .permanent = i == 0 && pool_shares_commits(pool)};
+		if (worker->permanent)
+			start_worker(worker);
+	}
+}
+
+void
+pools_init(void)
+{
+	add_pool(POOL_PRODUCE, kafka_settings.workers);
+	/* One, so that a group's member lists and offsets are written in order. */
+	add_pool(POOL_GROUP, 1);
+	add_pool(POOL_ADMIN, ADMIN_WORKERS);
+	add_pool(POOL_LOGIN, 1);
+}
+
+/* A pool has no worker and the server no free slot: give up one that we can spare. */
+static void
+make_room(Pool pool)
+{
+	static Millis next_complaint;
+
+	foreach_worker (worker)
+	{
+		if (worker->segment != NULL && worker->unanswered == 0 && !worker->permanent)
+		{
+			stop_worker(worker);
+			return;
+		}
+	}
+	if (clock_now() < next_complaint)
+		return;
+	next_complaint = clock_now() + COMPLAINT_INTERVAL_MS;
+	ereport(WARNING, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+					  errmsg("could not start a Kafka %s", pool_kinds[pool].name),
+					  errdetail("Requests wait until a background worker slot is free."),
+					  errhint("Raise max_worker_processes.")));
+}
+
+Worker *
+pool_choose(Pool pool)
+{
+	static Millis next_start[POOL_COUNT];
+	Worker		 *least_busy = NULL;
+	Worker		 *stopped = NULL;
+
+	foreach_worker (worker)
+	{
+		if (worker->pool != pool)
+			continue;
+		if (worker->segment == NULL)
+			stopped = stopped ? stopped : worker;
+		else if (worker->unanswered == 0 || (worker->quiet_bytes > 0 && pool_shares_commits(pool)))
+			return worker;
+		else if (least_busy == NULL || worker->unanswered < least_busy->unanswered)
+			least_busy = worker;
+	}
+	if (stopped != NULL && clock_now() >= next_start[pool])
+	{
+		/* Set first, in case starting raises an error. */
+		next_start[pool] = clock_now() + WORKER_RETRY_MS;
+		if (start_worker(stopped))
+		{
+			next_start[pool] = 0;
+			return stopped;
+		}
+		if (least_busy == NULL)
+			make_room(pool);
+	}
+	return pool_shares_commits(pool) ? least_busy : NULL;
+}
+
+bool
+pool_send(Worker *worker, const JobHeader *job, Bytes content)
+{
+	shm_mq_iovec parts[] = {{(const char *) job, sizeof(*job)}, {content.data, content.len}};
+
+	if (worker->unsent != NULL)
+		return false;
+	worker->unanswered++;
+	worker->member_lists += job->kind == JOB_MEMBER_LIST;
+
+	worker->quiet_bytes += sizeof(*job) + content.len;
+	if (worker->quiet_bytes > QUIET_BYTES)
+		worker->quiet_bytes = 0;
+
+	/* pools_collect notices a worker that has gone. */
+	if (shm_mq_sendv(worker->jobs, parts, lengthof(parts), true, worker->quiet_bytes == 0) ==
+		SHM_MQ_WOULD_BLOCK)
+	{
+		worker->quiet_bytes = 0;
+
+		/* The queue must be offered the same bytes again, and ours may move. */
+		worker->unsent_size = sizeof(*job) + content.len;
+		worker->unsent = MemoryContextAlloc(TopMemoryContext, worker->unsent_size);
+		memcpy(worker->unsent, job, sizeof(*job));
+		memcpy(worker->unsent + sizeof(*job), content.data, content.len);
+	}
+	return true;
+}
+
+/* A queue is flushed only by a message.  A full one has replies to come, and so another turn. */
+void
+pools_wake(void)
+{
+	foreach_worker (worker)
+	{
+		if (worker->quiet_bytes > 0 &&
+			shm_mq_send(worker->jobs, 0, "", true, true) != SHM_MQ_WOULD_BLOCK)
+			worker->quiet_bytes = 0;
+	}
+}
+
+static bool
+collect(Worker *worker)
+{
+	bool		  progressed = false;
+	shm_mq_result result;
+	Size		  size;
+	void		 *message;
+
+	if (worker->unsent != NULL && shm_mq_send(worker->jobs, worker->unsent_size, worker->unsent,
+											  true, true) == SHM_MQ_SUCCESS)
+	{
+		pfree(worker->unsent);
+		worker->unsent = NULL;
+		progressed = true;
+	}
+	while ((result = shm_mq_receive(worker->replies, &size, &message, true)) == SHM_MQ_SUCCESS)
+	{
+		const ReplyHeader *reply = message;
+		Bytes			   response = {(const char *) (reply + 1), (int32) (size - sizeof(*reply))};
+
+		if (--worker->unanswered == 0)
+			worker->idle_since = clock_now();
+		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
+		if (reply->kind == JOB_REQUEST || reply->kind == JOB_BARE_TOKEN)
+			connection_deliver(reply->sender, reply->outcome, response, reply->request_bytes);
+		progressed = true;
+	}
+	if (result == SHM_MQ_DETACHED)
+		stop_worker(worker);
+	return progressed;
+}
+
+bool
+pools_collect(void)
+{
+	bool progressed = false;
+
+	foreach_worker (worker)
+	{
+		if (worker->segment != NULL)
+			progressed |= collect(worker);
+	}
+	return progressed;
+}
+
+Millis
+pools_retire_idle(void)
+{
+	Millis next = NEVER;
+
+	foreach_worker (worker)
+	{
+		Millis due = worker->idle_since + SPARE_WORKER_LIFE_MS;
+
+		if (worker->segment == NULL || worker->permanent || worker->unanswered > 0)
+			continue;
+		if (clock_now() >= due)
+			stop_worker(worker);
+		else
+			next = Min(next, due);
+	}
+	return next;
+}
+
+bool
+pools_have_member_lists(void)
+{
+	foreach_worker (worker)
+	{
+		if (worker->member_lists > 0)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,34 @@
+/*
+ * pool.h
+ *	  The listener's side of its workers, which it starts as they are needed.
+ */
+#ifndef TOPICS_KAFKA_POOL_H
+#define TOPICS_KAFKA_POOL_H
+
+#include "kafka/process/job.h"
+
+/* How soon to ask again for a worker, if none has made progress meanwhile. */
+#define WORKER_RETRY_MS 200
+
+typedef struct Worker Worker;
+
+extern void pools_init(void);
+
+/* A worker that can take a job now, or NULL. */
+extern Worker *pool_choose(Pool pool);
+
+/* Returns false, having sent nothing, if the worker's queue is full. */
+extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
+
+/* Delivers replies, and returns whether some worker may have gained room. */
+extern bool pools_collect(void);
+
+/* Has the workers start on the jobs sent so far.  Small ones wait for this. */
+extern void pools_wake(void);
+
+/* Stops spare workers, and returns when to call again. */
+extern Millis pools_retire_idle(void);
+
+extern bool pools_have_member_lists(void);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * reply.c
+ *	  When a request may be answered, and answers that come later.
+ */
+#include "postgres.h"
+
+#include "kafka/server/buffers.h"
+#include "kafka/server/reply.h"
+
+#define PAUSED_RECHECK_MS 10
+
+bool
+connection_may_answer(Connection *connection, bool short_reply)
+{
+	static ConnectionId finishing;
+	const Connection   *other;
+
+	connection_count_memory(connection);
+	if (connection->paused == NULL)
+		return (short_reply && unread(&connection->out) < FREE_BUFFER_BYTES / 2) ||
+			   share_may_grow(&connection->out_share);
+	if (!budget_is_spent(BUDGET_OUTPUT))
+		return true;
+
+	/* Paused requests may be what holds the memory, so one at a time goes on regardless. */
+	other = connection_find(finishing);
+	if (other == NULL || other->paused == NULL)
+		finishing = connection->id;
+	if (finishing != connection->id)
+		connection_await(connection, AWAIT_TIME, clock_now() + PAUSED_RECHECK_MS);
+	return finishing == connection->id;
+}
+
+void
+connection_apply_outcome(Connection *connection, Outcome outcome)
+{
+	if (outcome == OUTCOME_LAST_REPLY || outcome == OUTCOME_CLOSE)
+		connection->closing = true;
+}
+
+ConnectionId
+connection_hold(Connection *connection)
+{
+	connection->worker = NULL;
+	connection->unanswered++;
+	connection->first_is_out = true;
+	return connection->id;
+}
+
+void
+connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 request_bytes)
+{
+	Connection *connection = connection_find(id);
+
+	if (connection == NULL)
+		return;
+	connection->unanswered--;
+	connection->unanswered_bytes -= request_bytes;
+	if (response.len > 0 && !connection->closing)
+		appendBinaryStringInfo(connection_output(connection), response.data, response.len);
+	connection_apply_outcome(connection, outcome);
+
+	if (outcome == OUTCOME_APPROVED)
+	{
+		connection->first_is_out = false;
+		connection->first_approved = true;
+	}
+	else if (connection->first_is_out)
+		connection_consume(connection);
+
+	/* Not at once: replies that arrive together then share a system call. */
+	connection_await(connection, AWAIT_TIME, 0);
+}

@@ -1,0 +1,70 @@
+/*
+ * socket_io.c
+ *	  Moving bytes between a connection's socket and its buffers.
+ */
+#include "postgres.h"
+
+#include <sys/socket.h>
+
+#include "kafka/server/buffers.h"
+#include "kafka/server/socket_io.h"
+
+static void
+note_io_failure(Connection *connection)
+{
+	if (errno == EPROTO && connection->tls != NULL)
+		connection_close(connection, psprintf("TLS failed: %s", tls_last_error()));
+	else if (errno != EWOULDBLOCK && errno != EINTR)
+		connection->input_ended = connection->hung_up = true;
+}
+
+void
+connection_receive(Connection *connection)
+{
+	StringInfo in = &connection->in;
+	int		   room;
+
+	while ((room = connection_input_room(connection)) > 0)
+	{
+		ssize_t got;
+
+		got = connection->tls ? tls_read(connection->tls, in->data + in->len, room)
+							  : recv(connection->watch.socket, in->data + in->len, room, 0);
+		if (got <= 0)
+		{
+			if (got == 0)
+				connection->input_ended = connection->hung_up = true;
+			else
+				note_io_failure(connection);
+			return;
+		}
+		in->len += (int) got;
+		share_note_moved(&connection->in_share, got);
+		connection->active_at = clock_now();
+		if (got < room && connection->tls == NULL)
+			return;
+	}
+}
+
+void
+connection_transmit(Connection *connection)
+{
+	StringInfo out = &connection->out;
+
+	while (unread(out) > 0)
+	{
+		const char *start = out->data + out->cursor;
+		ssize_t		sent = connection->tls ? tls_write(connection->tls, start, unread(out))
+										   : send(connection->watch.socket, start, unread(out), 0);
+
+		if (sent <= 0)
+		{
+			if (sent == 0 || (errno != EWOULDBLOCK && errno != EINTR))
+				connection_close(connection, NULL);
+			return;
+		}
+		out->cursor += (int) sent;
+		share_note_moved(&connection->out_share, sent);
+		connection->active_at = clock_now();
+	}
+}

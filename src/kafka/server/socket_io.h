@@ -1,0 +1,14 @@
+/*
+ * socket_io.h
+ *	  Moving bytes between a connection's socket and its buffers.
+ */
+#ifndef TOPICS_KAFKA_SOCKET_IO_H
+#define TOPICS_KAFKA_SOCKET_IO_H
+
+#include "kafka/server/connection.h"
+
+/* Each does as much as it can without waiting, and may close the connection. */
+extern void connection_receive(Connection *connection);
+extern void connection_transmit(Connection *connection);
+
+#endif

@@ -1,0 +1,203 @@
+/*
+ * admin_topics.c
+ *	  CreateTopics, CreatePartitions, DeleteTopics and DeleteRecords.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "utils/builtins.h"
+
+#include "admin/admin.h"
+#include "kafka/process/settings.h"
+#include "kafka/topics/admin_call.h"
+#include "kafka/topics/admin_topics.h"
+#include "kafka/topics/configs.h"
+
+void
+create_kafka_topic(const char *name, int partitions, Jsonb *config)
+{
+	admin_sql(
+		"SELECT topics.create_topic($1, $2, 'bytea', 'bytea', $3)",
+		SQL_ARGS(TEXT_ARG(name), INT4_ARG(partitions),
+				 JSONB_ARG(config != NULL ? config : config_from_kafka(NULL, 0, partitions))));
+}
+
+static void
+check_replicas(const Number *brokers, int count)
+{
+	if (count != 1 || brokers[0].value != NODE_ID)
+		admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT, "The only broker is broker 1.");
+}
+
+static void
+create_topic(void *argument)
+{
+	const NewTopic *topic = argument;
+	int				partitions = topic->partitions;
+
+	if (!topic_name_is_valid(topic->name))
+		admin_refuse(KAFKA_INVALID_TOPIC,
+					 "A topic's name is 1 to 249 ASCII letters, digits, dots, underscores and "
+					 "hyphens, other than \".\" and \"..\".");
+	if (topic->assignments.count > 0 && (partitions != -1 || topic->replication_factor != -1))
+		admin_refuse(KAFKA_INVALID_REQUEST, "Give either counts or a replica assignment.");
+	wire_foreach (ReplicaAssignment, assignment, topic->assignments)
+	{
+		if (assignment->index < 0 || assignment->index >= topic->assignments.count)
+			admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT, "Partitions are numbered from 0.");
+		check_replicas(assignment->brokers.items, assignment->brokers.count);
+	}
+
+	if (topic->assignments.count > 0)
+		partitions = topic->assignments.count;
+	else if (partitions == -1)
+		partitions = Max(1, kafka_settings.auto_create_partitions);
+	if (partitions < 1 || partitions > MAX_PARTITIONS)
+		admin_refuse(KAFKA_INVALID_PARTITIONS,
+					 psprintf("A topic has from 1 to %d partitions.", MAX_PARTITIONS));
+	if (topic->replication_factor < 1 && topic->replication_factor != -1)
+		admin_refuse(KAFKA_INVALID_REPLICATION_FACTOR, "The replication factor must be positive.");
+	create_kafka_topic(topic->name, partitions,
+					   config_from_kafka(topic->configs.items, topic->configs.count, partitions));
+}
+
+Outcome
+handle_create_topics(Request *request)
+{
+	CreateTopicsRequest	 *body = request->body;
+	CreateTopicsResponse *response = request->response;
+	AdminCall call = {request, body->timeout_ms, body->validate_only, KAFKA_INVALID_CONFIG};
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		TopicResult *result = &response->topics.items[t];
+
+		result->name = body->topics.items[t].name;
+		result->error =
+			admin_attempt(&call, create_topic, &body->topics.items[t], &result->message);
+	}
+	return OUTCOME_REPLY;
+}
+
+static void
+grow_topic(void *argument)
+{
+	const GrowingTopic *wanted = argument;
+	const Topic *topic = admin_lock(admin_find_topic(wanted->name), ShareUpdateExclusiveLock);
+	int			 partitions = topic->layout.partitions;
+	int64		 limit = topic->config.retention_bytes;
+
+	if (wanted->partitions <= partitions)
+		admin_refuse(KAFKA_INVALID_PARTITIONS,
+					 psprintf("The topic already has %d partitions.", partitions));
+	if (wanted->assignments.count > 0 &&
+		wanted->assignments.count != wanted->partitions - partitions)
+		admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT,
+					 "Give one assignment for each new partition.");
+	wire_foreach (NewReplicas, replicas, wanted->assignments)
+		check_replicas(replicas->brokers.items, replicas->brokers.count);
+
+	/* To a Kafka user the limit is per partition, so the topic's total grows with them. */
+	if (limit != OPTION_UNSET && wanted->partitions <= MAX_PARTITIONS &&
+		!pg_mul_s64_overflow(limit / partitions, wanted->partitions, &limit))
+		admin_sql("SELECT topics.configure($1, jsonb_build_object('retention_bytes', $2))",
+				  SQL_ARGS(TEXT_ARG(wanted->name), INT8_ARG(limit)));
+	admin_sql("SELECT topics.resize($1, $2)",
+			  SQL_ARGS(TEXT_ARG(wanted->name), INT4_ARG(wanted->partitions)));
+}
+
+Outcome
+handle_create_partitions(Request *request)
+{
+	CreatePartitionsRequest	 *body = request->body;
+	CreatePartitionsResponse *response = request->response;
+	AdminCall call = {request, body->timeout_ms, body->validate_only, KAFKA_INVALID_PARTITIONS};
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		TopicResult *result = &response->topics.items[t];
+
+		result->name = body->topics.items[t].name;
+		result->error = admin_attempt(&call, grow_topic, &body->topics.items[t], &result->message);
+	}
+	return OUTCOME_REPLY;
+}
+
+static void
+delete_topic(void *argument)
+{
+	admin_sql("SELECT topics.drop_topic($1)",
+			  SQL_ARGS(TEXT_ARG(admin_find_topic(((Word *) argument)->value)->name)));
+}
+
+Outcome
+handle_delete_topics(Request *request)
+{
+	DeleteTopicsRequest	 *body = request->body;
+	DeleteTopicsResponse *response = request->response;
+	AdminCall			  call = {request, body->timeout_ms};
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		DeletedTopic *result = &response->topics.items[t];
+
+		result->name = body->topics.items[t].value;
+		result->error =
+			admin_attempt(&call, delete_topic, &body->topics.items[t], &result->message);
+	}
+	return OUTCOME_REPLY;
+}
+
+typedef struct Trim
+{
+	const char			*topic;
+	const TrimPartition *partition;
+	int64				 start_offset;
+} Trim;
+
+static void
+delete_records(void *argument)
+{
+	Trim		*trim = argument;
+	const Topic *topic = admin_find_topic(trim->topic);
+
+	if (check_partition(topic, trim->partition->index, -1) != KAFKA_OK)
+		admin_refuse(KAFKA_UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.");
+	if (!(topic->config.cleanup & CLEANUP_DELETE))
+		admin_refuse(KAFKA_POLICY_VIOLATION, "The topic's cleanup policy lacks \"delete\".");
+	trim->start_offset = admin_sql("SELECT topics.delete_records($1, $2, $3)",
+								   SQL_ARGS(TEXT_ARG(topic->name), INT4_ARG(trim->partition->index),
+											INT8_ARG(trim->partition->offset)));
+}
+
+Outcome
+handle_delete_records(Request *request)
+{
+	DeleteRecordsRequest  *body = request->body;
+	DeleteRecordsResponse *response = request->response;
+	AdminCall			   call = {request, body->timeout_ms, .invalid = KAFKA_OFFSET_OUT_OF_RANGE};
+
+	wire_allocate(response->topics, body->topics.count);
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		TrimTopic	 *in = &body->topics.items[t];
+		TrimmedTopic *out = &response->topics.items[t];
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+		{
+			Trim		trim = {in->name, &in->partitions.items[p]};
+			const char *message;
+			KafkaError	error = admin_attempt(&call, delete_records, &trim, &message);
+
+			out->partitions.items[p] = (TrimmedPartition){
+				trim.partition->index, error == KAFKA_OK ? trim.start_offset : -1, error};
+		}
+	}
+	return OUTCOME_REPLY;
+}

@@ -1,0 +1,219 @@
+/*
+ * metadata.c
+ *	  Metadata and FindCoordinator.  The cluster is one broker, which leads everything.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "admin/admin.h"
+#include "kafka/process/settings.h"
+#include "kafka/topics/admin_call.h"
+#include "kafka/topics/admin_topics.h"
+#include "kafka/topics/metadata.h"
+
+#define GROUP_KEY		0
+#define TRANSACTION_KEY 1
+
+#define AUTO_CREATE_TIMEOUT_MS 5000
+
+static Broker *
+this_broker(void)
+{
+	Address address = kafka_advertised_address();
+	Broker *broker = palloc(sizeof(Broker));
+
+	*broker = (Broker){NODE_ID, pstrdup(address.host), address.port};
+	return broker;
+}
+
+static bool
+may_create_topics(void)
+{
+	return namespace_aclcheck_compat(get_namespace_oid(TOPIC_SCHEMA, false), GetUserId(),
+									 ACL_CREATE) == ACLCHECK_OK;
+}
+
+static int32
+topic_operations(const Topic *topic)
+{
+	int32 operations = MAY_DESCRIBE | MAY_DESCRIBE_CONFIGS;
+
+	if (topic_allows(topic, GetUserId(), TOPIC_READ))
+		operations |= MAY_READ;
+	if (topic_allows(topic, GetUserId(), TOPIC_WRITE))
+		operations |= MAY_WRITE;
+	if (topic_allows(topic, GetUserId(), TOPIC_ADMIN))
+		operations |= MAY_CREATE | MAY_DELETE | MAY_ALTER | MAY_ALTER_CONFIGS;
+	return operations;
+}
+
+static void
+describe_topic(const Topic *topic, bool want_operations, MetadataTopic *out)
+{
+	static Number only_us = {NODE_ID};
+
+	out->name = pstrdup(topic->name);
+	out->operations = want_operations ? topic_operations(topic) : OPERATIONS_OMITTED;
+	wire_allocate(out->partitions, advertised_partitions(topic));
+	for (int i = 0; i < out->partitions.count; i++)
+		out->partitions.items[i] = (MetadataPartition){.index = i,
+													   .leader = NODE_ID,
+													   .leader_epoch = leader_epoch(),
+													   .replicas = {&only_us, 1},
+													   .in_sync_replicas = {&only_us, 1}};
+}
+
+static void
+describe_all_topics(const MetadataRequest *body, MetadataResponse *response)
+{
+	List	 *ids = topic_list_ids();
+	ListCell *cell;
+
+	response->topics.items = palloc0(list_length(ids) * sizeof(MetadataTopic));
+	foreach (cell, ids)
+	{
+		Topic *topic = topic_find_by_id(lfirst_int(cell));
+
+		CHECK_FOR_INTERRUPTS();
+		if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
+			describe_topic(topic, body->want_topic_operations,
+						   &response->topics.items[response->topics.count++]);
+	}
+}
+
+static int
+compare_names(const void *a, const void *b)
+{
+	return strcmp(((const MetadataName *) a)->name, ((const MetadataName *) b)->name);
+}
+
+static Outcome
+describe_named_topic(Request *request, int item)
+{
+	MetadataRequest	 *body = request->body;
+	MetadataResponse *response = request->response;
+	MetadataName	 *wanted = &body->topics.items[item];
+	MetadataTopic	 *out;
+	Topic			 *topic;
+
+	/* Each name once, or a small request could ask for a boundless answer. */
+	if (item > 0 && compare_names(wanted - 1, wanted) == 0)
+		return OUTCOME_REPLY;
+	out = &response->topics.items[response->topics.count++];
+	*out = (MetadataTopic){KAFKA_INVALID_TOPIC, wanted->name, .operations = OPERATIONS_OMITTED};
+	if (topic_name_is_valid(wanted->name))
+		out->error = find_topic(wanted->name, TOPIC_DESCRIBE, &topic);
+	if (out->error == KAFKA_OK)
+		describe_topic(topic, body->want_topic_operations, out);
+	return OUTCOME_REPLY;
+}
+
+static void
+begin_metadata(MetadataRequest *body, MetadataResponse *response)
+{
+	*response = (MetadataResponse){.brokers = {this_broker(), 1},
+								   .cluster_id = psprintf(UINT64_FORMAT, GetSystemIdentifier()),
+								   .controller = NODE_ID,
+								   .cluster_operations = OPERATIONS_OMITTED};
+	if (body->want_cluster_operations)
+		response->cluster_operations = MAY_DESCRIBE | (may_create_topics() ? MAY_CREATE : 0);
+	if (body->topics.count <= 0)
+		return;
+	qsort(body->topics.items, body->topics.count, sizeof(MetadataName), compare_names);
+	response->topics.items = palloc0(body->topics.count * sizeof(MetadataTopic));
+}
+
+Outcome
+handle_metadata(Request *request)
+{
+	MetadataRequest	 *body = request->body;
+	MetadataResponse *response = request->response;
+	bool			  missing = false;
+
+	if (!request->resumed)
+		begin_metadata(body, response);
+	if (body->topics.count < 0 || (body->topics.count == 0 && request->header.version == 0))
+		describe_all_topics(body, response);
+	else if (request_in_steps(request, body->topics.count, describe_named_topic) == OUTCOME_PAUSE)
+		return OUTCOME_PAUSE;
+
+	wire_foreach (MetadataTopic, topic, response->topics)
+		missing |= topic->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+	if (missing && body->allow_creation && kafka_settings.auto_create_partitions > 0 &&
+		may_create_topics())
+		return OUTCOME_FORWARD;
+	return OUTCOME_REPLY;
+}
+
+static bool
+answer_metadata(void *request)
+{
+	handle_metadata(request);
+	return true;
+}
+
+static void
+create_automatically(void *name)
+{
+	create_kafka_topic(name, kafka_settings.auto_create_partitions, NULL);
+}
+
+Outcome
+create_missing_topics(Request *request)
+{
+	MetadataResponse *response = request->response;
+	AdminCall		  call = {request, AUTO_CREATE_TIMEOUT_MS};
+	const char		 *message;
+
+	if (try_as_client(request->client, answer_metadata, request) != NULL)
+		return OUTCOME_CLOSE;
+	/* If one fails, it is still unknown, and the client asks again. */
+	wire_foreach (MetadataTopic, topic, response->topics)
+		if (topic->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+			admin_attempt(&call, create_automatically, unconstify(char *, topic->name), &message);
+	return try_as_client(request->client, answer_metadata, request) ? OUTCOME_CLOSE : OUTCOME_REPLY;
+}
+
+static Coordinator
+find_coordinator(const Request *request, const char *key, const Broker *broker)
+{
+	int8		key_type = ((FindCoordinatorRequest *) request->body)->key_type;
+	Coordinator none = {
+		key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics supports only classic consumer groups."};
+
+	if (key_type == GROUP_KEY)
+		return (Coordinator){key, broker->node_id, broker->host, broker->port};
+	if (key_type == TRANSACTION_KEY)
+	{
+		/*
+		 * librdkafka, which speaks older versions, gives up on this error alone.
+		 * Java gives up on any, and shows our message with any but this.
+		 */
+		if (request->header.version < 4)
+			none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+		none.message = "pg_topics does not support Kafka transactions; unset transactional.id.";
+	}
+	return none;
+}
+
+Outcome
+handle_find_coordinator(Request *request)
+{
+	FindCoordinatorRequest	*body = request->body;
+	FindCoordinatorResponse *response = request->response;
+	const Broker			*broker = this_broker();
+	Coordinator				 only = find_coordinator(request, body->key, broker);
+
+	*response =
+		(FindCoordinatorResponse){0, only.error, only.message, only.node_id, only.host, only.port};
+	wire_allocate(response->coordinators, body->keys.count);
+	for (int i = 0; i < body->keys.count; i++)
+		response->coordinators.items[i] =
+			find_coordinator(request, body->keys.items[i].value, broker);
+	return OUTCOME_REPLY;
+}
