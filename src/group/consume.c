@@ -37,7 +37,7 @@ topics_consume(PG_FUNCTION_ARGS)
 	if (lane_change_is_pending(group))
 		lane_change_if_quiet(topic, group);
 	member_list = member_list_read(group);
-	member_list_check_no_kafka(topic, group, member_list);
+	member_list_refuse_external(topic, group, member_list);
 
 	/* With a fresher snapshot, a join would miss the rows that came with a record. */
 	lanes_begin(&scan, topic, group, member_list, NO_MEMBER, GetActiveSnapshot(), true);
@@ -73,7 +73,7 @@ look_for_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_
 	if (group == NULL)
 		return LOOK_BLOCKED;
 	member_list = member_list_read(group);
-	member_list_check_no_kafka(topic, group, member_list);
+	member_list_refuse_external(topic, group, member_list);
 
 	/* Another lane's record counts too: a resize may be waiting for us to pass it. */
 	lanes_begin(&scan, topic, group, member_list, NO_MEMBER, snapshot, false);

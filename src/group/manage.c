@@ -103,7 +103,7 @@ topics_configure_group(PG_FUNCTION_ARGS)
 	group_update(group);
 	if (lane_change_is_pending(group))
 	{
-		member_list_check_no_kafka(topic, group, member_list_read(group));
+		member_list_refuse_external(topic, group, member_list_read(group));
 		lane_change_if_quiet(topic, group);
 	}
 	PG_RETURN_VOID();
@@ -117,7 +117,7 @@ set_paused(FunctionCallInfo fcinfo, const char *command, bool paused)
 
 	/* Kafka clients fetch on their own, and would not notice. */
 	if (paused)
-		member_list_check_no_kafka(topic, group, member_list_read(group));
+		member_list_refuse_external(topic, group, member_list_read(group));
 	group->paused = paused;
 	group_update(group);
 	PG_RETURN_VOID();
@@ -144,7 +144,7 @@ topics_drop_group(PG_FUNCTION_ARGS)
 	Topic		  *topic;
 	ConsumerGroup *group = open_for_change(fcinfo, "topics.drop_group()", &topic);
 
-	member_list_check_no_kafka(topic, group, member_list_read(group));
+	member_list_refuse_external(topic, group, member_list_read(group));
 	group_delete(group);
 	PG_RETURN_VOID();
 }

@@ -77,7 +77,7 @@ member_list_from_row(MemberList *member_list, const TupleTableSlot *row, MemoryC
 		member_list->owners[i] = DatumGetInt32(owners[i]);
 	member_list->last_member_id = DatumGetInt32(row->tts_values[MEMBER_LIST_LAST_MEMBER_ID]);
 	if (!row->tts_isnull[MEMBER_LIST_KAFKA_UNTIL])
-		member_list->kafka_until = DatumGetTimestampTz(row->tts_values[MEMBER_LIST_KAFKA_UNTIL]);
+		member_list->external_until = DatumGetTimestampTz(row->tts_values[MEMBER_LIST_KAFKA_UNTIL]);
 }
 
 const MemberList *
@@ -177,7 +177,7 @@ void
 member_list_clear(MemberList *member_list)
 {
 	member_list->nmembers = 0;
-	member_list->kafka_until = 0;
+	member_list->external_until = 0;
 	memset(member_list->owners, 0, sizeof(int32) * member_list->nowners);
 }
 
@@ -217,8 +217,8 @@ member_list_write(const ConsumerGroup *group, MemberList *member_list)
 	for (int slot = 0; slot < member_list->nowners; slot++)
 		elements[slot] = Int32GetDatum(member_list->owners[slot]);
 	values[MEMBER_LIST_OWNERS] = int32_array(elements, member_list->nowners);
-	values[MEMBER_LIST_KAFKA_UNTIL] = TimestampTzGetDatum(member_list->kafka_until);
-	nulls[MEMBER_LIST_KAFKA_UNTIL] = member_list->kafka_until == 0;
+	values[MEMBER_LIST_KAFKA_UNTIL] = TimestampTzGetDatum(member_list->external_until);
+	nulls[MEMBER_LIST_KAFKA_UNTIL] = member_list->external_until == 0;
 
 	group_state_changed();
 	versions_append(store, values, nulls);
@@ -284,27 +284,27 @@ member_deadline(const ConsumerGroup *group, const MemberList *member_list, Membe
 {
 	int64 allowed = group->config.session_timeout + heartbeat_interval(group);
 
-	if (member_list->kafka_until != 0)
-		return member_list->kafka_until;
+	if (member_list->external_until != 0)
+		return member_list->external_until;
 	if (member->seen_at + allowed <= now)
 		member->seen_at = heartbeat_read(group, member->id);
 	return member->seen_at + allowed;
 }
 
 bool
-member_list_has_kafka_members(const MemberList *member_list)
+member_list_has_external(const MemberList *member_list)
 {
-	return member_list->nmembers > 0 && member_list->kafka_until != 0 &&
-		   member_list->kafka_until > GetCurrentTimestamp();
+	return member_list->nmembers > 0 && member_list->external_until != 0 &&
+		   member_list->external_until > GetCurrentTimestamp();
 }
 
 bool
-member_list_has_sql_members(const ConsumerGroup *group)
+member_list_has_polling(const ConsumerGroup *group)
 {
 	const MemberList *member_list = member_list_read(group);
 	TimestampTz		  now = GetCurrentTimestamp();
 
-	for (int i = 0; member_list->kafka_until == 0 && i < member_list->nmembers; i++)
+	for (int i = 0; member_list->external_until == 0 && i < member_list->nmembers; i++)
 	{
 		if (member_deadline(group, member_list, &member_list->members[i], now) > now)
 			return true;
@@ -313,10 +313,10 @@ member_list_has_sql_members(const ConsumerGroup *group)
 }
 
 void
-member_list_check_no_kafka(const Topic *topic, const ConsumerGroup *group,
-						   const MemberList *member_list)
+member_list_refuse_external(const Topic *topic, const ConsumerGroup *group,
+							const MemberList *member_list)
 {
-	if (member_list_has_kafka_members(member_list))
+	if (member_list_has_external(member_list))
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
 						errmsg("group \"%s\" of topic \"%s\" is in use by Kafka clients",
 							   group->name, topic->name),
@@ -324,15 +324,15 @@ member_list_check_no_kafka(const Topic *topic, const ConsumerGroup *group,
 }
 
 bool
-member_list_set_kafka_members(const Topic *topic, const ConsumerGroup *group, int nmembers,
-							  char **names, int npartitions, const int *owners, TimestampTz until)
+member_list_set_external(const Topic *topic, const ConsumerGroup *group, int nmembers, char **names,
+						 int npartitions, const int *owners, TimestampTz until)
 {
 	MemberList *member_list = member_list_edit(topic, group, false);
 	int32		first_id;
 
 	if (member_list == NULL)
 		return false;
-	if (member_list_has_sql_members(group))
+	if (member_list_has_polling(group))
 	{
 		member_list_abandon(group);
 		return false;
@@ -341,7 +341,7 @@ member_list_set_kafka_members(const Topic *topic, const ConsumerGroup *group, in
 	/* They get no receipts, so their ids need not be used up. */
 	member_list_clear(member_list);
 	first_id = member_list->last_member_id + 1;
-	member_list->kafka_until = nmembers > 0 ? until : 0;
+	member_list->external_until = nmembers > 0 ? until : 0;
 	member_list->nmembers = nmembers;
 	member_list->members = palloc0(sizeof(Member) * nmembers);
 	for (int i = 0; i < nmembers; i++)

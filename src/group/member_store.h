@@ -1,6 +1,11 @@
 /*
  * member_store.h
  *	  A group's members, and which of them owns each lane.
+ *
+ * All members of a group are of one kind.  Polling members join, beat and time
+ * out through members.c.  External members are managed by a coordinator outside
+ * this module, which publishes them here for a limited time and renews that, so
+ * that they show in reports and keep other consumers out of the group.
  */
 #ifndef TOPICS_MEMBER_STORE_H
 #define TOPICS_MEMBER_STORE_H
@@ -25,8 +30,8 @@ typedef struct MemberList
 	int			nmembers;
 	Member	   *members; /* in order of id */
 	int			nowners;
-	int32	   *owners;		 /* by partition * lanes + lane */
-	TimestampTz kafka_until; /* not 0 if the members are Kafka clients */
+	int32	   *owners;			/* by partition * lanes + lane */
+	TimestampTz external_until; /* when external members expire; 0 for polling ones */
 } MemberList;
 
 static inline int32
@@ -67,21 +72,21 @@ heartbeat_interval(const ConsumerGroup *group)
 extern TimestampTz member_deadline(const ConsumerGroup *group, const MemberList *member_list,
 								   Member *member, TimestampTz now);
 
-/* Raises 55006 if Kafka clients are using the group. */
-extern void member_list_check_no_kafka(const Topic *topic, const ConsumerGroup *group,
-									   const MemberList *member_list);
+/* Raises 55006 if the group has external members that have not expired. */
+extern void member_list_refuse_external(const Topic *topic, const ConsumerGroup *group,
+										const MemberList *member_list);
 
 /* Whether the group has members of that kind that have not timed out. */
-extern bool member_list_has_sql_members(const ConsumerGroup *group);
-extern bool member_list_has_kafka_members(const MemberList *member_list);
+extern bool member_list_has_polling(const ConsumerGroup *group);
+extern bool member_list_has_external(const MemberList *member_list);
 
 /*
- * Publishes a Kafka group's members, which keeps SQL consumers out until the
- * given time.  "owners" has an index into "names", or -1, for each of
- * "npartitions".  Returns false if the member list is busy or has SQL members.
+ * Publishes external members, which keeps other consumers out until the given
+ * time.  "owners" has an index into "names", or -1, for each of "npartitions".
+ * Returns false if the member list is busy or has live polling members.
  */
-extern bool member_list_set_kafka_members(const Topic *topic, const ConsumerGroup *group,
-										  int nmembers, char **names, int npartitions,
-										  const int *owners, TimestampTz until);
+extern bool member_list_set_external(const Topic *topic, const ConsumerGroup *group, int nmembers,
+									 char **names, int npartitions, const int *owners,
+									 TimestampTz until);
 
 #endif

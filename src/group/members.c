@@ -66,8 +66,8 @@ join(const Topic *topic, const ConsumerGroup *group, const char *name)
 	MemberList *member_list = member_list_edit(topic, group, true);
 	int32		id = ++member_list->last_member_id;
 
-	member_list_check_no_kafka(topic, group, member_list);
-	if (member_list->kafka_until != 0)
+	member_list_refuse_external(topic, group, member_list);
+	if (member_list->external_until != 0)
 		member_list_clear(member_list);
 	remove_timed_out(group, member_list, NO_MEMBER, GetCurrentTimestamp());
 	if (member_list->nmembers >= MAX_MEMBERS)
@@ -128,9 +128,9 @@ rebalance(const Topic *topic, const ConsumerGroup *group, int32 own_id, Timestam
 }
 
 static Member *
-find_sql_member(const MemberList *member_list, const char *name)
+find_polling_member(const MemberList *member_list, const char *name)
 {
-	return member_list->kafka_until == 0 ? member_list_find(member_list, name) : NULL;
+	return member_list->external_until == 0 ? member_list_find(member_list, name) : NULL;
 }
 
 Membership
@@ -144,7 +144,7 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 
 	member_lock(group, name, true);
 	member_list = member_list_read(group);
-	if (find_sql_member(member_list, name) == NULL)
+	if (find_polling_member(member_list, name) == NULL)
 	{
 		join(topic, group, name);
 		result.changed_member_list = true;
@@ -186,7 +186,7 @@ open_member(FunctionCallInfo fcinfo, const char *command, Topic **topic, Consume
 	*topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	*group = group_open(*topic, name_arg(fcinfo, 1, "group_name"), ShareLock);
 	member_lock(*group, name, true);
-	return find_sql_member(member_list_read(*group), name);
+	return find_polling_member(member_list_read(*group), name);
 }
 
 PG_FUNCTION_INFO_V1(topics_heartbeat);
@@ -220,8 +220,8 @@ topics_leave(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	member_list = member_list_edit(topic, group, true);
 
-	/* Kafka clients may have taken over a group whose members had timed out. */
-	if (find_sql_member(member_list, member->name) != NULL)
+	/* If we had timed out, external members may have taken the group over meanwhile. */
+	if (find_polling_member(member_list, member->name) != NULL)
 	{
 		remove_member(group, member_list, member->id);
 		assign_lanes(member_list, topic, group->lanes, NO_MEMBER);

@@ -135,7 +135,7 @@ topics_skip(PG_FUNCTION_ARGS)
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, partition, topic->layout.width);
 	group = group_open(topic, name, ShareLock);
-	member_list_check_no_kafka(topic, group, member_list_read(group));
+	member_list_refuse_external(topic, group, member_list_read(group));
 	if (!find_record(&found, topic, partition, offset))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -101,7 +101,7 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, first, topic->layout.width);
 	group = group_open(topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
-	member_list_check_no_kafka(topic, group, member_list_read(group));
+	member_list_refuse_external(topic, group, member_list_read(group));
 	topic = topic_latest(topic);
 	count = PG_ARGISNULL(3) ? topic->layout.width : 1;
 	offsets = target_offsets(topic, target, first, count);
@@ -178,7 +178,7 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 		group = group_open(topic, name, ExclusiveLock);
 		store = positions_open(topic, group, true);
 	}
-	member_list_check_no_kafka(topic, group, member_list_read(group));
+	member_list_refuse_external(topic, group, member_list_read(group));
 	positions_set_offset(store, topic, partition, offset, NULL, true);
 	positions_close(store);
 	PG_RETURN_VOID();

@@ -112,9 +112,9 @@ topics_group_status(PG_FUNCTION_ARGS)
 		status_add(&status, Int32GetDatum(self.group->lanes));
 		status_add(&status, BoolGetDatum(self.group->paused));
 		status_add(&status, Int32GetDatum(members));
-		status_add_text(&status, members == 0					 ? NULL
-								 : self.member_list->kafka_until ? "kafka"
-																 : "sql");
+		status_add_text(&status, members == 0						? NULL
+								 : self.member_list->external_until ? "kafka"
+																	: "sql");
 		status_add(&status,
 				   JsonbPGetDatum(options_with_defaults(group_options, self.group->stored_config)));
 		status_put_row(&status);
@@ -151,7 +151,7 @@ topics_member_status(PG_FUNCTION_ARGS)
 	{
 		Member	   *member = &self.member_list->members[i];
 		TimestampTz seen_at =
-			self.member_list->kafka_until ? 0 : heartbeat_read(self.group, member->id);
+			self.member_list->external_until ? 0 : heartbeat_read(self.group, member->id);
 
 		status_add_text(status, member->name);
 		status_add_ints(status, partitions[i]);
@@ -231,7 +231,7 @@ add_waiting_for(GroupStatus *self, const LaneStatus *lane, Bitmapset *partitions
 	const LanePosition *position = &lane->position;
 	Reader			   *reader = self->status.reader;
 
-	if (!lane->has_record || member_list_has_kafka_members(self->member_list) ||
+	if (!lane->has_record || member_list_has_external(self->member_list) ||
 		lane->record_offset <
 			barrier_limit(self->store, reader, position->partition, position->lane))
 		return partitions;

@@ -59,9 +59,9 @@ admit_to_group(Request *request)
 		/* The client learns from other requests that a topic is missing or forbidden. */
 		if (error != KAFKA_OK)
 			continue;
-		if (member_list_has_sql_members(stored->group))
+		if (member_list_has_polling(stored->group))
 			return refuse_join(request, KAFKA_INCONSISTENT_GROUP_PROTOCOL);
-		if (!member_list_has_kafka_members(member_list_read(stored->group)))
+		if (!member_list_has_external(member_list_read(stored->group)))
 			unleased = lappend(unleased, stored);
 		has_a_topic = true;
 	}
@@ -73,8 +73,8 @@ admit_to_group(Request *request)
 		StoredGroup *stored = lfirst(cell);
 		char		*joining = pstrdup("(joining)");
 
-		if (!member_list_set_kafka_members(stored->topic, stored->group, 1, &joining, 0, NULL,
-										   lease_end()))
+		if (!member_list_set_external(stored->topic, stored->group, 1, &joining, 0, NULL,
+									  lease_end()))
 			return OUTCOME_RETRY;
 	}
 	return OUTCOME_APPROVED;
@@ -97,8 +97,8 @@ lease_topic(const StoredGroup *stored, int nmembers, char **names, const Assignm
 				if (partition->value >= 0 && partition->value < width)
 					owners[partition->value] = member;
 		}
-	return member_list_set_kafka_members(stored->topic, stored->group, nmembers, names, width,
-										 owners, lease_end());
+	return member_list_set_external(stored->topic, stored->group, nmembers, names, width, owners,
+									lease_end());
 }
 
 /* Throw-away groups, such as the console consumer's, must not pile up or hold back retention. */
@@ -114,7 +114,7 @@ release_topic(const StoredGroup *stored)
 		used = positions_committed_offset(positions, partition, &metadata) >= 0;
 	positions_close(positions);
 	if (used || !group_lock(stored->topic, stored->group->name, ExclusiveLock, false))
-		return member_list_set_kafka_members(stored->topic, stored->group, 0, NULL, 0, NULL, 0);
+		return member_list_set_external(stored->topic, stored->group, 0, NULL, 0, NULL, 0);
 	group_delete(stored->group);
 	return true;
 }
@@ -154,7 +154,7 @@ store_member_list(Bytes encoded)
 		KafkaError	error = open_stored_group(topic->value, name, leasing, &stored);
 
 		CHECK_FOR_INTERRUPTS();
-		if (error == KAFKA_OK && !member_list_has_sql_members(stored.group))
+		if (error == KAFKA_OK && !member_list_has_polling(stored.group))
 			done &= leasing ? lease_topic(&stored, member_list.members.count, names, assignments)
 							: release_topic(&stored);
 		done &= error != KAFKA_BUSY;

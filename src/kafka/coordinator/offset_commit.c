@@ -162,7 +162,7 @@ handle_offset_commit(Request *request)
 				continue;
 			error = open_stored_group(in->name, name, true, &stored);
 		}
-		if (error == KAFKA_OK && member_list_has_sql_members(stored.group))
+		if (error == KAFKA_OK && member_list_has_polling(stored.group))
 			error = KAFKA_UNKNOWN_MEMBER_ID;
 		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
 			return OUTCOME_RETRY;

@@ -83,6 +83,5 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 bool
 stored_group_has_members(const ConsumerGroup *group)
 {
-	return member_list_has_sql_members(group) ||
-		   member_list_has_kafka_members(member_list_read(group));
+	return member_list_has_polling(group) || member_list_has_external(member_list_read(group));
 }
