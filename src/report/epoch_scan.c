@@ -1,6 +1,6 @@
 /*
  * epoch_scan.c
- *	  A report's pass over a topic: partition by partition, epoch by epoch.
+ *	  Reading a topic for a report: partition by partition, and each epoch by epoch.
  */
 #include "postgres.h"
 
@@ -29,12 +29,12 @@ epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group)
 		scan->group = group;
 		scan->positions = palloc(group->lanes * sizeof(LanePosition));
 		scan->position_context =
-			AllocSetContextCreate(CurrentMemoryContext, "report cursors", ALLOCSET_SMALL_SIZES);
+			AllocSetContextCreate(CurrentMemoryContext, "pg_topics positions", ALLOCSET_SMALL_SIZES);
 	}
 	return scan;
 }
 
-/* Returns the least of the partition's positions. */
+/* Reads the group's positions in the current partition, and returns the least. */
 static int64
 read_positions(EpochScan *scan)
 {
@@ -68,7 +68,7 @@ find_first_offset(EpochScan *scan)
 }
 
 bool
-epoch_scan_next_stretch(EpochScan *scan)
+epoch_scan_next_epoch(EpochScan *scan)
 {
 	const Layout *layout = scan->reader->layout;
 
@@ -98,6 +98,8 @@ epoch_scan_next_stretch(EpochScan *scan)
 			scan->hashed_over = layout->resizes[scan->epoch].from_partitions;
 			end = layout->resizes[scan->epoch].end_offsets[scan->partition];
 		}
+
+		/* A partition takes no records in an epoch that has fewer partitions. */
 		if (from < end && scan->partition < scan->hashed_over)
 		{
 			reader_seek(scan->reader, scan->partition, from, end);
@@ -117,6 +119,7 @@ is_unread(const EpochScan *scan, const Record *record)
 bool
 epoch_scan_next_record(EpochScan *scan, Record *record)
 {
+	Assert(scan->partition >= 0 && scan->partition < scan->hashed_over);
 	while (reader_next(scan->reader, record))
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -1,6 +1,6 @@
 /*
  * epoch_scan.h
- *	  A report's pass over a topic: partition by partition, epoch by epoch.
+ *	  Reading a topic for a report: partition by partition, and each epoch by epoch.
  */
 #ifndef TOPICS_EPOCH_SCAN_H
 #define TOPICS_EPOCH_SCAN_H
@@ -16,7 +16,7 @@ typedef struct EpochScan
 	Partitioner partitioner;
 	int64		since;
 
-	/* The current stretch: one partition's records in one epoch. */
+	/* What is being read: one partition's records in one epoch. */
 	int partition;
 	int epoch;
 	int hashed_over; /* the epoch's number of partitions */
@@ -29,11 +29,15 @@ typedef struct EpochScan
 } EpochScan;
 
 /*
- * Covers what the active snapshot can read from the time "since" on, and with
- * a group, only what that group has yet to finish.
+ * The scan covers what the active snapshot can read from the time "since" on.
+ * With a group, it covers only the records that the group has yet to finish.
  */
 extern EpochScan *epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group);
-extern bool		  epoch_scan_next_stretch(EpochScan *scan);
+
+/* Moves to the next epoch of this partition, or the first of the next partition. */
+extern bool epoch_scan_next_epoch(EpochScan *scan);
+
+/* Returns false at the end of the current partition's records in the current epoch. */
 extern bool		  epoch_scan_next_record(EpochScan *scan, Record *record);
 extern void		  epoch_scan_end(EpochScan *scan);
 
@@ -44,7 +48,7 @@ epoch_scan_is_stray(const EpochScan *scan, uint32 hash)
 	return hash % (uint32) scan->hashed_over != (uint32) scan->partition;
 }
 
-/* A null time means all times. */
+/* Returns a timestamptz argument in milliseconds, or ALL_TIMES for a null. */
 extern int64 since_arg(FunctionCallInfo fcinfo, int n);
 
 #endif

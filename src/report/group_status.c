@@ -11,7 +11,7 @@
 #include "group/resize_barrier.h"
 #include "read/offset_search.h"
 #include "read/record_values.h"
-#include "report/status.h"
+#include "report/status_rows.h"
 
 /* Beyond these, per partition, lag is counted in offsets. */
 #define MAX_BATCHES_COUNTED 10000
@@ -50,8 +50,7 @@ static bool
 group_status_begin(GroupStatus *self, FunctionCallInfo fcinfo)
 {
 	self->group = group_find_by_id(PG_GETARG_INT32(0));
-	if (!status_begin(&self->status, fcinfo, self->group != NULL ? self->group->topic_id : 0,
-					  TOPIC_DESCRIBE))
+	if (!status_begin(&self->status, fcinfo, self->group != NULL ? self->group->topic_id : 0))
 		return false;
 	if (!group_allows(self->status.topic, self->group, GetUserId()))
 	{
@@ -93,7 +92,7 @@ topics_group_status(PG_FUNCTION_ARGS)
 	Status	  status;
 	ListCell *cell;
 
-	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0), TOPIC_DESCRIBE))
+	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0)))
 		return 0;
 	foreach (cell, group_list(status.topic))
 	{

@@ -105,7 +105,7 @@ count_keys(FunctionCallInfo fcinfo)
 
 	scan = epoch_scan_begin(topic, since_arg(fcinfo, 1), group);
 	stream->partitions = palloc(scan->reader->layout->width * sizeof(Datum));
-	while (epoch_scan_next_stretch(scan))
+	while (epoch_scan_next_epoch(scan))
 	{
 		while (epoch_scan_next_record(scan, &record))
 			count_record(stream, scan, record.key);

@@ -2,8 +2,8 @@
  * key_history.c
  *	  One key's records, across resizes.
  *
- * Segments follow one another in time, and in each the key has one partition.
- * The others are read only if they hold records that the hash did not place.
+ * Segments follow one another in time, and in each the key hashes to one
+ * partition.  The segment's other partitions are read only if they hold strays.
  */
 #include "postgres.h"
 

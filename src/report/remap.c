@@ -54,8 +54,9 @@ shared_residues(int from, int to)
 }
 
 /*
- * After one more resize, partition q would wait for the current stretch if it
- * is congruent to its partition modulo the result; or never, if that is 0.
+ * Finds which partitions would wait for the scan's current records if the topic
+ * were now resized to "partitions".  They are those that equal the scan's
+ * partition modulo the result.  A result of 0 means that none would.
  */
 static int
 barrier_modulus(const EpochScan *scan, int partitions)
@@ -64,6 +65,7 @@ barrier_modulus(const EpochScan *scan, int partitions)
 	int			  modulus = shared_residues(layout->partitions, partitions);
 	int			  found = scan->partition < layout->partitions ? modulus : 0;
 
+	Assert(scan->epoch <= layout->nresizes);
 	for (int epoch = layout->nresizes - 1; epoch >= scan->epoch; epoch--)
 	{
 		const Resize *resize = &layout->resizes[epoch];
@@ -87,8 +89,8 @@ put_waits(ReturnSetInfo *result, const Topic *topic, const ConsumerGroup *group,
 	Datum		  name = CStringGetTextDatum(group->name);
 	Record		  record;
 
-	/* A partition's oldest unread record holds up all that its later ones would. */
-	while (epoch_scan_next_stretch(scan))
+	/* Whoever waits for a partition's later records also waits for its oldest unread one. */
+	while (epoch_scan_next_epoch(scan))
 	{
 		if (moduli[scan->partition] == 0 && epoch_scan_next_record(scan, &record))
 			moduli[scan->partition] = barrier_modulus(scan, partitions);

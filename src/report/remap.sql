@@ -72,7 +72,7 @@ AS $$
         OFFSET 0
     ) w ON w.group_name = g.name AND w.partition = k.hash % s.proposed
     WHERE k.hash % s.proposed <> k.partition
-    -- By group and key, as one value: a sort is much faster when its first column decides.
+    -- The group and the key form one value, as a sort is much faster when its first column decides.
     ORDER BY g.prefix || k.key, k.partition
 $$;
 COMMENT ON FUNCTION topics.remap_risk IS

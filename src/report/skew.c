@@ -19,6 +19,7 @@ typedef struct Load
 	int64 bytes;
 } Load;
 
+/* One number of partitions to try, with the load that each partition would get. */
 typedef struct Trial
 {
 	uint32 partitions;
@@ -27,8 +28,10 @@ typedef struct Trial
 } Trial;
 
 /*
- * A stray stays where it is if that partition exists.  So does a keyless
- * record under the count that it was written for; else they take turns.
+ * Adds the record to each trial's loads.  With the number of partitions that it
+ * was written under, it stays where it is.  With another number, keyless records
+ * are dealt out in turn, a stray stays in its partition if that still exists,
+ * and any other record goes where its key hashes to.
  */
 static void
 place_record(const EpochScan *scan, const Record *record, Trial *trials, int ntrials)
@@ -50,6 +53,7 @@ place_record(const EpochScan *scan, const Record *record, Trial *trials, int ntr
 			else if (!stray || partition >= trial->partitions)
 				partition = hash % trial->partitions;
 		}
+		Assert(partition < trial->partitions);
 		trial->loads[partition].records++;
 		trial->loads[partition].bytes += bytes;
 	}
@@ -86,7 +90,7 @@ topics_partition_loads(PG_FUNCTION_ARGS)
 	EpochScan	  *scan = epoch_scan_begin(topic, since_arg(fcinfo, 2), NULL);
 	Record		   record;
 
-	while (epoch_scan_next_stretch(scan))
+	while (epoch_scan_next_epoch(scan))
 	{
 		while (epoch_scan_next_record(scan, &record))
 			place_record(scan, &record, trials, ntrials);

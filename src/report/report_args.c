@@ -1,6 +1,6 @@
 /*
- * query_parts.c
- *	  Small functions that the reports' queries are built from.
+ * report_args.c
+ *	  Checking the arguments of the reports that are written in SQL.
  */
 #include "postgres.h"
 
@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "report/epoch_scan.h"
+#include "meta/topic.h"
 #include "util/args.h"
 
 PG_FUNCTION_INFO_V1(topics_report_subject);
@@ -45,36 +45,4 @@ topics_positive(PG_FUNCTION_ARGS)
 				errmsg("argument \"%s\" is out of range: %d", name, value),
 				errhint("It must be at least 1."));
 	PG_RETURN_INT32(value);
-}
-
-/* Text that starts like the hexadecimal form would be mistaken for it. */
-static bool
-needs_hex(Bytes key)
-{
-	for (int i = 0; i < key.len; i++)
-	{
-		if ((uint8) key.data[i] < ' ' || key.data[i] == 0x7f)
-			return true;
-	}
-	return key.len >= 2 && key.data[0] == '\\' && key.data[1] == 'x';
-}
-
-PG_FUNCTION_INFO_V1(topics_show_key);
-Datum
-topics_show_key(PG_FUNCTION_ARGS)
-{
-	Bytes key = bytes_from_bytea(PG_GETARG_DATUM(0));
-	text *shown = needs_hex(key) ? NULL : bytes_to_text(key);
-
-	if (shown == NULL)
-	{
-		Size size = VARHDRSZ + 2 + 2 * (Size) key.len;
-
-		shown = palloc(size);
-		SET_VARSIZE(shown, size);
-		VARDATA(shown)[0] = '\\';
-		VARDATA(shown)[1] = 'x';
-		hex_encode(key.data, key.len, VARDATA(shown) + 2);
-	}
-	PG_RETURN_TEXT_P(shown);
 }

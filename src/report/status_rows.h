@@ -1,9 +1,9 @@
 /*
- * status.h
- *	  What the functions behind the status views have in common.
+ * status_rows.h
+ *	  Opening a topic for a status view, and building the view's rows.
  */
-#ifndef TOPICS_STATUS_H
-#define TOPICS_STATUS_H
+#ifndef TOPICS_STATUS_ROWS_H
+#define TOPICS_STATUS_ROWS_H
 
 #include "funcapi.h"
 
@@ -24,17 +24,17 @@ typedef struct Status
 	bool  nulls[MAX_STATUS_COLUMNS];
 } Status;
 
-/* False, with an empty result, if the topic is gone or not the caller's to see. */
-extern bool status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id,
-						 TopicAccess access);
+/* Returns false, leaving an empty result, if the topic is gone or the caller may not see it. */
+extern bool status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id);
 extern void status_end(Status *status);
 
+/* Each of these fills the next column.  An absent value or a NULL string gives a null. */
 extern void status_add(Status *status, Datum value);
 extern void status_add_if(Status *status, bool present, Datum value);
 extern void status_add_text(Status *status, const char *string);
 extern void status_add_ints(Status *status, const Bitmapset *set);
 
-/* Two columns: the top-level transaction, and its process unless it is prepared. */
+/* Fills two columns: the top-level transaction, and its process unless it is prepared. */
 extern void status_add_transaction(Status *status, TransactionId xid);
 extern void status_put_row(Status *status);
 

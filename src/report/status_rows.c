@@ -1,10 +1,10 @@
 /*
- * status.c
- *	  The rows of topics.list and topics.partitions, and the plumbing of all
- *	  status views.
+ * status_rows.c
+ *	  Opening a topic for a status view, and building the view's rows.
  *
- * They show the present, whatever the caller's snapshot, and keep no lock: one
- * query may visit more topics than the lock table has room for.
+ * The views show the present, whatever the caller's snapshot.  They release each
+ * topic's lock when its rows are made, because one query may cover more topics
+ * than the lock table has room for.
  */
 #include "postgres.h"
 
@@ -17,16 +17,15 @@
 #include "utils/snapmgr.h"
 
 #include "meta/tables.h"
-#include "read/offset_search.h"
-#include "report/status.h"
+#include "report/status_rows.h"
 
 bool
-status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id, TopicAccess access)
+status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id)
 {
 	Topic *topic = topic_find_by_id(topic_id);
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (topic == NULL || !topic_allows(topic, GetUserId(), access))
+	if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
 		return false;
 	topic = topic_lock(topic, AccessShareLock, true);
 	if (topic == NULL)
@@ -41,6 +40,7 @@ status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id, TopicAcces
 void
 status_end(Status *status)
 {
+	Assert(status->ncolumns == 0);
 	reader_close(status->reader);
 	UnregisterSnapshot(status->snapshot);
 	UnlockRelationOid(status->topic->relid, AccessShareLock);
@@ -81,6 +81,7 @@ status_add_transaction(Status *status, TransactionId xid)
 {
 	int pid;
 
+	/* pg_subtrans may have been truncated below TransactionXmin. */
 	if (TransactionIdIsNormal(xid) && TransactionIdFollowsOrEquals(xid, TransactionXmin))
 		xid = SubTransGetTopmostTransaction(xid);
 	pid = BackendXidGetPid(xid);
@@ -97,52 +98,4 @@ status_put_row(Status *status)
 						 status->nulls);
 	status->ncolumns = 0;
 	CHECK_FOR_INTERRUPTS();
-}
-
-PG_FUNCTION_INFO_V1(topics_topic_status);
-Datum
-topics_topic_status(PG_FUNCTION_ARGS)
-{
-	Status status;
-
-	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0), TOPIC_DESCRIBE))
-		return 0;
-	status_add(&status, Int32GetDatum(status.topic->layout.partitions));
-	status_add(&status, ObjectIdGetDatum(status.topic->relid));
-	status_add(&status, ObjectIdGetDatum(status.topic->key_type));
-	status_add(&status, ObjectIdGetDatum(status.topic->value_type));
-	status_add(&status,
-			   JsonbPGetDatum(options_with_defaults(topic_options, status.topic->stored_config)));
-	status_put_row(&status);
-	status_end(&status);
-	return 0;
-}
-
-PG_FUNCTION_INFO_V1(topics_partition_status);
-Datum
-topics_partition_status(PG_FUNCTION_ARGS)
-{
-	Status		  status;
-	const Layout *layout;
-
-	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0), TOPIC_DESCRIBE))
-		return 0;
-	layout = status.reader->layout;
-	for (int partition = 0; partition < layout->width; partition++)
-	{
-		int64		  watermark = high_watermark(status.reader, partition);
-		TransactionId blocker = status.reader->blocker;
-
-		status_add(&status, Int32GetDatum(partition));
-		status_add(&status, Int64GetDatum(layout->start_offsets[partition]));
-		status_add(&status, Int64GetDatum(watermark));
-		status_add(&status, Int64GetDatum(TransactionIdIsValid(blocker)
-											  ? end_offset(status.reader, partition)
-											  : watermark));
-		status_add_transaction(&status, blocker);
-		status_add(&status, BoolGetDatum(partition < layout->partitions));
-		status_put_row(&status);
-	}
-	status_end(&status);
-	return 0;
 }

@@ -1,16 +1,5 @@
 
--- Each of these functions returns nothing for what its caller may not see.
-
-CREATE FUNCTION topics_data.topic_status(topic_id int)
-RETURNS TABLE (partitions int, relation regclass, key_type regtype, value_type regtype, config jsonb)
-LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'topics_topic_status';
-COMMENT ON FUNCTION topics_data.topic_status IS 'A row of topics.list';
-
-CREATE FUNCTION topics_data.partition_status(topic_id int)
-RETURNS TABLE (partition int, start_offset bigint, high_watermark bigint, end_offset bigint,
-               xid xid, pid int, writable boolean)
-LANGUAGE c STABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'topics_partition_status';
-COMMENT ON FUNCTION topics_data.partition_status IS 'A topic''s rows of topics.partitions';
+-- The functions behind these views return no rows for what their caller may not see.
 
 CREATE FUNCTION topics_data.group_status(topic_id int)
 RETURNS TABLE (id int, name text, owner regrole, lanes int, paused boolean, members int,
@@ -36,41 +25,6 @@ RETURNS TABLE (partition int, lane int, state text, next_offset bigint, record_o
 LANGUAGE c STABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'topics_lane_status';
 COMMENT ON FUNCTION topics_data.lane_status IS 'A group''s rows of topics.lanes';
 
-CREATE FUNCTION topics_data.describe_transaction(xid xid, pid int)
-RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-SELECT CASE
-    WHEN pid IS NOT NULL THEN pg_catalog.format('process %s', pid)
-    WHEN xid IS NOT NULL THEN coalesce(
-        (SELECT pg_catalog.format('prepared transaction %L', p.gid)
-         FROM pg_catalog.pg_prepared_xacts p WHERE p.transaction = xid),
-        pg_catalog.format('transaction %s', xid))
-END
-$$;
-COMMENT ON FUNCTION topics_data.describe_transaction IS 'Names an open transaction for a view';
-
-CREATE VIEW topics.list AS
-SELECT t.name AS topic, s.partitions, s.relation, s.config,
-       (SELECT pg_catalog.sum(pg_catalog.pg_total_relation_size(c.oid))::bigint
-        FROM topics_data.segment g
-        JOIN pg_catalog.pg_class c
-          ON c.relname = pg_catalog.format('segment_%s', g.id)::name
-         AND c.relnamespace = (SELECT n.oid FROM pg_catalog.pg_namespace n
-                               WHERE n.nspname = 'topics_data')
-        WHERE g.topic_id = t.id AND g.unlinked_at IS NULL) AS bytes,
-       s.key_type, s.value_type,
-       (SELECT c.relowner::regrole FROM pg_catalog.pg_class c WHERE c.oid = s.relation) AS owner
-FROM topics_data.topic t, topics_data.topic_status(t.id) s;
-COMMENT ON VIEW topics.list IS 'The topics that you may use, with their settings and size on disk';
-
-CREATE VIEW topics.partitions AS
-SELECT t.name AS topic, s.partition, s.start_offset, s.high_watermark, s.end_offset,
-       topics_data.describe_transaction(s.xid, s.pid) AS blocked_by, s.pid AS blocking_pid,
-       s.writable
-FROM topics_data.topic t, topics_data.partition_status(t.id) s;
-COMMENT ON VIEW topics.partitions IS
-    'Each partition''s offsets, and the open transaction that its readers wait for, if any';
-
 CREATE VIEW topics.groups AS
 SELECT t.name AS topic, g.name AS group_name, g.owner, g.lanes, g.paused, g.members, g.protocol,
        g.config
@@ -95,5 +49,4 @@ SELECT t.name AS topic, g.name AS group_name, s.partition, s.lane, s.state, s.ne
 FROM topics_data.topic t, topics_data.group_status(t.id) g, topics_data.lane_status(g.id) s;
 COMMENT ON VIEW topics.lanes IS 'Each lane: the record that it is at, who holds it, and why it waits';
 
-GRANT SELECT ON topics.list, topics.partitions, topics.groups, topics.members, topics.lag,
-    topics.lanes TO PUBLIC;
+GRANT SELECT ON topics.groups, topics.members, topics.lag, topics.lanes TO PUBLIC;

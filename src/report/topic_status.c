@@ -1,0 +1,56 @@
+/*
+ * topic_status.c
+ *	  The rows of topics.list and topics.partitions.
+ */
+#include "postgres.h"
+
+#include "read/offset_search.h"
+#include "report/status_rows.h"
+
+PG_FUNCTION_INFO_V1(topics_topic_status);
+Datum
+topics_topic_status(PG_FUNCTION_ARGS)
+{
+	Status status;
+
+	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0)))
+		return 0;
+	status_add(&status, Int32GetDatum(status.topic->layout.partitions));
+	status_add(&status, ObjectIdGetDatum(status.topic->relid));
+	status_add(&status, ObjectIdGetDatum(status.topic->key_type));
+	status_add(&status, ObjectIdGetDatum(status.topic->value_type));
+	status_add(&status,
+			   JsonbPGetDatum(options_with_defaults(topic_options, status.topic->stored_config)));
+	status_put_row(&status);
+	status_end(&status);
+	return 0;
+}
+
+PG_FUNCTION_INFO_V1(topics_partition_status);
+Datum
+topics_partition_status(PG_FUNCTION_ARGS)
+{
+	Status		  status;
+	const Layout *layout;
+
+	if (!status_begin(&status, fcinfo, PG_GETARG_INT32(0)))
+		return 0;
+	layout = status.reader->layout;
+	for (int partition = 0; partition < layout->width; partition++)
+	{
+		int64		  watermark = high_watermark(status.reader, partition);
+		TransactionId blocker = status.reader->blocker;
+
+		status_add(&status, Int32GetDatum(partition));
+		status_add(&status, Int64GetDatum(layout->start_offsets[partition]));
+		status_add(&status, Int64GetDatum(watermark));
+		status_add(&status, Int64GetDatum(TransactionIdIsValid(blocker)
+											  ? end_offset(status.reader, partition)
+											  : watermark));
+		status_add_transaction(&status, blocker);
+		status_add(&status, BoolGetDatum(partition < layout->partitions));
+		status_put_row(&status);
+	}
+	status_end(&status);
+	return 0;
+}
