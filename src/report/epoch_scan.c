@@ -28,8 +28,8 @@ epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group)
 	{
 		scan->group = group;
 		scan->positions = palloc(group->lanes * sizeof(LanePosition));
-		scan->position_context =
-			AllocSetContextCreate(CurrentMemoryContext, "pg_topics positions", ALLOCSET_SMALL_SIZES);
+		scan->position_context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics positions",
+													   ALLOCSET_SMALL_SIZES);
 	}
 	return scan;
 }

@@ -38,8 +38,8 @@ extern EpochScan *epoch_scan_begin(const Topic *topic, int64 since, const Consum
 extern bool epoch_scan_next_epoch(EpochScan *scan);
 
 /* Returns false at the end of the current partition's records in the current epoch. */
-extern bool		  epoch_scan_next_record(EpochScan *scan, Record *record);
-extern void		  epoch_scan_end(EpochScan *scan);
+extern bool epoch_scan_next_record(EpochScan *scan, Record *record);
+extern void epoch_scan_end(EpochScan *scan);
 
 /* Whether the topic's partitioner would have put this hash in another partition. */
 static inline bool
