@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "maintenance/compact.h"
@@ -329,6 +330,7 @@ begin_round(Compaction *compaction, Extent extent)
 
 		verdict->segment = layout->segments[i];
 		verdict->segment.start_offsets = NULL;
+		verdict->tablespace = get_rel_tablespace(segment_table_oid(verdict->segment.id));
 		verdict->state.bytes = states->states[i].bytes;
 		if (i < extent.clean)
 		{
@@ -420,6 +422,7 @@ count_mergeable(const Compaction *compaction, const Verdict *first, int availabl
 		bytes += bytes_left(next);
 		if (!is_worth_merging(compaction, next) || bytes > compaction->segment_bytes ||
 			next->segment.partitions != first->segment.partitions ||
+			next->tablespace != first->tablespace ||
 			!expire_together(first->segment.sealed_at, next->segment.sealed_at,
 							 compaction->retention) ||
 			!expire_together(clock, next_clock, compaction->tombstone_retention))

@@ -26,6 +26,7 @@ typedef struct Verdict
 {
 	Segment		 segment; /* without its offsets */
 	SegmentState state;	  /* without its mark */
+	Oid			 tablespace;
 	int64		 records;
 	int64		 doomed;
 	bool		 has_tombstones; /* that have not expired */

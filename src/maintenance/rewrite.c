@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -53,7 +54,10 @@ find_inputs(const Layout *layout, const Merge *merge)
 		return -1;
 	for (int i = 0; i < merge->ninputs; i++)
 	{
-		if (layout->segments[first + i].id != merge->inputs[i].segment.id)
+		int64 id = layout->segments[first + i].id;
+
+		if (id != merge->inputs[i].segment.id ||
+			get_rel_tablespace(segment_table_oid(id)) != merge->inputs[i].tablespace)
 			return -1;
 	}
 	return first;
@@ -195,7 +199,7 @@ write_output(Output *output, Reader *reader, const Merge *merge, int first)
 {
 	int width = reader->layout->width;
 
-	output->segment.id = segment_create_table();
+	output->segment.id = segment_create_table(merge->inputs[0].tablespace);
 	output->segment.max_timestamp = PG_INT64_MIN;
 	output->open = segment_open(reader->topic, &output->segment, RowExclusiveLock);
 	output->row_context =

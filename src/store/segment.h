@@ -67,8 +67,11 @@ typedef IndexedTable OpenSegment;
 extern char *segment_table_name(int64 id);
 extern Oid	 segment_table_oid(int64 id); /* InvalidOid if it is gone */
 
-/* Makes an empty table and returns its id.  It is not yet in the catalog. */
-extern int64 segment_create_table(void);
+/*
+ * Makes an empty table and returns its id.  It is not yet in the catalog.
+ * InvalidOid stands for the database's tablespace.
+ */
+extern int64 segment_create_table(Oid tablespace);
 extern void	 segment_drop_table(int64 id); /* if it exists */
 
 /*

@@ -15,6 +15,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
+#include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/acl.h"
@@ -59,7 +60,7 @@ segment_descriptor(void)
 }
 
 int64
-segment_create_table(void)
+segment_create_table(Oid tablespace)
 {
 	SavedUser saved = become_catalog_owner();
 	int64	  id = catalog_next_id("segment_ids");
@@ -74,10 +75,11 @@ segment_create_table(void)
 		makeDefElem("autovacuum_analyze_threshold", (Node *) makeInteger(PG_INT32_MAX), -1));
 
 	/* The index goes where the table does, whoever happens to roll. */
-	set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-					  0, false);
+	set_config_option("default_tablespace",
+					  OidIsValid(tablespace) ? get_tablespace_name(tablespace) : "", PGC_USERSET,
+					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	PushActiveSnapshot(snapshot);
-	relid = heap_create_with_catalog(name, get_namespace_oid(DATA_SCHEMA, false), InvalidOid,
+	relid = heap_create_with_catalog(name, get_namespace_oid(DATA_SCHEMA, false), tablespace,
 									 InvalidOid, InvalidOid, InvalidOid, GetUserId(),
 									 HEAP_TABLE_AM_OID, segment_descriptor(), NIL, RELKIND_RELATION,
 									 RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,

@@ -61,7 +61,7 @@ link_segment(int32 topic_id, int64 id, int64 position, int partitions, const int
 void
 roll_first_segment(int32 topic_id, int partitions)
 {
-	link_segment(topic_id, segment_create_table(), 0, partitions, NULL, 0);
+	link_segment(topic_id, segment_create_table(InvalidOid), 0, partitions, NULL, 0);
 }
 
 /* Returns NULL if it did nothing. */
@@ -80,7 +80,7 @@ roll(const Topic *topic, int partitions, bool even_if_empty)
 		segment_close(open, AccessShareLock);
 		return NULL;
 	}
-	id = segment_create_table();
+	id = segment_create_table(InvalidOid);
 
 	writer_close_gate(topic);
 	end = find_segment_end(topic, open, width);
