@@ -14,14 +14,18 @@ LAYERS = util partitioner batch meta store read write group maintenance table ad
 
 MODULE_big = pg_topics
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
-DATA_built = pg_topics--$(EXTVERSION).sql
+INSTALL_FILE = pg_topics--$(EXTVERSION).sql
+UPDATE_FILE = pg_topics--0.1.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_FILE) $(UPDATE_FILE)
 INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(call find,src/$(layer)/*.sql)) \
 	src/pg_topics_end.sql
+LATE_UPDATE_SQL = $(call find,src/update/0.1.0/*.after.sql)
+EARLY_UPDATE_SQL = src/update/begin.sql $(filter-out %.after.sql,$(call find,src/update/0.1.0/*.sql))
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Export entry points only, as PostgreSQL 16 and later do by themselves.
 PG_CPPFLAGS = -I$(srcdir)/src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
-PG_CPPFLAGS += -include postgres.h -include compat.h
+PG_CPPFLAGS += '-DTOPICS_VERSION="$(EXTVERSION)"' -include postgres.h -include compat.h
 PG_CFLAGS = -fvisibility=hidden
 SHLIB_LINK = -llz4 -lzstd -lz -lsnappy -lssl -lcrypto
 
@@ -47,8 +51,19 @@ $(OBJS): %.o: %.c $(srcdir)/Makefile
 
 -include $(OBJS:.o=.d)
 
-$(DATA_built): $(addprefix $(srcdir)/,$(INSTALL_SQL))
-	cat $^ > $@
+src/meta/extension_version.o: $(srcdir)/pg_topics.control
+
+in_source = $(addprefix $(srcdir)/,$(1))
+print_install_sql = cat $(call in_source,$(INSTALL_SQL))
+print_update_sql = cat $(call in_source,$(EARLY_UPDATE_SQL)) && \
+	awk -f $(call in_source,src/update/replay.awk $(INSTALL_SQL)) && \
+	cat $(call in_source,$(LATE_UPDATE_SQL))
+
+$(INSTALL_FILE): $(call in_source,$(INSTALL_SQL))
+	$(print_install_sql) > $@
+
+$(UPDATE_FILE): $(call in_source,$(EARLY_UPDATE_SQL) src/update/replay.awk $(INSTALL_SQL) $(LATE_UPDATE_SQL))
+	($(print_update_sql)) > $@
 
 # As PGXS's own rule, but each test gets a fresh database.
 installcheck:
@@ -67,4 +82,4 @@ print-cppflags:
 	@printf '%s\n' $(CPPFLAGS)
 
 print-install-sql:
-	@cat $(addprefix $(srcdir)/,$(INSTALL_SQL))
+	@$(print_install_sql)

@@ -10,7 +10,8 @@
 #include "group/cache.h"
 #include "kafka/listener.h"
 #include "maintenance/worker.h"
-#include "meta/tables.h"
+#include "meta/extension_version.h"
+#include "meta/invalidation.h"
 #include "meta/topic.h"
 #include "read/call_scan.h"
 #include "store/maintenance_request.h"
@@ -23,7 +24,8 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
-	catalog_init();
+	refuse_second_library();
+	invalidation_init();
 	topic_cache_init();
 	commit_init();
 	call_scan_init();

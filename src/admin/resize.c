@@ -42,7 +42,8 @@ topics_resize(PG_FUNCTION_ARGS)
 	end_offsets = roll_now(topic, partitions);
 	catalog_execute(
 		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
-		" INSERT INTO topics_data.resize VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
+		" INSERT INTO topics_data.resize (topic_id, epoch, from_partitions, to_partitions,"
+		" preserve_order, end_offsets, resized_at) VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
 		INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes), INT4_ARG(topic->layout.partitions),
 		INT4_ARG(partitions), BOOL_ARG(preserve_order),
 		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));

@@ -15,8 +15,7 @@
 
 #include "group/cache.h"
 #include "group/group.h"
-#include "meta/indexed_table.h"
-#include "meta/tables.h"
+#include "meta/catalog_scan.h"
 #include "read/wakeup.h"
 
 enum
@@ -34,7 +33,15 @@ enum
 	GROUP_COLUMNS
 };
 
-static CatalogTable group_table = {"consumer_group", GROUP_COLUMNS};
+static const CatalogColumn group_columns[] = {
+	[GROUP_ID] = {"id", INT4OID},		   [GROUP_TOPIC_ID] = {"topic_id", INT4OID},
+	[GROUP_NAME] = {"name", TEXTOID},	   [GROUP_OWNER] = {"owner", REGROLEOID},
+	[GROUP_CONFIG] = {"config", JSONBOID}, [GROUP_LANES] = {"lanes", INT4OID},
+	[GROUP_PAUSED] = {"paused", BOOLOID},  [GROUP_GENERATION] = {"generation", INT4OID},
+	[GROUP_SECRET] = {"secret", INT8OID},  [GROUP_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
+};
+
+static CatalogTable group_table = CATALOG_TABLE("consumer_group", group_columns);
 
 static const char *const out_of_range_choices[] = {"error", "earliest", "latest", NULL};
 
@@ -49,13 +56,10 @@ const Option group_options[] = {
 	{NULL}};
 
 static ConsumerGroup *
-group_from_row(HeapTuple row, TupleDesc desc)
+group_from_row(const Datum *values)
 {
-	Datum		  *values = palloc(sizeof(Datum) * desc->natts);
-	bool		  *nulls = palloc(sizeof(bool) * desc->natts);
 	ConsumerGroup *group = palloc(sizeof(ConsumerGroup));
 
-	heap_deform_tuple(row, desc, values, nulls);
 	group->id = DatumGetInt32(values[GROUP_ID]);
 	group->topic_id = DatumGetInt32(values[GROUP_TOPIC_ID]);
 	group->name = TextDatumGetCString(values[GROUP_NAME]);
@@ -74,34 +78,28 @@ group_from_row(HeapTuple row, TupleDesc desc)
  * can miss or repeat a row that is being updated, but not under the group's lock.
  */
 static List *
-scan_groups(const char *index, ScanKey keys, int nkeys, bool locked)
+scan_groups(const char *index, int first_column, int nkeys, const Datum *keys, bool locked)
 {
-	Relation	table = catalog_open(&group_table, AccessShareLock);
 	Snapshot	snapshot = locked ? SnapshotSelf : register_latest_snapshot();
-	SysScanDesc scan = systable_beginscan(table, catalog_relid(index), true, snapshot, nkeys, keys);
 	List	   *groups = NIL;
-	HeapTuple	row;
+	CatalogScan scan;
 
-	while ((row = systable_getnext(scan)) != NULL)
-		groups = lappend(groups, group_from_row(row, RelationGetDescr(table)));
-	systable_endscan(scan);
+	catalog_scan_begin(&scan, &group_table, index, snapshot, first_column, nkeys, keys);
+	while (catalog_scan_next(&scan))
+		groups = lappend(groups, group_from_row(scan.values));
+	catalog_scan_end(&scan);
 	if (!locked)
 		UnregisterSnapshot(snapshot);
-	table_close(table, AccessShareLock);
 	return groups;
 }
 
 static List *
 scan_topic_groups(const Topic *topic, const char *name, bool locked)
 {
-	ScanKeyData keys[2];
+	Datum keys[] = {Int32GetDatum(topic->id), name != NULL ? CStringGetTextDatum(name) : 0};
 
-	indexed_scan_key(&keys[0], GROUP_TOPIC_ID + 1, INT4OID, BTEqualStrategyNumber,
-					 Int32GetDatum(topic->id));
-	if (name != NULL)
-		indexed_scan_key(&keys[1], GROUP_NAME + 1, TEXTOID, BTEqualStrategyNumber,
-						 CStringGetTextDatum(name));
-	return scan_groups("consumer_group_topic_id_name_key", keys, name != NULL ? 2 : 1, locked);
+	return scan_groups("consumer_group_topic_id_name_key", GROUP_TOPIC_ID, name != NULL ? 2 : 1,
+					   keys, locked);
 }
 
 static ConsumerGroup *
@@ -131,10 +129,8 @@ group_list(const Topic *topic)
 ConsumerGroup *
 group_find_by_id(int32 id)
 {
-	ScanKeyData key;
-
-	indexed_scan_key(&key, GROUP_ID + 1, INT4OID, BTEqualStrategyNumber, Int32GetDatum(id));
-	return only_group(scan_groups("consumer_group_pkey", &key, 1, false));
+	return only_group(
+		scan_groups("consumer_group_pkey", GROUP_ID, 1, &(Datum){Int32GetDatum(id)}, false));
 }
 
 bool

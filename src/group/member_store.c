@@ -35,8 +35,26 @@ enum
 	HEARTBEAT_COLUMNS
 };
 
-static CatalogTable member_list_table = {"roster", MEMBER_LIST_COLUMNS};
-static CatalogTable heartbeat_table = {"heartbeat", HEARTBEAT_COLUMNS};
+static const CatalogColumn member_list_columns[] = {
+	[MEMBER_LIST_GROUP_ID] = {"group_id", INT4OID},
+	[MEMBER_LIST_VERSION] = {"version", INT8OID},
+	[MEMBER_LIST_LAST_MEMBER_ID] = {"last_member_id", INT4OID},
+	[MEMBER_LIST_MEMBER_IDS] = {"member_ids", INT4ARRAYOID},
+	[MEMBER_LIST_MEMBER_NAMES] = {"member_names", TEXTARRAYOID},
+	[MEMBER_LIST_OWNERS] = {"owners", INT4ARRAYOID},
+	[MEMBER_LIST_KAFKA_UNTIL] = {"kafka_until", TIMESTAMPTZOID},
+};
+
+static CatalogTable member_list_table = CATALOG_TABLE("roster", member_list_columns);
+
+static const CatalogColumn heartbeat_columns[] = {
+	[HEARTBEAT_GROUP_ID] = {"group_id", INT4OID},
+	[HEARTBEAT_MEMBER_ID] = {"member_id", INT4OID},
+	[HEARTBEAT_VERSION] = {"version", INT8OID},
+	[HEARTBEAT_SEEN_AT] = {"seen_at", TIMESTAMPTZOID},
+};
+
+static CatalogTable heartbeat_table = CATALOG_TABLE("heartbeat", heartbeat_columns);
 
 static Datum *
 int32_elements(Datum array, int *count)
@@ -56,14 +74,14 @@ int32_array(Datum *elements, int count)
 }
 
 static void
-member_list_from_row(MemberList *member_list, const TupleTableSlot *row, MemoryContext context)
+member_list_from_row(MemberList *member_list, const VersionStore *store, MemoryContext context)
 {
-	Datum *ids = int32_elements(row->tts_values[MEMBER_LIST_MEMBER_IDS], &member_list->nmembers);
-	Datum *owners = int32_elements(row->tts_values[MEMBER_LIST_OWNERS], &member_list->nowners);
+	Datum *ids = int32_elements(store->values[MEMBER_LIST_MEMBER_IDS], &member_list->nmembers);
+	Datum *owners = int32_elements(store->values[MEMBER_LIST_OWNERS], &member_list->nowners);
 	Datum *names;
 	int	   nnames;
 
-	deconstruct_array(DatumGetArrayTypeP(row->tts_values[MEMBER_LIST_MEMBER_NAMES]), TEXTOID, -1,
+	deconstruct_array(DatumGetArrayTypeP(store->values[MEMBER_LIST_MEMBER_NAMES]), TEXTOID, -1,
 					  false, TYPALIGN_INT, &names, NULL, &nnames);
 	member_list->nmembers = Min(member_list->nmembers, nnames);
 	member_list->members = MemoryContextAllocZero(context, sizeof(Member) * member_list->nmembers);
@@ -75,9 +93,9 @@ member_list_from_row(MemberList *member_list, const TupleTableSlot *row, MemoryC
 	member_list->owners = MemoryContextAlloc(context, sizeof(int32) * member_list->nowners);
 	for (int i = 0; i < member_list->nowners; i++)
 		member_list->owners[i] = DatumGetInt32(owners[i]);
-	member_list->last_member_id = DatumGetInt32(row->tts_values[MEMBER_LIST_LAST_MEMBER_ID]);
-	if (!row->tts_isnull[MEMBER_LIST_KAFKA_UNTIL])
-		member_list->external_until = DatumGetTimestampTz(row->tts_values[MEMBER_LIST_KAFKA_UNTIL]);
+	member_list->last_member_id = DatumGetInt32(store->values[MEMBER_LIST_LAST_MEMBER_ID]);
+	if (!store->nulls[MEMBER_LIST_KAFKA_UNTIL])
+		member_list->external_until = DatumGetTimestampTz(store->values[MEMBER_LIST_KAFKA_UNTIL]);
 }
 
 const MemberList *
@@ -98,7 +116,7 @@ member_list_read(const ConsumerGroup *group)
 
 		member_list->info = info;
 		if (found)
-			member_list_from_row(member_list, store->row, context);
+			member_list_from_row(member_list, store, context);
 
 		/* Our caller may still be looking at the old one. */
 		if (cache->member_list != NULL)
@@ -236,7 +254,7 @@ find_heartbeat(VersionStore *store, const ConsumerGroup *group, int32 member_id,
 
 	if (!versions_find(store, key, 0, info))
 		return 0;
-	return DatumGetTimestampTz(store->row->tts_values[HEARTBEAT_SEEN_AT]);
+	return DatumGetTimestampTz(store->values[HEARTBEAT_SEEN_AT]);
 }
 
 TimestampTz

@@ -39,7 +39,25 @@ enum
 /* In the next_offset column, for a position that a Kafka client has deleted. */
 #define UNSET_OFFSET (-1)
 
-static CatalogTable position_table = {"cursor", POSITION_COLUMNS};
+static const CatalogColumn position_columns[] = {
+	[POSITION_GROUP_ID] = {"group_id", INT4OID},
+	[POSITION_PARTITION] = {"partition", INT4OID},
+	[POSITION_LANE] = {"lane", INT4OID},
+	[POSITION_VERSION] = {"version", INT8OID},
+	[POSITION_NEXT_OFFSET] = {"next_offset", INT8OID},
+	[POSITION_SERVED_AT] = {"served_at", TIMESTAMPTZOID},
+	[POSITION_DELIVERED_TO] = {"delivered_to", INT8OID},
+	[POSITION_SUSPECT_OFFSET] = {"suspect_offset", INT8OID},
+	[POSITION_ATTEMPTS] = {"attempts", INT4OID},
+	[POSITION_MEMBER_ID] = {"member_id", INT4OID},
+	[POSITION_LEASE] = {"lease", INT4OID},
+	[POSITION_RETRY_AT] = {"retry_at", TIMESTAMPTZOID},
+	[POSITION_LAST_ERROR] = {"last_error", TEXTOID},
+	[POSITION_DONE] = {"done", INT8ARRAYOID},
+	[POSITION_METADATA] = {"metadata", TEXTOID},
+};
+
+static CatalogTable position_table = CATALOG_TABLE("cursor", position_columns);
 
 PositionStore *
 positions_open(const Topic *topic, const ConsumerGroup *group, bool for_writing)
@@ -90,9 +108,9 @@ remember(PositionStore *store, const LanePosition *position)
 }
 
 static char *
-optional_string(const TupleTableSlot *row, int column)
+optional_string(const VersionStore *versions, int column)
 {
-	return row->tts_isnull[column] ? NULL : TextDatumGetCString(row->tts_values[column]);
+	return versions->nulls[column] ? NULL : TextDatumGetCString(versions->values[column]);
 }
 
 void
@@ -107,7 +125,7 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	if (!versions_find(versions, key, at_least, &position->info))
 		return;
 
-	values = versions->row->tts_values;
+	values = versions->values;
 	position->unset = DatumGetInt64(values[POSITION_NEXT_OFFSET]) == UNSET_OFFSET;
 	position->next_offset = Max(DatumGetInt64(values[POSITION_NEXT_OFFSET]), 0);
 	position->served_at = DatumGetTimestampTz(values[POSITION_SERVED_AT]);
@@ -116,12 +134,12 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	position->attempts = DatumGetInt32(values[POSITION_ATTEMPTS]);
 	position->member_id = DatumGetInt32(values[POSITION_MEMBER_ID]);
 	position->lease = DatumGetInt32(values[POSITION_LEASE]);
-	if (!versions->row->tts_isnull[POSITION_RETRY_AT])
+	if (!versions->nulls[POSITION_RETRY_AT])
 		position->retry_at = DatumGetTimestampTz(values[POSITION_RETRY_AT]);
-	if (!versions->row->tts_isnull[POSITION_DONE])
+	if (!versions->nulls[POSITION_DONE])
 		position->done = ranges_from_datum(values[POSITION_DONE]);
-	position->last_error = optional_string(versions->row, POSITION_LAST_ERROR);
-	position->metadata = optional_string(versions->row, POSITION_METADATA);
+	position->last_error = optional_string(versions, POSITION_LAST_ERROR);
+	position->metadata = optional_string(versions, POSITION_METADATA);
 	remember(store, position);
 }
 

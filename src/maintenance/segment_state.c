@@ -14,14 +14,14 @@
 #include "utils/timestamp.h"
 
 #include "maintenance/segment_state.h"
-#include "meta/tables.h"
+#include "meta/catalog_scan.h"
 #include "util/polite_lock.h"
 
 enum
 {
-	SEGMENT_TOPIC_ID = 1,
-	SEGMENT_POSITION = 3,
-	SEGMENT_UNLINKED_AT = 9,
+	SEGMENT_TOPIC_ID,
+	SEGMENT_POSITION,
+	SEGMENT_UNLINKED_AT,
 	SEGMENT_BYTES,
 	SEGMENT_MARKED_AT,
 	SEGMENT_MARKED_OFFSETS,
@@ -29,7 +29,18 @@ enum
 	SEGMENT_TOMBSTONES_SINCE
 };
 
-static CatalogTable segment_table = {"segment", SEGMENT_TOMBSTONES_SINCE};
+static const CatalogColumn segment_columns[] = {
+	[SEGMENT_TOPIC_ID] = {"topic_id", INT4OID},
+	[SEGMENT_POSITION] = {"position", INT8OID},
+	[SEGMENT_UNLINKED_AT] = {"unlinked_at", TIMESTAMPTZOID},
+	[SEGMENT_BYTES] = {"bytes", INT8OID},
+	[SEGMENT_MARKED_AT] = {"marked_at", TIMESTAMPTZOID},
+	[SEGMENT_MARKED_OFFSETS] = {"marked_offsets", INT8ARRAYOID},
+	[SEGMENT_COMPACTED_AT] = {"compacted_at", TIMESTAMPTZOID},
+	[SEGMENT_TOMBSTONES_SINCE] = {"tombstones_since", TIMESTAMPTZOID},
+};
+
+static CatalogTable segment_table = CATALOG_TABLE("segment", segment_columns);
 
 /* The caller has the table locked, so that it cannot vanish. */
 int64
@@ -51,44 +62,35 @@ static void
 load_states(SegmentStates *states, Snapshot snapshot)
 {
 	const Layout *layout = states->layout;
-	Relation	  table = catalog_open(&segment_table, AccessShareLock);
-	Datum		 *values = palloc(sizeof(Datum) * RelationGetNumberOfAttributes(table));
-	bool		 *nulls = palloc(RelationGetNumberOfAttributes(table));
-	ScanKeyData	  key;
-	SysScanDesc	  scan;
-	HeapTuple	  row;
+	CatalogScan	  scan;
 
-	ScanKeyInit(&key, SEGMENT_TOPIC_ID, BTEqualStrategyNumber, F_INT4EQ,
-				Int32GetDatum(states->topic->id));
-	scan = systable_beginscan(table, catalog_relid("segment_pkey"), true, snapshot, 1, &key);
-	while ((row = systable_getnext(scan)) != NULL)
+	catalog_scan_begin(&scan, &segment_table, "segment_pkey", snapshot, SEGMENT_TOPIC_ID, 1,
+					   &(Datum){Int32GetDatum(states->topic->id)});
+	while (catalog_scan_next(&scan))
 	{
 		const Segment *segment;
 		SegmentState  *state;
 		int64		   position;
 
-		/* A null column comes out as 0. */
-		heap_deform_tuple(row, RelationGetDescr(table), values, nulls);
-		position = DatumGetInt64(values[SEGMENT_POSITION - 1]);
+		position = DatumGetInt64(scan.values[SEGMENT_POSITION]);
 		segment = bsearch(&position, layout->segments, layout->nsegments, sizeof(Segment),
 						  compare_position);
-		if (segment == NULL || !nulls[SEGMENT_UNLINKED_AT - 1])
+		if (segment == NULL || !scan.nulls[SEGMENT_UNLINKED_AT])
 			continue;
 
 		state = &states->states[segment - layout->segments];
-		state->settled = !nulls[SEGMENT_BYTES - 1];
-		state->bytes = DatumGetInt64(values[SEGMENT_BYTES - 1]);
-		state->compacted_at = DatumGetTimestampTz(values[SEGMENT_COMPACTED_AT - 1]);
-		state->tombstones_since = DatumGetTimestampTz(values[SEGMENT_TOMBSTONES_SINCE - 1]);
-		if (!nulls[SEGMENT_MARKED_OFFSETS - 1])
+		state->settled = !scan.nulls[SEGMENT_BYTES];
+		state->bytes = DatumGetInt64(scan.values[SEGMENT_BYTES]);
+		state->compacted_at = DatumGetTimestampTz(scan.values[SEGMENT_COMPACTED_AT]);
+		state->tombstones_since = DatumGetTimestampTz(scan.values[SEGMENT_TOMBSTONES_SINCE]);
+		if (!scan.nulls[SEGMENT_MARKED_OFFSETS])
 		{
-			state->marked_at = DatumGetTimestampTz(values[SEGMENT_MARKED_AT - 1]);
+			state->marked_at = DatumGetTimestampTz(scan.values[SEGMENT_MARKED_AT]);
 			state->marked_offsets =
-				int64_array_values(values[SEGMENT_MARKED_OFFSETS - 1], layout->width);
+				int64_array_values(scan.values[SEGMENT_MARKED_OFFSETS], layout->width);
 		}
 	}
-	systable_endscan(scan);
-	table_close(table, AccessShareLock);
+	catalog_scan_end(&scan);
 }
 
 SegmentStates

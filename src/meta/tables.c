@@ -11,6 +11,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "parser/parser.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -20,29 +21,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "meta/extension_version.h"
 #include "meta/tables.h"
-
-uint64 catalog_changes = 1;
-
-static void
-relation_changed(Datum arg, Oid relid)
-{
-	catalog_changes++;
-}
-
-static void
-role_changed(Datum arg, int cache, uint32 hash)
-{
-	catalog_changes++;
-}
-
-void
-catalog_init(void)
-{
-	CacheRegisterRelcacheCallback(relation_changed, 0);
-	CacheRegisterSyscacheCallback(AUTHOID, role_changed, 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, role_changed, 0);
-}
 
 static Oid
 data_schema(void)
@@ -60,28 +40,93 @@ data_schema(void)
 Oid
 catalog_relid(const char *name)
 {
-	return get_relname_relid(name, data_schema());
+	Oid schema = data_schema();
+
+	check_extension_version();
+	return get_relname_relid(name, schema);
+}
+
+void
+catalog_damaged(const char *problem)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("the catalog of pg_topics has been altered"), errdetail_internal("%s", problem),
+		 errhint("Undo the change. Only pg_topics may alter what is in schema %s.", DATA_SCHEMA)));
+}
+
+static void
+find_columns(CatalogTable *table, TupleDesc desc)
+{
+	Assert(table->ncolumns <= MAX_CATALOG_COLUMNS);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const CatalogColumn *column = &table->columns[i];
+		int					 attnum = SPI_fnumber(desc, column->name);
+
+		if (attnum <= 0 || TupleDescAttr(desc, attnum - 1)->atttypid != column->type)
+			catalog_damaged(psprintf("Table \"%s\" has no column \"%s\" of type %s.", table->name,
+									 column->name, format_type_be(column->type)));
+		table->attnums[i] = (AttrNumber) attnum;
+	}
 }
 
 Relation
 catalog_open(CatalogTable *table, LOCKMODE mode)
 {
+	uint64	 changes;
 	Relation relation;
 
-	if (table->found_at != catalog_changes)
+	if (table->found_at == catalog_changes)
 	{
-		uint64 changes = catalog_changes;
-
-		table->relid = catalog_relid(table->name);
-		table->found_at = changes;
+		/* Taking the lock brings the news of any change that we waited for. */
+		LockRelationOid(table->relid, mode);
+		if (table->found_at == catalog_changes)
+			return table_open(table->relid, NoLock);
+		UnlockRelationOid(table->relid, mode);
 	}
-	relation = table_open(table->relid, mode);
-	if (RelationGetNumberOfAttributes(relation) < table->ncolumns)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s.%s\" does not match the pg_topics library", DATA_SCHEMA,
-							   table->name),
-						errhint("Run ALTER EXTENSION pg_topics UPDATE.")));
+
+	changes = catalog_changes;
+	table->found_at = 0;
+	table->relid = catalog_relid(table->name);
+	relation = try_table_open(table->relid, mode);
+
+	/* An update of the extension may have committed while we waited. */
+	check_extension_version();
+	if (relation == NULL)
+		catalog_damaged(psprintf("Table \"%s\" is missing.", table->name));
+	find_columns(table, RelationGetDescr(relation));
+	table->found_at = changes;
 	return relation;
+}
+
+void
+catalog_read_row(const CatalogTable *table, TupleTableSlot *row, Datum *values, bool *nulls)
+{
+	slot_getallattrs(row);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		nulls[i] = row->tts_isnull[table->attnums[i] - 1];
+		values[i] = nulls[i] ? 0 : row->tts_values[table->attnums[i] - 1];
+	}
+}
+
+HeapTuple
+catalog_form_row(const CatalogTable *table, Relation relation, const Datum *values,
+				 const bool *nulls)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	Datum	  all_values[MaxHeapAttributeNumber];
+	bool	  all_nulls[MaxHeapAttributeNumber];
+
+	memset(all_nulls, true, desc->natts);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		all_values[table->attnums[i] - 1] = values[i];
+		all_nulls[table->attnums[i] - 1] = nulls[i];
+	}
+	return heap_form_tuple(desc, all_values, all_nulls);
 }
 
 int64
@@ -147,6 +192,7 @@ catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_r
 	int			  status;
 	uint64		  processed;
 
+	check_extension_version();
 	PushActiveSnapshot(snapshot);
 	SPI_connect();
 	types = palloc(sizeof(Oid) * nargs);

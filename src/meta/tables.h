@@ -8,28 +8,54 @@
 #include "executor/spi.h"
 #include "utils/snapshot.h"
 
+#include "meta/invalidation.h"
 #include "util/arrays.h"
 
 #define DATA_SCHEMA	 "topics_data"
 #define TOPIC_SCHEMA "topic"
 
-/* Define one statically per table; the OIDs are found on first use. */
-typedef struct CatalogTable
+#define MAX_CATALOG_COLUMNS 32
+
+typedef struct CatalogColumn
 {
 	const char *name;
-	int			ncolumns; /* that C code relies on */
-	Oid			relid;
-	uint64		found_at;
+	Oid			type;
+} CatalogColumn;
+
+/*
+ * A table with the columns that one C file uses.  Arrays of values follow the
+ * order of that list, whatever the table's own order, which differs between a
+ * fresh database and an updated one.  Define it statically, with CATALOG_TABLE.
+ */
+typedef struct CatalogTable
+{
+	const char			*name;
+	const CatalogColumn *columns;
+	int					 ncolumns;
+
+	/* These are found on first use, and again after an invalidation. */
+	Oid		   relid;
+	AttrNumber attnums[MAX_CATALOG_COLUMNS];
+	uint64	   found_at;
 } CatalogTable;
 
-extern void catalog_init(void);
-
-/* Rises whenever something cached from the catalog may have become stale. */
-extern uint64 catalog_changes;
+#define CATALOG_TABLE(name, columns) \
+	{ \
+		name, columns, lengthof(columns) \
+	}
 
 extern Oid		catalog_relid(const char *name);
 extern Relation catalog_open(CatalogTable *table, LOCKMODE mode);
 extern int64	catalog_next_id(const char *sequence);
+
+/* Raises 55000, with the sentence as its detail. */
+extern void catalog_damaged(const char *problem) __attribute__((noreturn));
+
+/* These two convert between a row of the open table and the listed columns' values. */
+extern void		 catalog_read_row(const CatalogTable *table, TupleTableSlot *row, Datum *values,
+								  bool *nulls);
+extern HeapTuple catalog_form_row(const CatalogTable *table, Relation relation, const Datum *values,
+								  const bool *nulls);
 
 /* Sees all that has committed, at any isolation level.  Unregister it. */
 extern Snapshot register_latest_snapshot(void);

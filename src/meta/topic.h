@@ -36,6 +36,7 @@ typedef struct TopicConfig
 	int64 retention;	   /* or OPTION_UNSET */
 	int64 retention_bytes; /* or OPTION_UNSET */
 	int64 retain_unread;
+	int64 auto_create_groups;
 	int64 cleanup;
 	int64 tombstone_retention;
 	int64 compaction_lag;
@@ -162,7 +163,7 @@ extern void topic_changed(const Topic *topic);
 /* In topic_load.c, for the cache.  The column is "id", "name" or "relation". */
 typedef enum TopicKey
 {
-	TOPIC_BY_ID = 1,
+	TOPIC_BY_ID,
 	TOPIC_BY_NAME,
 	TOPIC_BY_RELATION
 } TopicKey;

@@ -16,12 +16,12 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "meta/tables.h"
+#include "meta/catalog_scan.h"
 #include "meta/topic.h"
 
 enum
 {
-	TOPIC_ID = 1,
+	TOPIC_ID,
 	TOPIC_NAME,
 	TOPIC_RELATION,
 	TOPIC_PARTITIONS,
@@ -34,7 +34,8 @@ enum
 
 enum
 {
-	SEGMENT_ID = 2,
+	SEGMENT_TOPIC_ID,
+	SEGMENT_ID,
 	SEGMENT_POSITION,
 	SEGMENT_PARTITIONS,
 	SEGMENT_START_OFFSETS,
@@ -46,43 +47,57 @@ enum
 
 enum
 {
-	RESIZE_FROM = 3,
-	RESIZE_TO,
+	RESIZE_TOPIC_ID,
+	RESIZE_FROM_PARTITIONS,
+	RESIZE_TO_PARTITIONS,
 	RESIZE_PRESERVE_ORDER,
 	RESIZE_END_OFFSETS
 };
 
-static CatalogTable topic_table = {"topic", TOPIC_LOST_BELOW};
-static CatalogTable segment_table = {"segment", SEGMENT_UNLINKED_AT};
-static CatalogTable resize_table = {"resize", RESIZE_END_OFFSETS};
+static const CatalogColumn topic_columns[] = {
+	[TOPIC_ID] = {"id", INT4OID},
+	[TOPIC_NAME] = {"name", TEXTOID},
+	[TOPIC_RELATION] = {"relation", TEXTOID},
+	[TOPIC_PARTITIONS] = {"partitions", INT4OID},
+	[TOPIC_KEY_TYPE] = {"key_type", TEXTOID},
+	[TOPIC_VALUE_TYPE] = {"value_type", TEXTOID},
+	[TOPIC_CONFIG] = {"config", JSONBOID},
+	[TOPIC_START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
+	[TOPIC_LOST_BELOW] = {"lost_below", INT8ARRAYOID},
+};
 
-/* A null column reads as 0. */
-static Datum
-column(SysScanDesc scan, HeapTuple row, int attnum)
-{
-	bool  isnull;
-	Datum value = heap_getattr(row, attnum, RelationGetDescr(scan->heap_rel), &isnull);
+static CatalogTable topic_table = CATALOG_TABLE("topic", topic_columns);
 
-	return isnull ? 0 : value;
-}
+static const CatalogColumn segment_columns[] = {
+	[SEGMENT_TOPIC_ID] = {"topic_id", INT4OID},
+	[SEGMENT_ID] = {"id", INT8OID},
+	[SEGMENT_POSITION] = {"position", INT8OID},
+	[SEGMENT_PARTITIONS] = {"partitions", INT4OID},
+	[SEGMENT_START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
+	[SEGMENT_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
+	[SEGMENT_SEALED_AT] = {"sealed_at", TIMESTAMPTZOID},
+	[SEGMENT_MAX_TIMESTAMP] = {"max_timestamp", INT8OID},
+	[SEGMENT_UNLINKED_AT] = {"unlinked_at", TIMESTAMPTZOID},
+};
 
-static SysScanDesc
-begin_scan(CatalogTable *table, const char *index, int attnum, Datum value, Snapshot snapshot)
-{
-	Relation	relation = catalog_open(table, AccessShareLock);
-	ScanKeyData key;
+static CatalogTable segment_table = CATALOG_TABLE("segment", segment_columns);
 
-	ScanKeyInit(&key, attnum, BTEqualStrategyNumber, attnum == 1 ? F_INT4EQ : F_TEXTEQ, value);
-	return systable_beginscan(relation, catalog_relid(index), true, snapshot, 1, &key);
-}
+static const CatalogColumn resize_columns[] = {
+	[RESIZE_TOPIC_ID] = {"topic_id", INT4OID},
+	[RESIZE_FROM_PARTITIONS] = {"from_partitions", INT4OID},
+	[RESIZE_TO_PARTITIONS] = {"to_partitions", INT4OID},
+	[RESIZE_PRESERVE_ORDER] = {"preserve_order", BOOLOID},
+	[RESIZE_END_OFFSETS] = {"end_offsets", INT8ARRAYOID},
+};
+
+static CatalogTable resize_table = CATALOG_TABLE("resize", resize_columns);
 
 static void
-end_scan(SysScanDesc scan)
+begin_scan_of_topic(CatalogScan *scan, CatalogTable *table, const char *index, int32 topic_id,
+					Snapshot snapshot)
 {
-	Relation relation = scan->heap_rel;
-
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
+	/* Each of these tables lists topic_id first. */
+	catalog_scan_begin(scan, table, index, snapshot, 0, 1, &(Datum){Int32GetDatum(topic_id)});
 }
 
 /* Makes room for one more element; capacities are powers of two. */
@@ -113,60 +128,56 @@ resize_residues(const Resize *resize)
 static void
 load_resizes(Layout *layout, int32 topic_id, Snapshot snapshot)
 {
-	SysScanDesc scan = begin_scan(&resize_table, "resize_pkey", 1, topic_id, snapshot);
-	List	   *rows = NIL;
-	ListCell   *cell;
-	HeapTuple	row;
+	CatalogScan scan;
 
-	while ((row = systable_getnext(scan)) != NULL)
+	/* The width must be known before any array of offsets is read. */
+	begin_scan_of_topic(&scan, &resize_table, "resize_pkey", topic_id, snapshot);
+	while (catalog_scan_next(&scan))
+		layout->width = Max(layout->width, DatumGetInt32(scan.values[RESIZE_FROM_PARTITIONS]));
+	catalog_scan_end(&scan);
+
+	begin_scan_of_topic(&scan, &resize_table, "resize_pkey", topic_id, snapshot);
+	while (catalog_scan_next(&scan))
 	{
-		layout->width = Max(layout->width, DatumGetInt32(column(scan, row, RESIZE_FROM)));
-		rows = lappend(rows, heap_copytuple(row));
-	}
+		Resize *resize;
 
-	layout->resizes = palloc(sizeof(Resize) * list_length(rows));
-	foreach (cell, rows)
-	{
-		Resize *resize = &layout->resizes[layout->nresizes++];
-
-		row = lfirst(cell);
-		resize->from_partitions = DatumGetInt32(column(scan, row, RESIZE_FROM));
-		resize->to_partitions = DatumGetInt32(column(scan, row, RESIZE_TO));
-		resize->preserve_order = DatumGetBool(column(scan, row, RESIZE_PRESERVE_ORDER));
-		resize->end_offsets =
-			int64_array_values(column(scan, row, RESIZE_END_OFFSETS), layout->width);
+		layout->resizes = grow(layout->resizes, layout->nresizes, sizeof(Resize));
+		resize = &layout->resizes[layout->nresizes++];
+		resize->from_partitions = DatumGetInt32(scan.values[RESIZE_FROM_PARTITIONS]);
+		resize->to_partitions = DatumGetInt32(scan.values[RESIZE_TO_PARTITIONS]);
+		resize->preserve_order = DatumGetBool(scan.values[RESIZE_PRESERVE_ORDER]);
+		resize->end_offsets = int64_array_values(scan.values[RESIZE_END_OFFSETS], layout->width);
 	}
-	list_free_deep(rows);
-	end_scan(scan);
+	catalog_scan_end(&scan);
 }
 
 static void
 load_segments(Layout *layout, int32 topic_id, Snapshot snapshot)
 {
-	SysScanDesc scan = begin_scan(&segment_table, "segment_pkey", 1, topic_id, snapshot);
-	HeapTuple	row;
+	CatalogScan scan;
 
-	while ((row = systable_getnext(scan)) != NULL)
+	begin_scan_of_topic(&scan, &segment_table, "segment_pkey", topic_id, snapshot);
+	while (catalog_scan_next(&scan))
 	{
 		Segment *segment;
 
-		if (!heap_attisnull(row, SEGMENT_UNLINKED_AT, NULL))
+		if (!scan.nulls[SEGMENT_UNLINKED_AT])
 			continue;
 		layout->segments = grow(layout->segments, layout->nsegments, sizeof(Segment));
 		segment = &layout->segments[layout->nsegments++];
-		segment->id = DatumGetInt64(column(scan, row, SEGMENT_ID));
-		segment->position = DatumGetInt64(column(scan, row, SEGMENT_POSITION));
-		segment->partitions = DatumGetInt32(column(scan, row, SEGMENT_PARTITIONS));
+		segment->id = DatumGetInt64(scan.values[SEGMENT_ID]);
+		segment->position = DatumGetInt64(scan.values[SEGMENT_POSITION]);
+		segment->partitions = DatumGetInt32(scan.values[SEGMENT_PARTITIONS]);
 		segment->start_offsets =
-			int64_array_values(column(scan, row, SEGMENT_START_OFFSETS), layout->width);
-		segment->created_at = DatumGetTimestampTz(column(scan, row, SEGMENT_CREATED_AT));
-		segment->sealed_at = DatumGetTimestampTz(column(scan, row, SEGMENT_SEALED_AT));
-		segment->max_timestamp = heap_attisnull(row, SEGMENT_MAX_TIMESTAMP, NULL)
+			int64_array_values(scan.values[SEGMENT_START_OFFSETS], layout->width);
+		segment->created_at = DatumGetTimestampTz(scan.values[SEGMENT_CREATED_AT]);
+		segment->sealed_at = DatumGetTimestampTz(scan.values[SEGMENT_SEALED_AT]);
+		segment->max_timestamp = scan.nulls[SEGMENT_MAX_TIMESTAMP]
 									 ? PG_INT64_MAX
-									 : DatumGetInt64(column(scan, row, SEGMENT_MAX_TIMESTAMP));
+									 : DatumGetInt64(scan.values[SEGMENT_MAX_TIMESTAMP]);
 		segment->relid = InvalidOid;
 	}
-	end_scan(scan);
+	catalog_scan_end(&scan);
 	if (layout->nsegments > 1)
 		qsort(layout->segments, layout->nsegments, sizeof(Segment), compare_positions);
 }
@@ -183,43 +194,47 @@ type_from_name(Datum name)
 Topic *
 topic_load(TopicKey key, Datum value, Snapshot snapshot)
 {
-	static const char *const indexes[] = {NULL, "topic_pkey", "topic_name_key",
-										  "topic_relation_key"};
-	SysScanDesc				 scan = begin_scan(&topic_table, indexes[key], key, value, snapshot);
-	HeapTuple				 row = systable_getnext(scan);
-	Oid						 relid = InvalidOid;
-	Topic					*topic;
-	Layout					*layout;
+	static const struct
+	{
+		const char *index;
+		int			column;
+	} keys[] = {[TOPIC_BY_ID] = {"topic_pkey", TOPIC_ID},
+				[TOPIC_BY_NAME] = {"topic_name_key", TOPIC_NAME},
+				[TOPIC_BY_RELATION] = {"topic_relation_key", TOPIC_RELATION}};
+	CatalogScan scan;
+	Oid			relid = InvalidOid;
+	Topic	   *topic;
+	Layout	   *layout;
 
-	if (row != NULL)
-		relid = get_relname_relid(TextDatumGetCString(column(scan, row, TOPIC_RELATION)),
+	catalog_scan_begin(&scan, &topic_table, keys[key].index, snapshot, keys[key].column, 1, &value);
+	if (catalog_scan_next(&scan))
+		relid = get_relname_relid(TextDatumGetCString(scan.values[TOPIC_RELATION]),
 								  get_namespace_oid(TOPIC_SCHEMA, false));
 	if (!OidIsValid(relid) || get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
 	{
-		end_scan(scan);
+		catalog_scan_end(&scan);
 		return NULL;
 	}
 
 	topic = palloc0(sizeof(Topic));
-	topic->id = DatumGetInt32(column(scan, row, TOPIC_ID));
-	topic->name = TextDatumGetCString(column(scan, row, TOPIC_NAME));
+	topic->id = DatumGetInt32(scan.values[TOPIC_ID]);
+	topic->name = TextDatumGetCString(scan.values[TOPIC_NAME]);
 	topic->relid = relid;
 	topic->write_gate = get_rel_type_id(relid);
-	topic->key_type = type_from_name(column(scan, row, TOPIC_KEY_TYPE));
-	topic->value_type = type_from_name(column(scan, row, TOPIC_VALUE_TYPE));
-	topic->stored_config = DatumGetJsonbPCopy(column(scan, row, TOPIC_CONFIG));
+	topic->key_type = type_from_name(scan.values[TOPIC_KEY_TYPE]);
+	topic->value_type = type_from_name(scan.values[TOPIC_VALUE_TYPE]);
+	topic->stored_config = DatumGetJsonbPCopy(scan.values[TOPIC_CONFIG]);
 	options_parse(topic_options, topic->stored_config, &topic->config);
-	topic->layout_xmin = HeapTupleHeaderGetXmin(row->t_data);
+	topic->layout_xmin = HeapTupleHeaderGetXmin(scan.row->t_data);
 
 	layout = &topic->layout;
-	layout->partitions = DatumGetInt32(column(scan, row, TOPIC_PARTITIONS));
+	layout->partitions = DatumGetInt32(scan.values[TOPIC_PARTITIONS]);
 	layout->width = layout->partitions;
 	load_resizes(layout, topic->id, snapshot);
 	load_segments(layout, topic->id, snapshot);
-	layout->start_offsets =
-		int64_array_values(column(scan, row, TOPIC_START_OFFSETS), layout->width);
-	layout->lost_below = int64_array_values(column(scan, row, TOPIC_LOST_BELOW), layout->width);
-	end_scan(scan);
+	layout->start_offsets = int64_array_values(scan.values[TOPIC_START_OFFSETS], layout->width);
+	layout->lost_below = int64_array_values(scan.values[TOPIC_LOST_BELOW], layout->width);
+	catalog_scan_end(&scan);
 
 	if (layout->nsegments == 0 || layout->partitions < 1)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),

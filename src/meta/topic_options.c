@@ -25,4 +25,5 @@ const Option topic_options[] = {
 	{"segment_bytes", OPTION_BYTES, FIELD(segment_bytes), NULL, "8kB"},
 	{"segment_age", OPTION_DURATION, FIELD(segment_age), NULL, "1 ms"},
 	{"timestamp_type", OPTION_CHOICE, FIELD(append_time), "create", .choices = timestamp_types},
+	{"auto_create_groups", OPTION_BOOL, FIELD(auto_create_groups), "true"},
 	{NULL}};

@@ -21,10 +21,16 @@ versions_open(CatalogTable *table, LOCKMODE mode)
 	VersionStore *store = palloc0(sizeof(VersionStore));
 
 	store->mode = mode;
+	store->catalog = table;
 	store->table.heap = catalog_open(table, mode);
 	if (!indexed_open(&store->table, mode, true))
-		elog(ERROR, "table \"%s\" has lost its primary key", table->name);
+		catalog_damaged(psprintf("Table \"%s\" has lost its primary key.", table->name));
 	store->nkeys = IndexRelationGetNumberOfKeyAttributes(store->table.index) - 1;
+	for (int i = 0; i <= store->nkeys; i++)
+	{
+		if (i >= table->ncolumns || table->attnums[i] != i + 1)
+			catalog_damaged(psprintf("Table \"%s\" has another primary key.", table->name));
+	}
 	InitDirtySnapshot(store->dirty);
 	return store;
 }
@@ -71,8 +77,8 @@ versions_find(VersionStore *store, const Datum *key, int64 at_least, VersionInfo
 			info->busy = store->dirty.xmin;
 			continue;
 		}
-		slot_getallattrs(store->row);
-		info->version = DatumGetInt64(store->row->tts_values[nkeys]);
+		catalog_read_row(store->catalog, store->row, store->values, store->nulls);
+		info->version = DatumGetInt64(store->values[nkeys]);
 		info->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
 		return true;
 	}
@@ -84,7 +90,7 @@ versions_find(VersionStore *store, const Datum *key, int64 at_least, VersionInfo
 void
 versions_append(VersionStore *store, Datum *values, bool *nulls)
 {
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(store->table.heap), values, nulls);
+	HeapTuple tuple = catalog_form_row(store->catalog, store->table.heap, values, nulls);
 
 	indexed_insert(store->table, tuple, values);
 	heap_freetuple(tuple);

@@ -5,8 +5,8 @@
  * A row updated in place gets slower beside an old snapshot, as each look-up
  * walks its dead versions.  Here the primary key is the row's key followed by
  * a bigint column "version", and the newest is read first.  These must be the
- * table's first columns.  Maintenance trims old versions in every table of
- * topics_data that has this shape.
+ * table's first columns.  Maintenance trims the old versions of the tables
+ * that maintenance/trim_versions.c lists.
  *
  * The caller serialises the writers of one key.
  */
@@ -21,13 +21,18 @@
 
 typedef struct VersionStore
 {
-	IndexedTable	table;
-	LOCKMODE		mode;
-	bool			appended;
-	IndexScanDesc	scan;
-	SnapshotData	dirty;
-	TupleTableSlot *row; /* what versions_find found, with all columns deformed */
-	int				nkeys;
+	IndexedTable		table;
+	LOCKMODE			mode;
+	bool				appended;
+	IndexScanDesc		scan;
+	SnapshotData		dirty;
+	TupleTableSlot	   *row;
+	int					nkeys;
+	const CatalogTable *catalog;
+
+	/* What versions_find found, valid until the next call.  A null reads as 0. */
+	Datum values[MAX_CATALOG_COLUMNS];
+	bool  nulls[MAX_CATALOG_COLUMNS];
 } VersionStore;
 
 typedef struct VersionInfo

@@ -60,9 +60,11 @@ store_start(const Topic *topic, TimeLineID timeline)
 	reader_close(reader);
 	UnregisterSnapshot(snapshot);
 
-	catalog_execute("INSERT INTO topics_data.timeline VALUES ($1, $2, $3, $4, $5)",
-					INT4_ARG(topic->id), INT8_ARG(catalog_next_id("timeline_ids")), SYSTEM_ARG,
-					INT8_ARG(timeline), INT8S_ARG(offsets, width));
+	catalog_execute(
+		"INSERT INTO topics_data.timeline (topic_id, id, system, timeline, start_offsets)"
+		" VALUES ($1, $2, $3, $4, $5)",
+		INT4_ARG(topic->id), INT8_ARG(catalog_next_id("timeline_ids")), SYSTEM_ARG,
+		INT8_ARG(timeline), INT8S_ARG(offsets, width));
 	pfree(offsets);
 }
 

@@ -27,7 +27,14 @@ enum
 	PRODUCER_COLUMNS
 };
 
-static CatalogTable producer_table = {"producer", PRODUCER_COLUMNS};
+static const CatalogColumn producer_columns[] = {
+	[PRODUCER_TOPIC_ID] = {"topic_id", INT4OID},
+	[PRODUCER_NAME] = {"name", TEXTOID},
+	[PRODUCER_VERSION] = {"version", INT8OID},
+	[PRODUCER_SEQUENCE] = {"sequence", INT8OID},
+};
+
+static CatalogTable producer_table = CATALOG_TABLE("producer", producer_columns);
 
 /* A savepoint's rollback releases the lock, and resets all this with it. */
 typedef struct ProducerState
@@ -72,7 +79,7 @@ read_stored(const Topic *topic, const char *name)
 	VersionInfo	  info;
 
 	if (versions_find(store, key, 0, &info))
-		state.sequence = DatumGetInt64(store->row->tts_values[PRODUCER_SEQUENCE]);
+		state.sequence = DatumGetInt64(store->values[PRODUCER_SEQUENCE]);
 	state.stored_version = info.version;
 	versions_close(store);
 	return state;

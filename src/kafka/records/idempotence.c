@@ -25,7 +25,17 @@ enum
 	COLUMN_COUNT
 };
 
-static CatalogTable producer_table = {"kafka_producer", COLUMN_COUNT};
+static const CatalogColumn producer_columns[] = {
+	[COLUMN_TOPIC_ID] = {"topic_id", INT4OID},
+	[COLUMN_PRODUCER_ID] = {"producer_id", INT8OID},
+	[COLUMN_PARTITION] = {"partition", INT4OID},
+	[COLUMN_VERSION] = {"version", INT8OID},
+	[COLUMN_EPOCH] = {"epoch", INT2OID},
+	[COLUMN_WRITTEN_AT] = {"written_at", TIMESTAMPTZOID},
+	[COLUMN_BATCHES] = {"batches", INT8ARRAYOID},
+};
+
+static CatalogTable producer_table = CATALOG_TABLE("kafka_producer", producer_columns);
 
 Outcome
 handle_init_producer_id(Request *request)
@@ -82,13 +92,13 @@ producer_check(VersionStore *store, int32 topic_id, int partition, const Batch *
 	if (!versions_find(store, key, 0, &info))
 		return KAFKA_OK;
 	state->version = info.version;
-	epoch = DatumGetInt16(store->row->tts_values[COLUMN_EPOCH]);
+	epoch = DatumGetInt16(store->values[COLUMN_EPOCH]);
 	if (batch->producer_epoch < epoch)
 		return KAFKA_INVALID_PRODUCER_EPOCH;
 	if (batch->producer_epoch > epoch)
 		return batch->base_sequence == 0 ? KAFKA_OK : KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
 
-	batches = DatumGetArrayTypeP(store->row->tts_values[COLUMN_BATCHES]);
+	batches = DatumGetArrayTypeP(store->values[COLUMN_BATCHES]);
 	state->nbatches = ArrayGetNItems(ARR_NDIM(batches), ARR_DIMS(batches)) / NUMBERS_PER_BATCH;
 	if (state->nbatches < 1 || state->nbatches > REMEMBERED_BATCHES)
 		elog(ERROR, "state of Kafka producer " INT64_FORMAT " is corrupt", batch->producer_id);

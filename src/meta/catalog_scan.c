@@ -1,0 +1,46 @@
+/*
+ * catalog_scan.c
+ *	  Reading the rows of a catalog table that have a given key, without SQL.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "access/table.h"
+
+#include "meta/catalog_scan.h"
+#include "meta/indexed_table.h"
+
+void
+catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Snapshot snapshot,
+				   int first_column, int nkeys, const Datum *keys)
+{
+	Relation	relation = catalog_open(table, AccessShareLock);
+	Oid			index_id = catalog_relid(index);
+	ScanKeyData scan_keys[INDEX_MAX_KEYS];
+
+	if (!OidIsValid(index_id))
+		catalog_damaged(psprintf("Index \"%s\" is missing.", index));
+	for (int i = 0; i < nkeys; i++)
+		indexed_scan_key(&scan_keys[i], table->attnums[first_column + i],
+						 table->columns[first_column + i].type, BTEqualStrategyNumber, keys[i]);
+	scan->table = table;
+	scan->scan = systable_beginscan(relation, index_id, true, snapshot, nkeys, scan_keys);
+}
+
+bool
+catalog_scan_next(CatalogScan *scan)
+{
+	scan->row = systable_getnext(scan->scan);
+	if (scan->row != NULL)
+		catalog_read_row(scan->table, scan->scan->slot, scan->values, scan->nulls);
+	return scan->row != NULL;
+}
+
+void
+catalog_scan_end(CatalogScan *scan)
+{
+	Relation relation = scan->scan->heap_rel;
+
+	systable_endscan(scan->scan);
+	table_close(relation, AccessShareLock);
+}

@@ -1,0 +1,32 @@
+/*
+ * invalidation.c
+ *	  Knowing when something cached from the catalogs may be stale.
+ */
+#include "postgres.h"
+
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
+#include "meta/invalidation.h"
+
+uint64 catalog_changes = 1;
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	catalog_changes++;
+}
+
+static void
+role_changed(Datum arg, int cache, uint32 hash)
+{
+	catalog_changes++;
+}
+
+void
+invalidation_init(void)
+{
+	CacheRegisterRelcacheCallback(relation_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHOID, role_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, role_changed, 0);
+}
