@@ -13,8 +13,8 @@
 static int
 compare_lanes(const void *a, const void *b)
 {
-	const Receipt *left = &((const Run *) a)->receipt;
-	const Receipt *right = &((const Run *) b)->receipt;
+	const Receipt *left = &((const ReceiptRange *) a)->receipt;
+	const Receipt *right = &((const ReceiptRange *) b)->receipt;
 
 	if (left->group_id != right->group_id)
 		return left->group_id < right->group_id ? -1 : 1;
@@ -23,22 +23,22 @@ compare_lanes(const void *a, const void *b)
 	return left->lane - right->lane;
 }
 
-/* Lanes are taken in order, so that two calls cannot deadlock. */
+/* Lanes are locked in a fixed order, so that two calls cannot deadlock. */
 static void
-acknowledge(Run *runs, int count)
+acknowledge(ReceiptRange *ranges, int count)
 {
-	qsort(runs, count, sizeof(Run), compare_lanes);
+	qsort(ranges, count, sizeof(ReceiptRange), compare_lanes);
 	for (int i = 0; i < count;)
 	{
-		Run			  *first = &runs[i];
+		ReceiptRange  *first = &ranges[i];
 		LanePosition   position;
-		PositionStore *store = run_lock_lane(first, &position);
+		PositionStore *store = receipt_lock_lane(first, &position);
 
-		for (; i < count && compare_lanes(first, &runs[i]) == 0; i++)
+		for (; i < count && compare_lanes(first, &ranges[i]) == 0; i++)
 		{
-			run_check_lease(&runs[i], &position);
-			ranges_add(&position.done, (DoneRange){store->group->lanes, position.lane, runs[i].from,
-												   runs[i].receipt.offset + 1});
+			receipt_check_lease(&ranges[i], &position);
+			ranges_add(&position.done, (DoneRange){store->group->lanes, position.lane,
+												   ranges[i].from, ranges[i].receipt.offset + 1});
 		}
 		position_advance(store, &position, position.next_offset);
 		position_write_served(store, &position);
@@ -50,32 +50,33 @@ PG_FUNCTION_INFO_V1(topics_ack);
 Datum
 topics_ack(PG_FUNCTION_ARGS)
 {
-	List *issuers = NIL;
-	Run	  run;
+	List		*sources = NIL;
+	ReceiptRange range;
 
 	prevent_if_read_only("topics.ack()");
-	run = run_from_receipt(required_arg(fcinfo, 0, "receipt"), &issuers);
-	acknowledge(&run, 1);
+	range = receipt_open(required_arg(fcinfo, 0, "receipt"), &sources);
+	acknowledge(&range, 1);
 	PG_RETURN_VOID();
 }
 
+/* Whether the next receipt starts where the last one ended, so that one range covers both. */
 static bool
-continues(const Run *last, const Run *next)
+continues(const ReceiptRange *last, const ReceiptRange *next)
 {
 	return compare_lanes(last, next) == 0 && last->receipt.lease == next->receipt.lease &&
 		   last->receipt.member_id == next->receipt.member_id &&
 		   last->receipt.offset + 1 == next->from;
 }
 
-/* A null array is what array_agg makes of an empty poll. */
+/* A null array is accepted, as that is what array_agg makes of an empty poll. */
 PG_FUNCTION_INFO_V1(topics_ack_all);
 Datum
 topics_ack_all(PG_FUNCTION_ARGS)
 {
-	List		 *issuers = NIL;
+	List		 *sources = NIL;
 	int			  count = 0;
 	int			  capacity = 16;
-	Run			 *runs = palloc(sizeof(Run) * capacity);
+	ReceiptRange *ranges = palloc(sizeof(ReceiptRange) * capacity);
 	ArrayIterator receipts;
 	Datum		  value;
 	bool		  isnull;
@@ -87,24 +88,24 @@ topics_ack_all(PG_FUNCTION_ARGS)
 	receipts = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, NULL);
 	while (array_iterate(receipts, &value, &isnull))
 	{
-		Run run;
+		ReceiptRange range;
 
 		CHECK_FOR_INTERRUPTS();
 		if (isnull)
 			invalid_receipt();
-		run = run_from_receipt(value, &issuers);
-		if (count > 0 && continues(&runs[count - 1], &run))
+		range = receipt_open(value, &sources);
+		if (count > 0 && continues(&ranges[count - 1], &range))
 		{
-			runs[count - 1].receipt = run.receipt;
+			ranges[count - 1].receipt = range.receipt;
 			continue;
 		}
 		if (count == capacity)
 		{
 			capacity *= 2;
-			runs = repalloc(runs, sizeof(Run) * capacity);
+			ranges = repalloc(ranges, sizeof(ReceiptRange) * capacity);
 		}
-		runs[count++] = run;
+		ranges[count++] = range;
 	}
-	acknowledge(runs, count);
+	acknowledge(ranges, count);
 	PG_RETURN_VOID();
 }

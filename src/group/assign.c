@@ -10,7 +10,7 @@ typedef struct Share
 {
 	int32 member_id;
 	int	  owned;
-	int	  due;
+	int	  due; /* how many lanes it should own */
 } Share;
 
 /* Those who own most get the larger shares, so that fewer lanes move. */
@@ -49,6 +49,7 @@ compute_shares(MemberList *member_list, int first, int end)
 	return shares;
 }
 
+/* Balances the lanes in slots first <= slot < end among all members. */
 static void
 assign_range(MemberList *member_list, int first, int end, int32 yielding, Assignment *result)
 {
@@ -74,7 +75,10 @@ assign_range(MemberList *member_list, int first, int end, int32 yielding, Assign
 		if (member_list->owners[slot] != NO_MEMBER)
 			continue;
 		while (taker->owned >= taker->due)
+		{
 			taker++;
+			Assert(taker < shares + member_list->nmembers);
+		}
 		member_list->owners[slot] = taker->member_id;
 		taker->owned++;
 		result->changed = true;
@@ -88,10 +92,14 @@ assign_lanes(MemberList *member_list, const Topic *topic, int lanes, int32 yield
 	Assignment result = {.balanced = true};
 	int		   live = topic->layout.partitions * lanes;
 
+	Assert(member_list->nowners >= topic->layout.width * lanes);
 	if (member_list->nmembers == 0)
 		return result;
 
-	/* Partitions that a shrink left behind run dry, so they count apart. */
+	/*
+	 * Partitions that a shrink left behind get no new records.  They are shared
+	 * out separately, or a member could end up with nothing but those.
+	 */
 	assign_range(member_list, 0, live, yielding, &result);
 	assign_range(member_list, live, topic->layout.width * lanes, yielding, &result);
 	return result;

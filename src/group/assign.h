@@ -14,8 +14,9 @@ typedef struct Assignment
 } Assignment;
 
 /*
- * Takes from "yielding" what it has above its share, and hands out the lanes
- * that have no owner.  Other members keep all that they have.
+ * Takes from the member "yielding" what it has above its share, and hands out
+ * the lanes that have no owner.  Other members keep all that they have, as they
+ * may be working on records of those lanes.
  */
 extern Assignment assign_lanes(MemberList *member_list, const Topic *topic, int lanes,
 							   int32 yielding);

@@ -13,7 +13,7 @@
 #define RANGE_FIELDS ((int) (sizeof(DoneRange) / sizeof(int64)))
 
 /*
- * Positions depend on this, so it must never change.  Mixing the hash again and
+ * Stored positions depend on this, so it must never change.  Mixing the hash again and
  * taking its high bits makes the lane independent of the partition.
  */
 int
@@ -45,6 +45,7 @@ compare_ranges(const void *a, const void *b)
 void
 ranges_add(DoneRanges *done, DoneRange range)
 {
+	Assert(range.lane < range.lanes && range.from <= range.end);
 	if (done->count == done->capacity)
 	{
 		done->capacity = Max(4, done->capacity * 2);
@@ -83,6 +84,7 @@ ranges_cover(const DoneRanges *done, int lanes, int lane, int64 offset)
 	return range != NULL && range->lanes == lanes && range->lane == lane && offset < range->end;
 }
 
+/* Ranges sort by their number of lanes first, and each such number needs one search. */
 bool
 ranges_contain(const DoneRanges *done, const Record *record)
 {
@@ -109,6 +111,7 @@ ranges_advance(DoneRanges *done, int lanes, int lane, int64 next_offset)
 	{
 		DoneRange *range = &done->items[i];
 
+		/* A range from a time with only one lane covers the records of every lane. */
 		if ((range->lanes == 1 || (range->lanes == lanes && range->lane == lane)) &&
 			range->from <= next_offset)
 			next_offset = Max(next_offset, range->end);
@@ -150,7 +153,7 @@ ranges_from_datum(Datum array)
 		if (done.items[i].lanes < 1 || done.items[i].lanes > PG_INT32_MAX ||
 			(i > 0 && compare_ranges(&done.items[i - 1], &done.items[i]) > 0))
 			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-							errmsg("a cursor has a malformed list of finished records"),
+							errmsg("a group's position has a malformed list of finished records"),
 							errhint("Drop the group, and create it again.")));
 	}
 	return done;

@@ -11,6 +11,7 @@
 
 #include "batch/batch.h"
 
+/* The records at from <= offset < end that fall in "lane" when there are "lanes". */
 typedef struct DoneRange
 {
 	int64 lanes;
@@ -27,9 +28,12 @@ typedef struct DoneRanges
 	int		   capacity;
 } DoneRanges;
 
+/* The record's lane in a group with that many lanes. */
 extern int record_lane(const Record *record, int lanes);
 
 extern void ranges_add(DoneRanges *done, DoneRange range);
+
+/* Whether any range covers the record.  It needs the record's key. */
 extern bool ranges_contain(const DoneRanges *done, const Record *record);
 
 /* Whether a range of exactly this lane covers the offset. */

@@ -1,6 +1,10 @@
 /*
  * fence.c
- *	  From a receipt to its lane, for the member that still holds it.
+ *	  Finding a receipt's lane, and refusing a member that no longer holds it.
+ *
+ * The member list is read without its lock, so a former owner can get past that
+ * check.  The lease, compared under the lane's lock, is what decides: the former
+ * owner either commits before its successor reads the position, or is fenced.
  */
 #include "postgres.h"
 
@@ -15,79 +19,80 @@ invalid_receipt(void)
 					errhint("Pass the receipt column of topics.poll() unchanged.")));
 }
 
-static Issuer *
-open_issuer(int32 group_id)
+static ReceiptSource *
+open_source(int32 group_id)
 {
 	ConsumerGroup *group = group_find_by_id(group_id);
 	Topic		  *topic = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
-	Issuer		  *issuer = palloc(sizeof(Issuer));
+	ReceiptSource *source = palloc(sizeof(ReceiptSource));
 
 	if (topic == NULL)
 		invalid_receipt();
-	issuer->topic = topic_open(topic->name, TOPIC_READ);
-	issuer->group = group_try_open(issuer->topic, group->name, ShareLock);
-	if (issuer->group == NULL || issuer->group->id != group_id)
+	source->topic = topic_open(topic->name, TOPIC_READ);
+	source->group = group_try_open(source->topic, group->name, ShareLock);
+	if (source->group == NULL || source->group->id != group_id)
 		invalid_receipt();
-	issuer->member_list = member_list_read(issuer->group);
-	return issuer;
+	source->member_list = member_list_read(source->group);
+	return source;
 }
 
-Run
-run_from_receipt(Datum value, List **issuers)
+ReceiptRange
+receipt_open(Datum value, List **sources)
 {
-	text	 *string = DatumGetTextPP(value);
-	Run		  run = {0};
-	ListCell *cell;
+	text		*string = DatumGetTextPP(value);
+	ReceiptRange range = {0};
+	ListCell	*cell;
 
-	if (!receipt_parse(VARDATA_ANY(string), VARSIZE_ANY_EXHDR(string), &run.receipt))
+	if (!receipt_parse(VARDATA_ANY(string), VARSIZE_ANY_EXHDR(string), &range.receipt))
 		invalid_receipt();
-	foreach (cell, *issuers)
+	foreach (cell, *sources)
 	{
-		if (((Issuer *) lfirst(cell))->group->id == run.receipt.group_id)
-			run.issuer = lfirst(cell);
+		if (((ReceiptSource *) lfirst(cell))->group->id == range.receipt.group_id)
+			range.source = lfirst(cell);
 	}
-	if (run.issuer == NULL)
+	if (range.source == NULL)
 	{
-		run.issuer = open_issuer(run.receipt.group_id);
-		*issuers = lappend(*issuers, run.issuer);
+		range.source = open_source(range.receipt.group_id);
+		*sources = lappend(*sources, range.source);
 	}
-	if (!receipt_is_genuine(&run.receipt, run.issuer->group->secret))
+	if (!receipt_is_genuine(&range.receipt, range.source->group->secret))
 		invalid_receipt();
-	run.from = run.receipt.offset - run.receipt.gap;
-	return run;
+	range.from = range.receipt.offset - range.receipt.gap;
+	Assert(range.from >= 0);
+	return range;
 }
 
 static void
-fenced(const Run *run)
+fenced(const ReceiptRange *range)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_TOPICS_FENCED),
 			 errmsg("the receipt for offset " INT64_FORMAT
 					" in partition %d of topic \"%s\" is no longer valid",
-					run->receipt.offset, run->receipt.partition, run->issuer->topic->name),
+					range->receipt.offset, range->receipt.partition, range->source->topic->name),
 			 errdetail("Its lane has passed to another member of group \"%s\", or has been moved.",
-					   run->issuer->group->name),
+					   range->source->group->name),
 			 errhint("Drop the records in hand and poll again.")));
 }
 
 PositionStore *
-run_lock_lane(const Run *run, LanePosition *position)
+receipt_lock_lane(const ReceiptRange *range, LanePosition *position)
 {
-	const Receipt *receipt = &run->receipt;
-	const Issuer  *issuer = run->issuer;
-	PositionStore *store = positions_open(issuer->topic, issuer->group, true);
+	const Receipt		*receipt = &range->receipt;
+	const ReceiptSource *source = range->source;
+	PositionStore		*store = positions_open(source->topic, source->group, true);
 
-	if (receipt->lane >= issuer->group->lanes ||
-		member_list_owner(issuer->member_list, receipt->partition * issuer->group->lanes +
+	if (receipt->lane >= source->group->lanes ||
+		member_list_owner(source->member_list, receipt->partition * source->group->lanes +
 												   receipt->lane) != receipt->member_id)
-		fenced(run);
+		fenced(range);
 	position_lock(store, receipt->partition, receipt->lane, true, position);
 	return store;
 }
 
 void
-run_check_lease(const Run *run, const LanePosition *position)
+receipt_check_lease(const ReceiptRange *range, const LanePosition *position)
 {
-	if (position->lease != run->receipt.lease || position->member_id != run->receipt.member_id)
-		fenced(run);
+	if (position->lease != range->receipt.lease || position->member_id != range->receipt.member_id)
+		fenced(range);
 }

@@ -1,6 +1,6 @@
 /*
  * fence.h
- *	  From a receipt to its lane, for the member that still holds it.
+ *	  Finding a receipt's lane, and refusing a member that no longer holds it.
  */
 #ifndef TOPICS_FENCE_H
 #define TOPICS_FENCE_H
@@ -9,30 +9,30 @@
 #include "group/position_store.h"
 #include "group/receipt.h"
 
-/* The group that a receipt names, open and locked. */
-typedef struct Issuer
+/* The group that gave out a receipt, open and locked. */
+typedef struct ReceiptSource
 {
 	Topic			 *topic;
 	ConsumerGroup	 *group;
 	const MemberList *member_list;
-} Issuer;
+} ReceiptSource;
 
-/* Receipts of one lane and lease that adjoin. */
-typedef struct Run
+/* One receipt, or several of one lane and lease that cover adjacent offsets. */
+typedef struct ReceiptRange
 {
-	Issuer *issuer;
-	Receipt receipt; /* the last of them */
-	int64	from;
-} Run;
+	ReceiptSource *source;
+	Receipt		   receipt; /* the last of them */
+	int64		   from;	/* the first offset that they cover */
+} ReceiptRange;
 
 /* Raises 22023. */
 extern void invalid_receipt(void) __attribute__((noreturn));
 
-/* Checks a receipt's text and opens its group.  "issuers" collects the groups met so far. */
-extern Run run_from_receipt(Datum value, List **issuers);
+/* Checks a receipt's text and opens its group.  "sources" collects the groups met so far. */
+extern ReceiptRange receipt_open(Datum value, List **sources);
 
 /* These raise TP001 if the lane has another owner, or the receipt's lease has ended. */
-extern PositionStore *run_lock_lane(const Run *run, LanePosition *position);
-extern void			  run_check_lease(const Run *run, const LanePosition *position);
+extern PositionStore *receipt_lock_lane(const ReceiptRange *range, LanePosition *position);
+extern void			  receipt_check_lease(const ReceiptRange *range, const LanePosition *position);
 
 #endif

@@ -110,9 +110,9 @@ member_list_read(const ConsumerGroup *group)
 
 	if (cache->member_list == NULL || cache->member_list->info.version != info.version)
 	{
-		MemoryContext context =
-			AllocSetContextCreate(CurrentMemoryContext, "pg_topics roster", ALLOCSET_SMALL_SIZES);
-		MemberList *member_list = MemoryContextAllocZero(context, sizeof(MemberList));
+		MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics member list",
+													  ALLOCSET_SMALL_SIZES);
+		MemberList	 *member_list = MemoryContextAllocZero(context, sizeof(MemberList));
 
 		member_list->info = info;
 		if (found)
@@ -204,6 +204,7 @@ member_list_remove(MemberList *member_list, int32 member_id)
 {
 	Member *member = member_list_find_by_id(member_list, member_id);
 
+	Assert(member != NULL);
 	member_list->nmembers--;
 	memmove(member, member + 1,
 			sizeof(Member) * (member_list->members + member_list->nmembers - member));
@@ -221,6 +222,10 @@ member_list_write(const ConsumerGroup *group, MemberList *member_list)
 	Datum *elements = palloc(sizeof(Datum) * Max(member_list->nmembers, member_list->nowners));
 	Datum  values[MEMBER_LIST_COLUMNS];
 	bool   nulls[MEMBER_LIST_COLUMNS] = {false};
+
+	/* member_list_find_by_id relies on this order. */
+	for (int i = 1; i < member_list->nmembers; i++)
+		Assert(member_list->members[i - 1].id < member_list->members[i].id);
 
 	values[MEMBER_LIST_GROUP_ID] = Int32GetDatum(group->id);
 	values[MEMBER_LIST_VERSION] = Int64GetDatum(++member_list->info.version);
@@ -295,7 +300,7 @@ heartbeats_delete(const ConsumerGroup *group, int32 member_id)
 					INT4_ARG(group->id), INT4_ARG(member_id));
 }
 
-/* A poll that wrote no heartbeat counts as one, hence the extra interval. */
+/* The last poll may have come up to one interval after the last heartbeat that it wrote. */
 TimestampTz
 member_deadline(const ConsumerGroup *group, const MemberList *member_list, Member *member,
 				TimestampTz now)
@@ -356,7 +361,7 @@ member_list_set_external(const Topic *topic, const ConsumerGroup *group, int nme
 		return false;
 	}
 
-	/* They get no receipts, so their ids need not be used up. */
+	/* External members get no receipts, so their ids may be given out again. */
 	member_list_clear(member_list);
 	first_id = member_list->last_member_id + 1;
 	member_list->external_until = nmembers > 0 ? until : 0;

@@ -20,7 +20,7 @@ typedef struct Member
 {
 	int32		id; /* a name that leaves and comes back gets a new one */
 	char	   *name;
-	TimestampTz seen_at; /* in the cache: no later than its last heartbeat */
+	TimestampTz seen_at; /* cached, so its last heartbeat may be later */
 } Member;
 
 typedef struct MemberList
@@ -68,7 +68,10 @@ heartbeat_interval(const ConsumerGroup *group)
 	return group->config.session_timeout / 10;
 }
 
-/* When the member times out.  The answer may be too early, but not if it has passed. */
+/*
+ * When the member times out.  An answer after "now" may come from the cache and
+ * be too early; any other has been checked against what is stored.
+ */
 extern TimestampTz member_deadline(const ConsumerGroup *group, const MemberList *member_list,
 								   Member *member, TimestampTz now);
 

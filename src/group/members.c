@@ -15,7 +15,7 @@
 #include "util/args.h"
 #include "util/errcodes.h"
 
-/* Each takes a lock, so a mass time-out is cleared over several polls. */
+/* Each removal holds a lock until commit, so a mass time-out is cleared over several polls. */
 #define MAX_REMOVALS 100
 
 static bool
@@ -49,6 +49,8 @@ remove_timed_out(const ConsumerGroup *group, MemberList *member_list, int32 own_
 		if (member->id == own_id || member_deadline(group, member_list, member, now) > now ||
 			!member_lock(group, member->name, false))
 			continue;
+
+		/* It may have committed a heartbeat just before we got its lock. */
 		if (member_deadline(group, member_list, member, now) > now)
 		{
 			member_unlock(group, member->name);
@@ -94,6 +96,7 @@ beat_if_due(const ConsumerGroup *group, Member *member, TimestampTz now)
 	member->seen_at = now;
 }
 
+/* Tries an assignment on a copy, so that a balanced group never locks its member list. */
 static bool
 lanes_can_move(const Topic *topic, const ConsumerGroup *group, const MemberList *member_list,
 			   int32 own_id)
@@ -109,7 +112,7 @@ lanes_can_move(const Topic *topic, const ConsumerGroup *group, const MemberList 
 	return trial.changed;
 }
 
-/* False if there is more to do soon. */
+/* Returns false if a lock was busy or nothing changed; the caller should then try again soon. */
 static bool
 rebalance(const Topic *topic, const ConsumerGroup *group, int32 own_id, TimestampTz now)
 {
@@ -151,6 +154,7 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 		member_list = member_list_read(group);
 	}
 	member = member_list_find(member_list, name);
+	Assert(member != NULL);
 	now = GetCurrentTimestamp();
 	beat_if_due(group, member, now);
 	result.member_id = member->id;
@@ -158,7 +162,10 @@ member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name
 
 	for (int i = 0; i < member_list->nmembers; i++)
 	{
-		/* Up to date as far as we may sleep, or each stale one would wake us. */
+		/*
+		 * Refresh every cached deadline that falls within the time we may sleep.
+		 * Otherwise each stale one would wake us for nothing.
+		 */
 		TimestampTz deadline = member_deadline(group, member_list, &member_list->members[i],
 											   Max(result.next_due, now));
 

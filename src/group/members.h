@@ -11,14 +11,15 @@ typedef struct Membership
 {
 	int32			  member_id;
 	const MemberList *member_list;
-	TimestampTz		  next_due;	  /* our heartbeat, or another's time-out */
+	TimestampTz		  next_due;	  /* when we must beat, or another member times out */
 	bool			  retry_soon; /* a hand-over is due, but the member list was busy */
 	bool			  changed_member_list;
 } Membership;
 
 /*
- * What each poll does first: joins, beats, removes members that have timed out
- * and hands over what we have too much of.  Takes the member's lock.
+ * What each poll does first: joins the group, writes a heartbeat if one is due,
+ * removes members that have timed out, and hands over the lanes that this member
+ * has above its share.  Takes the member's lock.
  */
 extern Membership member_check_in(const Topic *topic, const ConsumerGroup *group, const char *name);
 

@@ -55,16 +55,16 @@ reason_arg(FunctionCallInfo fcinfo, int n)
 
 /* Retention or compaction may have removed the record since it was delivered. */
 static void
-give_up(PositionStore *store, LanePosition *position, const Run *run, int attempts,
+give_up(PositionStore *store, LanePosition *position, const ReceiptRange *range, int attempts,
 		const char *reason)
 {
 	FoundRecord found;
 
-	if (find_record(&found, run->issuer->topic, position->partition, run->receipt.offset))
-		dead_letter_send(run->issuer->topic, store->group, position->partition, &found.record,
+	if (find_record(&found, range->source->topic, position->partition, range->receipt.offset))
+		dead_letter_send(range->source->topic, store->group, position->partition, &found.record,
 						 attempts, reason);
 	release_record(&found);
-	position_mark_done(store, position, run->from, run->receipt.offset + 1);
+	position_mark_done(store, position, range->from, range->receipt.offset + 1);
 }
 
 PG_FUNCTION_INFO_V1(topics_nack);
@@ -73,10 +73,10 @@ topics_nack(PG_FUNCTION_ARGS)
 {
 	int64 delay = interval_to_usecs(DatumGetIntervalP(required_arg(fcinfo, 1, "retry_after")));
 	char *reason = reason_arg(fcinfo, 2);
-	List *issuers = NIL;
-	Run	  run;
-	int64 offset;
-	int	  attempts;
+	List *sources = NIL;
+	ReceiptRange   range;
+	int64		   offset;
+	int			   attempts;
 	LanePosition   position;
 	PositionStore *store;
 
@@ -85,10 +85,10 @@ topics_nack(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("retry_after must not be negative"),
 						errhint("Give a delay such as '30s', or leave it out to retry at once.")));
-	run = run_from_receipt(required_arg(fcinfo, 0, "receipt"), &issuers);
-	offset = run.receipt.offset;
-	store = run_lock_lane(&run, &position);
-	run_check_lease(&run, &position);
+	range = receipt_open(required_arg(fcinfo, 0, "receipt"), &sources);
+	offset = range.receipt.offset;
+	store = receipt_lock_lane(&range, &position);
+	receipt_check_lease(&range, &position);
 
 	/* As when the call is repeated after its reply was lost. */
 	if (position_is_done(store, &position, offset))
@@ -98,10 +98,11 @@ topics_nack(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 
-	attempts = Max(run.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
+	attempts =
+		Max(range.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
 	if (store->group->config.dead_letter_topic != NULL &&
 		attempts >= store->group->config.max_attempts)
-		give_up(store, &position, &run, attempts, reason);
+		give_up(store, &position, &range, attempts, reason);
 	else if (position.retry_at == 0 || offset <= position.suspect_offset)
 	{
 		position.suspect_offset = offset;
@@ -114,7 +115,7 @@ topics_nack(PG_FUNCTION_ARGS)
 	position.delivered_to = Min(position.delivered_to, offset + 1);
 	position_write_served(store, &position);
 	positions_close(store);
-	wakeup_at_end(run.issuer->topic->id);
+	wakeup_at_end(range.source->topic->id);
 	PG_RETURN_VOID();
 }
 

@@ -15,12 +15,19 @@
 #define SEALED_BYTES  (offsetof(Receipt, gap) + sizeof(uint16))
 #define RECEIPT_BYTES (SEALED_BYTES + sizeof(uint32))
 
-StaticAssertDecl(RECEIPT_BYTES * 4 / 3 == RECEIPT_LENGTH, "a receipt must have no padding");
+StaticAssertDecl(RECEIPT_BYTES * 4 / 3 == RECEIPT_LENGTH,
+				 "a receipt's base64 must need no padding");
 
-/* Neighbouring receipts differ only at their ends, so the middle is converted once. */
+/*
+ * The receipts of one delivery differ only in their first and last bytes.  So
+ * we remember the last conversion to or from base64, and reuse its middle.
+ */
 #define MIDDLE_START 3
 #define MIDDLE_END	 24
 #define CHARS(bytes) ((bytes) / 3 * 4)
+
+StaticAssertDecl(MIDDLE_START % 3 == 0 && MIDDLE_END % 3 == 0,
+				 "base64 can be cut only between groups of three bytes");
 
 typedef struct Conversion
 {

@@ -15,11 +15,12 @@ typedef struct Receipt
 	int32  lease;
 	uint16 partition;
 	uint8  lane;
-	uint8  attempt; /* saturates */
+	uint8  attempt; /* stops rising at 255 */
 
 	/*
-	 * So many offsets before it were not for this delivery.  Receipts thus
-	 * adjoin, and the position can move without reading the records again.
+	 * How many offsets just before this one hold nothing that the lane needs,
+	 * such as other lanes' records.  An ack covers them too, so consecutive
+	 * receipts leave no hole and the position moves without reading the log.
 	 */
 	uint16 gap;
 	uint32 seal; /* set by receipt_parse */
