@@ -15,7 +15,7 @@
 #include "meta/topic.h"
 #include "read/call_scan.h"
 #include "store/maintenance_request.h"
-#include "write/xact.h"
+#include "transaction.h"
 
 PG_MODULE_MAGIC;
 
@@ -27,7 +27,7 @@ _PG_init(void)
 	refuse_second_library();
 	invalidation_init();
 	topic_cache_init();
-	commit_init();
+	transaction_init();
 	call_scan_init();
 	group_cache_init();
 	ddl_init();

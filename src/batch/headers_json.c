@@ -8,8 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "batch/headers.h"
-#include "compat.h"
+#include "batch/headers_json.h"
 
 #define BASE64_KEY "base64"
 

@@ -9,8 +9,8 @@
 
 #include "common/int.h"
 
-#include "batch/batch.h"
 #include "batch/codec.h"
+#include "batch/records.h"
 #include "batch/varint.h"
 
 void

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -20,12 +19,10 @@ static HTAB			*caches;
 static bool	  uncommitted;
 static uint64 rollbacks;
 
-static void
-on_transaction(XactEvent event, void *arg)
+void
+group_cache_end_transaction(bool commit)
 {
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
-		return;
-	rollbacks += uncommitted && event != XACT_EVENT_COMMIT;
+	rollbacks += uncommitted && !commit;
 	uncommitted = false;
 	if (caches != NULL && hash_get_num_entries(caches) > MAX_CACHED_GROUPS)
 	{
@@ -34,10 +31,10 @@ on_transaction(XactEvent event, void *arg)
 	}
 }
 
-static void
-on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+void
+group_cache_abort_subtransaction(void)
 {
-	rollbacks += uncommitted && event == SUBXACT_EVENT_ABORT_SUB;
+	rollbacks += uncommitted;
 }
 
 void
@@ -45,8 +42,6 @@ group_cache_init(void)
 {
 	cache_context =
 		AllocSetContextCreate(TopMemoryContext, "pg_topics groups", ALLOCSET_SMALL_SIZES);
-	RegisterXactCallback(on_transaction, NULL);
-	RegisterSubXactCallback(on_subtransaction, NULL);
 }
 
 void

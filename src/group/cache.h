@@ -37,6 +37,8 @@ typedef struct GroupCache
 } GroupCache;
 
 extern void group_cache_init(void);
+extern void group_cache_end_transaction(bool commit);
+extern void group_cache_abort_subtransaction(void);
 
 /* Memory that it replaces lasts as long as the current memory context. */
 extern GroupCache *group_cache(const ConsumerGroup *group);

@@ -8,10 +8,12 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "batch/records.h"
 #include "maintenance/compact.h"
 #include "maintenance/keymap.h"
 #include "maintenance/limits.h"
 #include "read/offset_search.h"
+#include "store/segment_ddl.h"
 
 /* The worker rereads the clean segments only for dirty ones this large, or this old. */
 #define CLEAN_BYTES_PER_DIRTY 2

@@ -8,12 +8,14 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "batch/records.h"
 #include "group/position_store.h"
 #include "maintenance/detach.h"
 #include "maintenance/limits.h"
 #include "maintenance/retention.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
+#include "store/stored_batch.h"
 #include "util/args.h"
 #include "util/errcodes.h"
 

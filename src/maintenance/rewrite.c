@@ -13,9 +13,12 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "batch/records.h"
 #include "maintenance/compact.h"
 #include "maintenance/detach.h"
 #include "meta/tables.h"
+#include "store/segment_ddl.h"
+#include "store/stored_batch.h"
 #include "write/writer.h"
 
 /* Giving up on the lock throws the copy away, so it is worth some waiting. */
@@ -89,7 +92,7 @@ store_batch(Output *output, int partition, const Batch *batch, int64 last_offset
 		   .saved_watermark = last_offset + 1, /* all that precedes it has settled */
 	   };
 
-	segment_insert(output->open, segment_form_tuple(output->open, batch, true), &row, batch);
+	segment_insert(output->open, &row, batch);
 	output->partitions[partition].emptied = false;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(output->row_context);

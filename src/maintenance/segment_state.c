@@ -15,6 +15,7 @@
 
 #include "maintenance/segment_state.h"
 #include "meta/catalog_scan.h"
+#include "store/segment_ddl.h"
 #include "util/polite_lock.h"
 
 enum

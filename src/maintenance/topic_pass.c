@@ -12,6 +12,7 @@
 #include "maintenance/retention.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/vacuum.h"
+#include "store/segment_ddl.h"
 #include "write/roll.h"
 
 /* A topic that is being written gets a look at least this often. */

@@ -22,6 +22,7 @@
 #include "maintenance/vacuum.h"
 #include "meta/indexed_table.h"
 #include "meta/tables.h"
+#include "store/segment_ddl.h"
 #include "util/polite_lock.h"
 
 /* A smaller table is not worth the exclusive lock that shrinking it takes. */

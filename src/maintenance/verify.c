@@ -13,8 +13,11 @@
 #include "utils/snapmgr.h"
 
 #include "batch/headers.h"
+#include "batch/records.h"
 #include "meta/tables.h"
 #include "store/chunks.h"
+#include "store/segment_ddl.h"
+#include "store/stored_batch.h"
 #include "write/validate.h"
 
 #define NO_PLACE (-1)

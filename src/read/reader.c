@@ -13,6 +13,7 @@
 #include "read/offset_search.h"
 #include "read/reader.h"
 #include "store/maintenance_request.h"
+#include "store/segment_ddl.h"
 
 Reader *
 reader_open(const Topic *topic, Snapshot snapshot)

@@ -8,7 +8,8 @@
 #ifndef TOPICS_READER_H
 #define TOPICS_READER_H
 
-#include "store/segment.h"
+#include "batch/records.h"
+#include "store/stored_batch.h"
 
 #define END_OF_LOG PG_INT64_MAX
 

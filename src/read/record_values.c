@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "batch/headers.h"
+#include "batch/headers_json.h"
 #include "read/record_values.h"
 
 static const char *

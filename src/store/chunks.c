@@ -3,8 +3,8 @@
  *	  The rows that hold the records of a batch too large for a page.
  *
  * TOAST would make four rows and four index entries of each page.  A chunk
- * fills a page.  It has its batch's last offset, a negative partition, and in
- * the batch column its position in the records, then that part of them.
+ * fills a page.  It has its batch's last offset and a negative partition.  Its
+ * batch column holds the position of its part of the records, then that part.
  */
 #include "postgres.h"
 
@@ -23,27 +23,10 @@
 /* Less room than this in a page is not worth a row. */
 #define MIN_CHUNK_ROW_BYTES 512
 
-/* A row of the largest size, to be filled and cut for each chunk.  It ends with *column. */
-static HeapTuple
-form_blank_chunk(OpenSegment open, const Datum *key, bytea **column)
-{
-	Datum	  values[SEGMENT_COLUMNS] = {key[0], key[1]};
-	bool	  nulls[SEGMENT_COLUMNS];
-	int32	  long_header[VARATT_SHORT_MAX] = {0};
-	HeapTuple tuple;
-
-	memset(nulls, true, sizeof(nulls));
-	nulls[SEGMENT_COLUMN_PARTITION] = nulls[SEGMENT_COLUMN_LAST_OFFSET] = false;
-	nulls[SEGMENT_COLUMN_BATCH] = false;
-	SET_VARSIZE(long_header, sizeof(long_header));
-	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(long_header);
-
-	tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
-	tuple = repalloc(tuple, HEAPTUPLESIZE + MaxHeapTupleSize);
-	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
-	*column = (bytea *) ((char *) tuple->t_data + tuple->t_len - sizeof(long_header));
-	return tuple;
-}
+/* What a chunk's row needs besides its part of the records. */
+#define ROW_OVERHEAD \
+	((int) (MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(SEGMENT_COLUMNS)) + 2 * sizeof(int64)) + \
+	 VARHDRSZ + POSITION_SIZE)
 
 /* The first chunk fills the page where this backend last inserted. */
 static int
@@ -65,30 +48,39 @@ first_row_size(Relation heap)
 void
 chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records)
 {
-	Datum key[] = {Int32GetDatum(chunk_partition(row->partition)), Int64GetDatum(row->last_offset)};
-	bytea	   *column;
-	HeapTuple	tuple = form_blank_chunk(open, key, &column);
-	int			overhead = (int) (VARDATA(column) - (char *) tuple->t_data) + POSITION_SIZE;
+	Datum		values[SEGMENT_COLUMNS] = {0};
+	bool		nulls[SEGMENT_COLUMNS];
+	bytea	   *column = palloc(MaxHeapTupleSize);
 	int			row_size = first_row_size(open.heap);
 	BlockNumber known_size = 0;
 
+	memset(nulls, true, sizeof(nulls));
+	nulls[SEGMENT_COLUMN_PARTITION] = nulls[SEGMENT_COLUMN_LAST_OFFSET] = false;
+	nulls[SEGMENT_COLUMN_BATCH] = false;
+	values[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(chunk_partition(row->partition));
+	values[SEGMENT_COLUMN_LAST_OFFSET] = Int64GetDatum(row->last_offset);
+	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(column);
+
 	for (int32 done = 0; done < records.len; row_size = MaxHeapTupleSize)
 	{
-		int	   size = Min(records.len - done, row_size - overhead);
-		uint32 position = pg_hton32(done);
+		int		  size = Min(records.len - done, row_size - ROW_OVERHEAD);
+		uint32	  position = pg_hton32(done);
+		HeapTuple tuple;
 
 		SET_VARSIZE(column, VARHDRSZ + POSITION_SIZE + size);
 		memcpy(VARDATA(column), &position, POSITION_SIZE);
 		memcpy(VARDATA(column) + POSITION_SIZE, records.data + done, size);
-		tuple->t_len = overhead + size;
-		indexed_insert(open, tuple, key);
+		tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
+		Assert(tuple->t_len <= (uint32) row_size);
+		indexed_insert(open, tuple, values);
+		heap_freetuple(tuple);
 		done += size;
 		grow_if_at_end(open.heap, records.len - done, &known_size);
 	}
-	heap_freetuple(tuple);
+	pfree(column);
 }
 
-/* A backlog passes through a small ring, and pushes nobody's pages out of shared buffers. */
+/* Chunks are read through a small ring, so that a backlog does not empty shared buffers. */
 static BufferAccessStrategy
 reading_ring(void)
 {
@@ -112,7 +104,12 @@ chunks_read(const SegmentScan *owner, char *records, int32 length)
 	bool		fits = true;
 	SegmentScan scan;
 
-	/* Those of an aborted batch may have the same key.  Ours need no hint bits. */
+	Assert(owner->state == ROW_COMMITTED);
+
+	/*
+	 * An aborted batch may have left chunks with the same key.  The right ones
+	 * have their owner's xmin, so we need not look them up or set hint bits.
+	 */
 	segment_scan_begin(&scan, owner->open, owner->snapshot);
 	scan.known_committed = owner->xmin;
 	scan.strategy = reading_ring();

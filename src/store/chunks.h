@@ -5,19 +5,19 @@
 #ifndef TOPICS_CHUNKS_H
 #define TOPICS_CHUNKS_H
 
-#include "store/segment.h"
+#include "store/segment_scan.h"
 
-/* The "partition" of a chunk, from its batch's, and the other way round. */
+/* Turns a batch's partition into what its chunks have in that column, and back. */
 static inline int
 chunk_partition(int partition)
 {
 	return -1 - partition;
 }
 
-/* Before the batch's own row, and under the same lock. */
+/* Call it just before inserting the batch's own row, under the same lock. */
 extern void chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records);
 
-/* Of the scan's current row, which is committed.  Returns NULL, or what is wrong. */
+/* Reads the records of the scan's current row.  Returns NULL, or what is wrong. */
 extern const char *chunks_read(const SegmentScan *owner, char *records, int32 length);
 
 #endif

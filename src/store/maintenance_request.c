@@ -47,16 +47,6 @@ can_have_worker(void)
 	return maintenance_enabled && IsUnderPostmaster && !IsBinaryUpgrade && !RecoveryInProgress();
 }
 
-void
-maintenance_init_shared(MaintenanceState *maintenance)
-{
-	SpinLockInit(&maintenance->mutex);
-	for (int i = 0; i < MAINTENANCE_DATABASE_SLOTS; i++)
-		pg_atomic_init_u32(&maintenance->databases[i].versions, 0);
-	for (int i = 0; i < MAINTENANCE_TOPIC_SLOTS; i++)
-		SpinLockInit(&maintenance->topics[i].mutex);
-}
-
 static bool
 has_worker(const DatabaseSchedule *entry)
 {
@@ -364,18 +354,16 @@ maintenance_at_commit(int32 topic_id, Oid relid)
 	topic_use(topic_id, relid)->changed = true;
 }
 
-static void
-end_transaction(XactEvent event, void *arg)
+void
+maintenance_end_transaction(bool aborted)
 {
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
-		return;
 	for (int i = 0; i < nuses; i++)
 	{
 		const TopicUse *use = &uses[i];
 
-		if (use->rolled_back || (event == XACT_EVENT_ABORT && use->rows >= MANY_ABORTED_ROWS))
+		if (use->rolled_back || (aborted && use->rows >= MANY_ABORTED_ROWS))
 			ask_for_vacuum(use->topic_id, use->relid, 0);
-		if (event != XACT_EVENT_ABORT && use->changed)
+		if (!aborted && use->changed)
 		{
 			TimestampTz now = GetCurrentTimestamp();
 
@@ -385,10 +373,10 @@ end_transaction(XactEvent event, void *arg)
 	nuses = 0;
 }
 
-static void
-end_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+void
+maintenance_abort_subtransaction(void)
 {
-	if (event != SUBXACT_EVENT_ABORT_SUB || !TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+	if (!TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		return;
 	for (int i = 0; i < nuses; i++)
 		uses[i].rolled_back = uses[i].rows >= MANY_ABORTED_ROWS;
@@ -401,6 +389,4 @@ maintenance_request_init(void)
 							 "Has background workers roll, expire and compact topics.",
 							 "When off, only CALL topics.maintain() does.", &maintenance_enabled,
 							 true, PGC_SUSET, 0, NULL, NULL, NULL);
-	RegisterXactCallback(end_transaction, NULL);
-	RegisterSubXactCallback(end_subtransaction, NULL);
 }

@@ -97,9 +97,8 @@ typedef struct MaintenanceState
 extern bool maintenance_enabled;
 
 extern void maintenance_request_init(void);
-
-/* Prepares zeroed shared memory. */
-extern void maintenance_init_shared(MaintenanceState *maintenance);
+extern void maintenance_end_transaction(bool aborted);
+extern void maintenance_abort_subtransaction(void);
 
 /* For hot paths.  Note a write after inserting its row and before committing. */
 extern void maintenance_note_write(const Topic *topic, int bytes);

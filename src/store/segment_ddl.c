@@ -24,6 +24,7 @@
 
 #include "meta/tables.h"
 #include "store/segment.h"
+#include "store/segment_ddl.h"
 
 char *
 segment_table_name(int64 id)

@@ -5,7 +5,7 @@
 #ifndef TOPICS_TAIL_H
 #define TOPICS_TAIL_H
 
-#include "store/segment.h"
+#include "store/segment_scan.h"
 #include "store/shmem.h"
 
 /* Rows between saved watermarks, which bounds the search for the high watermark. */

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "batch/records.h"
 #include "read/offset_search.h"
 #include "table/prune.h"
 

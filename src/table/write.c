@@ -10,7 +10,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "batch/headers.h"
+#include "batch/headers_json.h"
 #include "meta/tables.h"
 #include "table/topic_table.h"
 #include "table/wrapper.h"

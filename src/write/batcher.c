@@ -7,6 +7,7 @@
 #include "access/heaptoast.h"
 #include "miscadmin.h"
 
+#include "batch/records.h"
 #include "write/batcher.h"
 #include "write/writer.h"
 

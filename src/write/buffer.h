@@ -33,7 +33,4 @@ extern void buffer_end_subtransaction(bool commit);
 extern void buffer_close_files(void);
 extern void buffer_end_transaction(void);
 
-/* In flush.c: writes the topic's buffered records.  Returns the partition's last offset. */
-extern int64 buffer_flush(int32 topic_id, int partition);
-
 #endif

@@ -9,6 +9,7 @@
 
 #include "util/millis.h"
 #include "write/buffer.h"
+#include "write/flush.h"
 #include "write/writer.h"
 
 typedef struct Flush

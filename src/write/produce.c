@@ -11,11 +11,12 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "batch/headers.h"
+#include "batch/headers_json.h"
 #include "meta/tables.h"
 #include "util/args.h"
 #include "util/millis.h"
 #include "write/buffer.h"
+#include "write/flush.h"
 #include "write/named_producer.h"
 #include "write/produce.h"
 

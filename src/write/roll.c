@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "meta/tables.h"
+#include "store/segment_ddl.h"
 #include "store/tail.h"
 #include "util/undo.h"
 #include "write/roll.h"

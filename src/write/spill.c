@@ -14,6 +14,7 @@
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
 
+#include "batch/records.h"
 #include "write/spill.h"
 
 #define IO_BYTES (128 * 1024)

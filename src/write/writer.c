@@ -22,6 +22,7 @@
 #include "read/timeline.h"
 #include "read/wakeup.h"
 #include "store/maintenance_request.h"
+#include "store/stored_batch.h"
 #include "store/tail.h"
 #include "write/writer.h"
 
@@ -114,7 +115,6 @@ int64
 writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
 {
 	SegmentRow row = {.partition = partition};
-	HeapTuple  tuple;
 	Tail	  *tail;
 	int64	   base_offset;
 
@@ -124,7 +124,6 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	/* All that can be is done before the lock. */
 	timeline_note_write(writer->topic);
 	row.saved_watermark = watermark_if_due(writer, partition);
-	tuple = segment_form_tuple(writer->open, batch, row.saved_watermark != NO_WATERMARK);
 	GetCurrentTransactionId();
 
 	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
@@ -132,12 +131,11 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	row.last_offset = base_offset + batch->last_offset_delta;
 	row.summary = tail->summary;
 	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
-	segment_insert(writer->open, tuple, &row, batch);
+	segment_insert(writer->open, &row, batch);
 	tail_advance(tail, &row);
 	tail_unlock(tail);
 
 	maintenance_note_write(writer->topic, batch->records.len);
-	heap_freetuple(tuple);
 	return base_offset;
 }
 

@@ -8,7 +8,7 @@
 #ifndef TOPICS_WRITER_H
 #define TOPICS_WRITER_H
 
-#include "store/segment.h"
+#include "store/stored_batch.h"
 
 typedef struct Writer
 {

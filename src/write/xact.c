@@ -16,6 +16,7 @@
 
 #include "read/wakeup.h"
 #include "write/buffer.h"
+#include "write/flush.h"
 #include "write/named_producer.h"
 #include "write/roll.h"
 #include "write/writer.h"
@@ -30,8 +31,8 @@ commit_need_not_wait(void)
 	expendable_to = XactLastRecEnd;
 }
 
-static void
-pre_commit(bool prepare)
+void
+write_pre_commit(bool prepare)
 {
 	/* A procedure that commits keeps its own memory context. */
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
@@ -56,9 +57,11 @@ pre_commit(bool prepare)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-end_transaction(void)
+void
+write_end_transaction(bool commit)
 {
+	if (!commit)
+		writer_forget_tails();
 	expendable_to = InvalidXLogRecPtr;
 	wakeup_end_transaction();
 	writer_end_transaction();
@@ -68,35 +71,9 @@ end_transaction(void)
 	topic_locks_released();
 }
 
-static void
-on_transaction(XactEvent event, void *arg)
+void
+write_end_subtransaction(bool commit)
 {
-	switch (event)
-	{
-		case XACT_EVENT_PRE_COMMIT:
-		case XACT_EVENT_PRE_PREPARE:
-			pre_commit(event == XACT_EVENT_PRE_PREPARE);
-			break;
-		case XACT_EVENT_ABORT:
-		case XACT_EVENT_PREPARE:
-			writer_forget_tails();
-			end_transaction();
-			break;
-		case XACT_EVENT_COMMIT:
-			end_transaction();
-			break;
-		default:
-			break;
-	}
-}
-
-static void
-on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
-{
-	bool commit = event == SUBXACT_EVENT_COMMIT_SUB;
-
-	if (!commit && event != SUBXACT_EVENT_ABORT_SUB)
-		return;
 	buffer_end_subtransaction(commit);
 	producers_end_subtransaction(commit);
 	roll_end_subtransaction(commit);
@@ -105,11 +82,4 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 	topic_locks_released();
 	if (TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		writer_forget_tails();
-}
-
-void
-commit_init(void)
-{
-	RegisterXactCallback(on_transaction, NULL);
-	RegisterSubXactCallback(on_subtransaction, NULL);
 }

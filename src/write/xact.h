@@ -5,7 +5,10 @@
 #ifndef TOPICS_XACT_H
 #define TOPICS_XACT_H
 
-extern void commit_init(void);
+/* For transaction.c.  A transaction that is prepared ends without having committed. */
+extern void write_pre_commit(bool prepare);
+extern void write_end_transaction(bool commit);
+extern void write_end_subtransaction(bool commit);
 
 /*
  * Says that a crash may undo all that this transaction has written so far.

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "batch/headers.h"
+#include "batch/records.h"
 
 #include "batches.h"
 

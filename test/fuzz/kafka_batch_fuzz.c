@@ -11,6 +11,7 @@
 #include "port/pg_crc32c.h"
 
 #include "batches.h"
+#include "batch/records.h"
 
 #define AT_LENGTH	  8
 #define AFTER_LENGTH  12

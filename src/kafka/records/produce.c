@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
+#include "batch/records.h"
 #include "kafka/process/encoding.h"
 #include "kafka/process/process.h"
 #include "kafka/records/idempotence.h"

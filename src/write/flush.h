@@ -1,0 +1,11 @@
+/*
+ * flush.h
+ *	  Writing a topic's buffered records.
+ */
+#ifndef TOPICS_FLUSH_H
+#define TOPICS_FLUSH_H
+
+/* Writes them, and returns the last offset that the given partition got, or -1. */
+extern int64 buffer_flush(int32 topic_id, int partition);
+
+#endif
