@@ -10,10 +10,10 @@
 
 #include "batch/records.h"
 #include "maintenance/compact.h"
-#include "maintenance/keymap.h"
 #include "maintenance/limits.h"
 #include "read/offset_search.h"
 #include "store/segment_ddl.h"
+#include "util/key_table.h"
 
 /* The worker rereads the clean segments only for dirty ones this large, or this old. */
 #define CLEAN_BYTES_PER_DIRTY 2
@@ -53,7 +53,7 @@ typedef struct Compaction
 
 	/* While judging. */
 	const SegmentStates *states;
-	KeyMap				*keys;
+	KeyTable			*keys;
 	int					 first; /* the segment of verdict 0 */
 	bool				 resized;
 	bool				 strays;
@@ -149,6 +149,14 @@ doom(uint64 place, void *context)
 	verdict->doomed++;
 }
 
+static bool
+supersede(uint64 *latest, uint64 place, void *context)
+{
+	doom(*latest, context);
+	*latest = place;
+	return true;
+}
+
 static void
 resize_bitmap(Compaction *compaction, Verdict *verdict, size_t bytes)
 {
@@ -177,9 +185,9 @@ note_key(Compaction *compaction, int segment, int partition, Bytes key, uint64 p
 						  states->layout->segments[segment].partitions) == partition;
 
 	if (at_home)
-		(clean ? keymap_probe : keymap_put)(compaction->keys, key, AT_HOME, place);
+		(clean ? key_table_probe : key_table_add)(compaction->keys, key, AT_HOME, place);
 	if (!at_home || compaction->strays)
-		(clean ? keymap_probe : keymap_put)(compaction->keys, key, partition, place);
+		(clean ? key_table_probe : key_table_add)(compaction->keys, key, (int16) partition, place);
 }
 
 static bool
@@ -226,7 +234,6 @@ read_keys(Compaction *compaction, int segment, bool clean, bool judged)
 				verdict->has_tombstones |= bytes_is_null(record.value) && !expired;
 			}
 		}
-		keymap_flush(compaction->keys);
 		if (reader->decoder.error != NULL)
 			reader_corrupt(reader, reader->decoder.error);
 	}
@@ -282,8 +289,9 @@ judge_segments(Compaction *compaction, Extent extent)
 	int	   first_dirty = Max(extent.clean, compaction->first);
 	int	   end = compaction->first;
 
-	compaction->keys = keymap_create(
-		memory - Min(2 * allowance, most_records(compaction, extent) / 4), doom, compaction);
+	compaction->keys =
+		key_table_create(memory - Min(2 * allowance, most_records(compaction, extent) / 4),
+						 supersede, doom, compaction);
 	compaction->bitmap_bytes = 0;
 	for (int i = first_dirty; i < extent.count; i++)
 	{
@@ -305,7 +313,8 @@ judge_segments(Compaction *compaction, Extent extent)
 		if (first_dirty < extent.count || tombstones_expired(compaction, i, true))
 			read_keys(compaction, i, true, true);
 	}
-	keymap_finish(compaction->keys);
+	key_table_drain(compaction->keys);
+	key_table_free(compaction->keys);
 
 	compaction->round.nverdicts = end - compaction->first;
 	compaction->more = end < extent.count;

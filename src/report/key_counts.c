@@ -7,12 +7,13 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "report/epoch_scan.h"
-#include "report/tally.h"
 #include "util/args.h"
+#include "util/key_table.h"
 
 typedef enum CountColumn
 {
@@ -27,13 +28,29 @@ typedef enum CountColumn
 	COUNT_COLUMNS
 } CountColumn;
 
+/* Some of a key's records, all in one partition.  It is stored as a value of the key table. */
+typedef union Placement
+{
+	struct
+	{
+		int32 records;
+		int16 partition;
+		bool  stray;
+		uint8 matches; /* for strays, a bit for each partitioner that picks this partition */
+	};
+	uint64 value;
+} Placement;
+
+StaticAssertDecl(sizeof(Placement) == sizeof(uint64), "a placement must fit in a value");
+
 typedef struct KeyStream
 {
-	Tally *tally;
-	int64  all_records;
-	int64  keyless_records;
-	bool   by_partition;
-	bool   explain_splits;
+	KeyTable   *keys;
+	Partitioner partitioner;
+	int64		all_records;
+	int64		keyless_records;
+	bool		by_partition;
+	bool		explain_splits;
 
 	/* The current key. */
 	Bytes  key;
@@ -64,6 +81,23 @@ matching_partitioners(const EpochScan *scan, Bytes key)
 	return matches;
 }
 
+static bool
+merge_placements(uint64 *last, uint64 value, void *context)
+{
+	Placement sum = {.value = *last};
+	Placement more = {.value = value};
+
+	/* The scan goes partition by partition, so each lists once in a key's total. */
+	Assert(sum.partition <= more.partition);
+	if (sum.partition != more.partition || sum.stray != more.stray ||
+		sum.records > PG_INT32_MAX - more.records)
+		return false;
+	sum.records += more.records;
+	sum.matches &= more.matches;
+	*last = sum.value;
+	return true;
+}
+
 static void
 count_record(KeyStream *stream, const EpochScan *scan, Bytes key)
 {
@@ -80,7 +114,7 @@ count_record(KeyStream *stream, const EpochScan *scan, Bytes key)
 	placement.stray = epoch_scan_is_stray(scan, hash);
 	if (placement.stray && stream->explain_splits)
 		placement.matches = matching_partitioners(scan, key);
-	tally_add(stream->tally, key, hash, placement);
+	key_table_add(stream->keys, key, 0, placement.value);
 }
 
 static KeyStream *
@@ -92,7 +126,7 @@ count_keys(FunctionCallInfo fcinfo)
 	EpochScan	  *scan;
 	Record		   record;
 
-	stream->tally = tally_begin();
+	stream->keys = key_table_create((size_t) work_mem * 1024, merge_placements, NULL, NULL);
 	stream->by_partition = !PG_ARGISNULL(2);
 	stream->explain_splits = DatumGetBool(required_arg(fcinfo, 3, "explain_splits"));
 	if (stream->by_partition)
@@ -104,6 +138,7 @@ count_keys(FunctionCallInfo fcinfo)
 	}
 
 	scan = epoch_scan_begin(topic, since_arg(fcinfo, 1), group);
+	stream->partitioner = scan->partitioner;
 	stream->partitions = palloc(scan->reader->layout->width * sizeof(Datum));
 	while (epoch_scan_next_epoch(scan))
 	{
@@ -118,32 +153,32 @@ count_keys(FunctionCallInfo fcinfo)
 static KeyTotal
 sum_placements(KeyStream *stream)
 {
-	KeyTotal		 total = {.matches = PG_UINT8_MAX};
-	int				 partition = -1;
-	int				 hashed_to = -1;
-	const Placement *next;
+	KeyTotal  total = {.matches = PG_UINT8_MAX};
+	int		  partition = -1;
+	int		  hashed_to = -1;
+	Placement next;
 
-	while ((next = tally_peek_placement(stream->tally)) != NULL)
+	while (key_table_peek_value(stream->keys, &next.value))
 	{
-		if (next->partition != partition)
+		if (next.partition != partition)
 		{
 			if (stream->by_partition && partition >= 0)
 				break;
-			partition = next->partition;
+			partition = next.partition;
 			stream->partitions[total.npartitions++] = Int32GetDatum(partition);
 		}
-		total.records += next->records;
-		if (next->stray)
+		total.records += next.records;
+		if (next.stray)
 		{
-			total.stray_records += next->records;
-			total.matches &= next->matches;
+			total.stray_records += next.records;
+			total.matches &= next.matches;
 		}
 		else
 		{
 			total.resized |= hashed_to >= 0 && hashed_to != partition;
 			hashed_to = partition;
 		}
-		tally_pass_placement(stream->tally);
+		key_table_skip_value(stream->keys);
 	}
 	return total;
 }
@@ -193,10 +228,25 @@ count_row(TupleDesc desc, const KeyStream *stream, const KeyTotal *total)
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
-static void
-end_early(Datum tally)
+/* Stays on the current key while it has placements left.  Returns false after the last. */
+static bool
+find_placements(KeyStream *stream)
 {
-	tally_end((Tally *) DatumGetPointer(tally));
+	uint64 value;
+
+	if (key_table_peek_value(stream->keys, &value))
+		return true;
+	if (!key_table_next_key(stream->keys, &stream->key))
+		return false;
+	stream->hash = partitioner_hash(stream->partitioner, stream->key.data, stream->key.len);
+	return true;
+}
+
+/* Closes the temporary files of a query that stops before the last row. */
+static void
+end_early(Datum keys)
+{
+	key_table_free((KeyTable *) DatumGetPointer(keys));
 }
 
 PG_FUNCTION_INFO_V1(topics_key_counts);
@@ -218,7 +268,7 @@ topics_key_counts(PG_FUNCTION_ARGS)
 		BlessTupleDesc(call->tuple_desc);
 		call->user_fctx = stream = count_keys(fcinfo);
 		MemoryContextSwitchTo(caller);
-		RegisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->tally));
+		RegisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->keys));
 	}
 	call = SRF_PERCALL_SETUP();
 	stream = call->user_fctx;
@@ -228,13 +278,12 @@ topics_key_counts(PG_FUNCTION_ARGS)
 		total.records = stream->keyless_records;
 		stream->keyless_records = 0;
 	}
-	else if (tally_peek_placement(stream->tally) != NULL ||
-			 tally_next_key(stream->tally, &stream->key, &stream->hash))
+	else if (find_placements(stream))
 		total = sum_placements(stream);
 	else
 	{
-		UnregisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->tally));
-		tally_end(stream->tally);
+		UnregisterExprContextCallback(result->econtext, end_early, PointerGetDatum(stream->keys));
+		key_table_free(stream->keys);
 		SRF_RETURN_DONE(call);
 	}
 	SRF_RETURN_NEXT(call, count_row(call->tuple_desc, stream, &total));
