@@ -4,10 +4,6 @@
  */
 #include "postgres.h"
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -19,8 +15,6 @@
 #include "kafka/process/settings.h"
 
 #define MAX_KEPT_SCRATCH_BYTES (16 * 1024 * 1024)
-
-#define KEPT_FREE_BYTES (16 * 1024 * 1024)
 
 BackgroundWorker
 process_describe(const char *kind, const char *function)
@@ -44,19 +38,6 @@ force_setting(const char *name, const char *value)
 	SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
-/*
- * Batches pass through buffers of about a megabyte.  Left alone, glibc returns
- * each to the kernel when it is freed, and the next one faults in every page.
- */
-static void
-keep_freed_memory(void)
-{
-#ifdef __GLIBC__
-	mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES / 2);
-	mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
-#endif
-}
-
 void
 process_start(int lock_timeout_ms)
 {
@@ -68,7 +49,6 @@ process_start(int lock_timeout_ms)
 	force_setting("search_path", "pg_catalog, pg_temp");
 	force_setting("default_transaction_isolation", "read committed");
 	force_setting("lock_timeout", psprintf("%d", lock_timeout_ms));
-	keep_freed_memory();
 	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
