@@ -19,6 +19,7 @@
 #include "write/flush.h"
 #include "write/named_producer.h"
 #include "write/produce.h"
+#include "write/record_check.h"
 
 /* The arguments of produce and append. */
 enum
@@ -43,21 +44,29 @@ record_timestamp(TimestampTz ts)
 	return timestamp_to_millis(ts);
 }
 
-static inline void
-check_field(const Topic *topic, const char *field, Bytes bytes, Oid known, Oid wanted)
+static pg_noinline void
+refuse_record(const Topic *topic, const Record *record, RecordFault fault, const char *reason)
 {
-	const char *problem;
+	bool bad_key = fault == RECORD_BAD_KEY;
 
-	if (type_holds(wanted, known))
-		return;
-	problem = check_type(bytes, wanted);
-	if (problem != NULL)
+	if (fault == RECORD_TOO_LARGE)
 		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("%s is not of type %s, as topic \"%s\" requires", field,
-						format_type_be(wanted), topic->name),
-				 errdetail("The reason is that %s.", problem),
-				 errhint("Correct it, or change the topic's types with topics.set_types().")));
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("record of " INT64_FORMAT " bytes is too large for topic \"%s\"",
+						record_content_bytes(record), topic->name),
+				 errdetail("The limit is " INT64_FORMAT " bytes.", topic->config.max_record_bytes),
+				 errhint("Raise max_record_bytes with topics.configure(), up to 64MB.")));
+	if (fault == RECORD_NEEDS_KEY)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a record of compacted topic \"%s\" must have a key", topic->name),
+						errhint("Compaction keeps the latest record of each key. Pass a key.")));
+	Assert(fault == RECORD_BAD_KEY || fault == RECORD_BAD_VALUE);
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("%s is not of type %s, as topic \"%s\" requires", bad_key ? "key" : "value",
+					format_type_be(bad_key ? topic->key_type : topic->value_type), topic->name),
+			 errdetail("The reason is that %s.", reason),
+			 errhint("Correct it, or change the topic's types with topics.set_types().")));
 }
 
 int
@@ -65,37 +74,20 @@ produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value
 			   int partition)
 {
 	BufferedRecord buffered = {*record, partition, false};
-	int			   partitions = topic->layout.partitions;
-	int64		   size =
-		(int64) Max(record->key.len, 0) + Max(record->value.len, 0) + Max(record->headers.len, 0);
+	const char	  *reason;
+	RecordFault	   fault = record_check(topic, record, key_type, value_type, &reason);
 
-	if (size > topic->config.max_record_bytes)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("record of " INT64_FORMAT " bytes is too large for topic \"%s\"", size,
-						topic->name),
-				 errdetail("The limit is " INT64_FORMAT " bytes.", topic->config.max_record_bytes),
-				 errhint("Raise max_record_bytes with topics.configure(), up to 64MB.")));
-	check_field(topic, "key", record->key, key_type, topic->key_type);
-	check_field(topic, "value", record->value, value_type, topic->value_type);
+	if (fault != RECORD_OK)
+		refuse_record(topic, record, fault, reason);
 	if (partition != ANY_PARTITION)
-		topic_check_partition(topic, partition, partitions);
-
-	if (!bytes_is_null(record->key))
 	{
-		int home = partition_for_key((Partitioner) topic->config.partitioner, record->key.data,
-									 record->key.len, partitions);
-
-		if (partition == ANY_PARTITION)
-			buffered.partition = home;
-		buffered.stray = buffered.partition != home;
+		topic_check_partition(topic, partition, topic->layout.partitions);
+		buffered.stray = record_is_stray(topic, record, partition);
 	}
-	else if (topic->config.cleanup & CLEANUP_COMPACT)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("a record of compacted topic \"%s\" must have a key", topic->name),
-						errhint("Compaction keeps the latest record of each key. Pass a key.")));
-	else if (partition == ANY_PARTITION)
-		buffered.partition = buffer_sticky_partition(topic, (int) size);
+	else if (!bytes_is_null(record->key))
+		buffered.partition = record_key_partition(topic, record);
+	else
+		buffered.partition = buffer_sticky_partition(topic, (int) record_content_bytes(record));
 
 	if (record->timestamp == CURRENT_TIME)
 		buffered.record.timestamp = timestamp_to_millis(GetCurrentTimestamp());
@@ -103,7 +95,7 @@ produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value
 	return buffered.partition;
 }
 
-/* False if the call repeats a named producer's earlier one. */
+/* Returns false if the call repeats a named producer's earlier one. */
 static bool
 accept_sequence(FunctionCallInfo fcinfo, const Topic *topic)
 {

@@ -17,8 +17,8 @@ extern int64 record_timestamp(TimestampTz ts);
 
 /*
  * Checks the record, buffers it and returns its partition.  The caller holds
- * RowExclusiveLock on the topic table.  The types say what the key and the value
- * are already known to be; BYTEAOID for nothing.  record->offset is ignored.
+ * RowExclusiveLock on the topic's table.  The types are as for record_check.
+ * record->offset is ignored.
  */
 extern int produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
 						  int partition);

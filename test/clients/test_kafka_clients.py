@@ -1,6 +1,7 @@
 """kcat, confluent-kafka and kafka-python, unmodified."""
 
 import contextlib
+import time
 
 import confluent_kafka as ck
 import kafka
@@ -53,6 +54,19 @@ def test_sql_commit_reaches_kcat(broker):
     broker.sql("""SELECT topics.produce(%s, 'order-1', 'PAID', '{"by": "sql"}')""", topic)
     shown = broker.kcat("-C", "-e", "-t", topic, "-f", "%p %o %k %s %h\n")
     assert shown == "4 0 order-1 PAID by=sql\n"
+
+
+def test_microseconds_for_milliseconds_are_refused(broker):
+    topic = broker.topic()
+    errors = []
+    producer = ck.Producer({"bootstrap.servers": broker.address})
+    for timestamp in (time.time_ns() // 1000, time.time_ns() // 1000_000):
+        producer.produce(
+            topic, b"v", timestamp=timestamp, on_delivery=lambda error, _: errors.append(error)
+        )
+        assert producer.flush(PATIENCE) == 0
+    assert [error and error.code() for error in errors] == [ck.KafkaError.INVALID_TIMESTAMP, None]
+    assert broker.value(f"SELECT count(*) FROM topic.{topic}") == 1
 
 
 def test_kcat_creates_a_topic_that_sql_reads(broker):

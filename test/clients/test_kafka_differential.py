@@ -37,7 +37,6 @@ KNOWN_DIFFERENCES = {
         "the oldest that is remembered": "LogAppendTimeMs",
     },
     "Timestamps": {
-        "produce a time next century": "ErrorCode",
         "produce append time": "ErrorCode",
     },
     "Sizes": {

@@ -214,10 +214,37 @@ def test_offsets_by_time(broker, wire):
     assert wire.list_offset(topic, -3) == (0, 3000, 2)
 
 
+def test_times_that_drivers_cannot_read_are_refused(broker, wire):
+    topic = broker.topic()
+    now, minute = int(time.time() * 1000), 60_000
+    earliest = -62135510400000
+    for timestamp in (now * 1000, now * 1000_000, now + 65 * minute, earliest - 1, -(2**62)):
+        assert wire.produce(topic, batch(b"v", timestamp=timestamp)) == (32, -1)
+
+    # The header's maximum is the producer's word, so each record's own time is what counts.
+    understated = altered(batch(b"v", timestamp=now * 1000), 35, struct.pack(">q", now))
+    assert wire.produce(topic, understated) == (32, -1)
+
+    accepted = [now + 55 * minute, now, -1, earliest]
+    for offset, timestamp in enumerate(accepted):
+        assert wire.produce(topic, batch(b"v", timestamp=timestamp)) == (0, offset)
+    with broker.connect() as db:
+        db.execute("SET TimeZone = 'America/Los_Angeles'")
+        stored = db.execute(f'SELECT ts FROM topic.{topic} ORDER BY "offset"').fetchall()
+    assert [round(ts.timestamp() * 1000) for (ts,) in stored] == accepted
+
+
+def test_sql_may_give_a_time_in_the_future(broker, wire):
+    topic = broker.topic()
+    broker.sql("SELECT topics.produce(%s, 'k', 'v', ts => '2100-01-01 UTC')", topic)
+    assert wire.list_offset(topic, -3) == (0, 4102444800000, 0)
+
+
 def test_append_time(broker, wire):
     topic = broker.topic(config='{"timestamp_type": "append"}')
-    stamped = wire.call(produce_request(topic, batch(b"v"))).topics[0][1][0][3]
-    assert stamped > 10**12
+    # As in Kafka, the producer's time is replaced without being checked.
+    stamped = wire.call(produce_request(topic, batch(b"v", timestamp=2**62))).topics[0][1][0][3]
+    assert 10**12 < stamped <= time.time() * 1000
     assert broker.value(f"SELECT extract(epoch FROM ts) * 1000 FROM topic.{topic}") == stamped
     assert wire.fetch(topic, 0) == (0, 1, [(0, b"v")])
 

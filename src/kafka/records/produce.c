@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "common/string.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
@@ -19,16 +18,19 @@
 #include "kafka/records/idempotence.h"
 #include "kafka/records/produce.h"
 #include "kafka/records/topic_access.h"
-#include "write/produce.h"
+#include "util/millis.h"
+#include "write/record_check.h"
 #include "write/writer.h"
 
 #define FIRST_VERSION	   3
 #define FIRST_ZSTD_VERSION 7
 #define MAX_PATIENCE_MS	   60000
 
-/* What timestamptz can show, in milliseconds since 1970. */
-#define MIN_RECORD_TIME INT64CONST(-210866803200000)
-#define MAX_RECORD_TIME INT64CONST(9224318015999999)
+/* Kafka's default for message.timestamp.after.max.ms.  It catches times in the wrong unit. */
+#define MAX_TIME_AHEAD_MS INT64CONST(3600000)
+
+/* 0001-01-02 in UTC, which is after the year 0 in every time zone.  Some drivers go no lower. */
+#define MIN_RECORD_TIME INT64CONST(-62135510400000)
 
 typedef struct Incoming
 {
@@ -104,32 +106,51 @@ refuse_produce(Request *request, bool timed_out, const char *message)
 	return conclude(request);
 }
 
-static inline bool
-check_record(const Topic *topic, const Record *record, ProducedPartition *result)
+static bool
+reject_record(ProducedPartition *result, RecordFault fault, const char *reason)
 {
-	const char *problem;
-
-	if ((int64) Max(record->key.len, 0) + Max(record->value.len, 0) + record->headers.len >
-		topic->config.max_record_bytes)
+	if (fault == RECORD_TOO_LARGE)
 		return reject(result, KAFKA_MESSAGE_TOO_LARGE,
 					  "A record is larger than the topic's max_record_bytes.");
-	if (record->timestamp < MIN_RECORD_TIME || record->timestamp > MAX_RECORD_TIME)
-		return reject(result, KAFKA_INVALID_TIMESTAMP, "A record's timestamp is out of range.");
-	if (record->headers.len > 0 && (problem = headers_check(record->headers)) != NULL)
-		return reject(result, KAFKA_INVALID_RECORD, problem);
+	if (fault == RECORD_NEEDS_KEY)
+		return reject(result, KAFKA_INVALID_RECORD, "A compacted topic's records need keys.");
+	Assert(fault == RECORD_BAD_KEY || fault == RECORD_BAD_VALUE);
+	return reject(result, KAFKA_INVALID_RECORD,
+				  psprintf("A %s is not of the topic's type: %s",
+						   fault == RECORD_BAD_KEY ? "key" : "value", client_string(reason)));
+}
 
-	if (bytes_is_null(record->key))
+/* Checks the range of the records' times, or replaces them, and makes the header agree. */
+static bool
+check_timestamps(const Topic *topic, Incoming *incoming, int64 max_timestamp)
+{
+	Batch *batch = &incoming->batch;
+	int64  now = timestamp_to_millis(GetCurrentTimestamp());
+
+	if (topic->config.append_time)
 	{
-		if (topic->config.cleanup & CLEANUP_COMPACT)
-			return reject(result, KAFKA_INVALID_RECORD, "A compacted topic's records need keys.");
+		batch->attributes |= BATCH_APPEND_TIME;
+		incoming->min_timestamp = max_timestamp = now;
 	}
-	else if (topic->key_type != BYTEAOID && (problem = check_type(record->key, topic->key_type)))
-		return reject(result, KAFKA_INVALID_RECORD,
-					  psprintf("A key is not of the topic's type: %s", client_string(problem)));
-	if (topic->value_type != BYTEAOID && !bytes_is_null(record->value) &&
-		(problem = check_type(record->value, topic->value_type)))
-		return reject(result, KAFKA_INVALID_RECORD,
-					  psprintf("A value is not of the topic's type: %s", client_string(problem)));
+	else if (max_timestamp > now + MAX_TIME_AHEAD_MS)
+		return reject(
+			incoming->result, KAFKA_INVALID_TIMESTAMP,
+			psprintf(
+				"Timestamp " INT64_FORMAT
+				" is more than an hour ahead of the server's clock. Timestamps are milliseconds since 1970.",
+				max_timestamp));
+	else if (incoming->min_timestamp < MIN_RECORD_TIME)
+		return reject(incoming->result, KAFKA_INVALID_TIMESTAMP,
+					  psprintf("Timestamp " INT64_FORMAT
+							   " is too far in the past. Timestamps are milliseconds since 1970.",
+							   incoming->min_timestamp));
+
+	/* Look-ups by time trust the header's maximum, and some clients leave it unset. */
+	if (topic->config.append_time || batch->max_timestamp != max_timestamp)
+	{
+		batch->max_timestamp = max_timestamp;
+		batch_set_crc(batch);
+	}
 	return true;
 }
 
@@ -147,32 +168,21 @@ check_records(const Topic *topic, Incoming *incoming)
 	incoming->min_timestamp = PG_INT64_MAX;
 	while (batch_decoder_next(&decoder, &record))
 	{
+		RecordFault fault = record_check(topic, &record, BYTEAOID, BYTEAOID, &problem);
+
 		CHECK_FOR_INTERRUPTS();
-		if (!check_record(topic, &record, incoming->result))
-			return false;
+		if (fault != RECORD_OK)
+			return reject_record(incoming->result, fault, problem);
+		if (record.headers.len > 0 && (problem = headers_check(record.headers)) != NULL)
+			return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
 		incoming->min_timestamp = Min(incoming->min_timestamp, record.timestamp);
 		max_timestamp = Max(max_timestamp, record.timestamp);
-		if (!incoming->strays && !bytes_is_null(record.key))
-			incoming->strays =
-				partition_for_key((Partitioner) topic->config.partitioner, record.key.data,
-								  record.key.len,
-								  topic->layout.partitions) != incoming->result->index;
+		if (!incoming->strays)
+			incoming->strays = record_is_stray(topic, &record, incoming->result->index);
 	}
 	if (decoder.error != NULL)
 		return reject(incoming->result, KAFKA_INVALID_RECORD, decoder.error);
-
-	if (topic->config.append_time)
-	{
-		batch->attributes |= BATCH_APPEND_TIME;
-		incoming->min_timestamp = max_timestamp = record_timestamp(GetCurrentTimestamp());
-	}
-	/* Look-ups by time trust the header, and some clients leave it unset. */
-	if (topic->config.append_time || batch->max_timestamp != max_timestamp)
-	{
-		batch->max_timestamp = max_timestamp;
-		batch_set_crc(batch);
-	}
-	return true;
+	return check_timestamps(topic, incoming, max_timestamp);
 }
 
 static bool
