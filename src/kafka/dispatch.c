@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "kafka/auth/login.h"
@@ -36,6 +37,9 @@ call_handler(void *argument)
 	Call *call = argument;
 
 	call->outcome = routes[call->request->header.key].in_listener(call->request);
+
+	/* The listener must not write, or its commit could wait for the disk or a standby. */
+	Assert(!TransactionIdIsValid(GetTopTransactionIdIfAny()));
 	return true;
 }
 
@@ -76,6 +80,9 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 	Worker	 *worker =
 		  connection->unanswered > 0 ? connection->worker : pool_choose(routes[key].pool);
 
+	/* Only Produce requests overlap, and one worker keeps them in order. */
+	Assert(connection->unanswered == 0 || (key == API_Produce && worker != NULL));
+	Assert(routes[key].in_worker != NULL);
 	if (worker == NULL || !pool_send(worker, &job, frame))
 	{
 		connection_await(connection, AWAIT_WORKER, clock_now() + WORKER_RETRY_MS);
@@ -137,6 +144,7 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 	connection->paused = NULL;
 	request->pause_at = turn_ends_at;
 	outcome = run_in_listener(request);
+	Assert(outcome != OUTCOME_APPROVED);
 	if (outcome == OUTCOME_FORWARD)
 		forward(connection, frame, request->header.key);
 	else if (outcome == OUTCOME_PAUSE)
@@ -179,6 +187,7 @@ dispatch_guarded(Connection *connection, Bytes frame, Millis turn_ends_at)
 	PG_END_TRY();
 	MemoryContextSwitchTo(previous);
 
+	/* A request that pauses takes the shared context with it, until it is done. */
 	if (connection->paused != NULL && context == shared)
 	{
 		MemoryContextSetParent(context, connection->context);
@@ -199,7 +208,7 @@ peek_key(Bytes frame)
 			   : -1;
 }
 
-/* The listener passes these on unread. */
+/* The listener forwards a Produce request without parsing it. */
 static bool
 is_produce(const Connection *connection, Bytes frame)
 {

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -16,7 +17,10 @@
 #include "kafka/server/accept.h"
 #include "kafka/server/pool.h"
 
-/* The listener takes its locks without waiting.  This catches what it cannot foresee. */
+/*
+ * The listener asks for its locks without waiting.  This bounds the waits that
+ * it cannot foresee.
+ */
 #define LOCK_TIMEOUT_MS 5
 
 #define RESTART_SECONDS	   2
@@ -43,7 +47,10 @@ handle_signals(void)
 		tls_load_certificate(LOG, false);
 }
 
-/* At the start too, or a server that is often restarted would never get to it. */
+/*
+ * Has a worker forget idle producers now and then.  The first time is at the
+ * start, or a server that is often restarted would never get to it.
+ */
 static Millis
 schedule_expiry(void)
 {
@@ -87,7 +94,7 @@ kafka_listener_main(Datum unused)
 	{
 		Millis next;
 
-		/* Before anything slow, such as the Fetch that a commit has made due. */
+		/* Wake the workers before anything slow, such as a Fetch that a commit has made due. */
 		pools_wake();
 		handle_signals();
 		coordinator_expire();
@@ -100,9 +107,10 @@ kafka_listener_main(Datum unused)
 		next = earlier(next, process_report_statistics());
 		MemoryContextReset(turn_context);
 
-		/* Again, as a lock wait above may have used up a worker's setting of the latch. */
+		/* Collect again, as a lock wait above may have reset the latch after a worker set it. */
 		progressed = pools_collect();
 		pools_wake();
+		Assert(!IsTransactionOrTransactionBlock());
 		events_wait(progressed ? 0 : next);
 	}
 }

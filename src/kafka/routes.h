@@ -9,7 +9,7 @@
 
 typedef Outcome (*Handler)(Request *request);
 
-/* Answers with one error throughout, without touching the database. */
+/* Gives every part of the request the same error, without touching the database. */
 typedef Outcome (*Refuser)(Request *request, bool timed_out, const char *message);
 
 typedef struct Route

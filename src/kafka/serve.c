@@ -17,7 +17,11 @@
 
 static Millis next_sweep = NEVER;
 
-/* Requests sent before a hang-up still count, as with acks=0; a wait for records does not. */
+/*
+ * Whether the connection can be closed.  Requests sent before a hang-up are
+ * still carried out, because a producer with acks=0 does not wait.  A request
+ * that only waits for its answer is dropped.
+ */
 static bool
 is_finished(const Connection *connection)
 {
@@ -31,6 +35,7 @@ is_finished(const Connection *connection)
 		   !connection->out_share.queued && unread(&connection->out) == 0;
 }
 
+/* Handles requests, sends responses, and decides which of the socket's events to wait for. */
 static void
 serve(Connection *connection)
 {
@@ -78,7 +83,7 @@ serve_socket(Watch *watch, uint32 events)
 	serve(connection);
 }
 
-/* One that waits for memory or for a worker is not to blame for the input that it holds. */
+/* A connection that waits for memory or for a worker is not to blame for holding its input. */
 static bool
 is_hoarding(Connection *connection, Millis now)
 {
@@ -147,7 +152,7 @@ serve_waiting(Millis now, bool workers_progressed)
 		serve(lfirst(cell));
 }
 
-/* Returns whether some are left who could be served. */
+/* Serves those that wait for memory.  Returns whether more of them could be served at once. */
 static bool
 serve_queued(void)
 {
@@ -185,6 +190,8 @@ connections_tend(bool workers_progressed)
 		next = Min(next, connection->wake_at);
 		if (connection->awaited != AWAIT_RECORDS)
 			continue;
+
+		/* Ask to be woken first and look second, so that no commit falls in between. */
 		if (!armed)
 			wakeup_arm();
 		armed = true;

@@ -30,7 +30,7 @@
 #define DEFAULT_PATIENCE_MS	 5000
 #define MAX_RETRY_DELAY_MS	 100
 
-/* The handlers take their locks without waiting.  This catches what they cannot foresee. */
+/* The handlers ask for their locks without waiting.  This bounds the waits they cannot foresee. */
 #define SHARED_LOCK_TIMEOUT_MS 100
 
 typedef struct Job
@@ -53,7 +53,7 @@ static Size			  held_bytes;
 
 PGDLLEXPORT void kafka_worker_main(Datum segment_handle);
 
-/* Returns whether it stopped with more, perhaps, in the queue. */
+/* Moves jobs from the queue to our list.  Returns true if it stopped at a limit. */
 static bool
 receive_jobs(void)
 {
@@ -89,6 +89,9 @@ finish_job(Job *job, bool last)
 	ReplyHeader	   header = {job->header.kind, job->outcome, job->header.sender, job->size};
 	StringInfoData reply;
 
+	Assert(!IsTransactionState());
+	Assert(job->outcome != OUTCOME_RETRY && job->outcome != OUTCOME_PAUSE &&
+		   job->outcome != OUTCOME_HELD && job->outcome != OUTCOME_FORWARD);
 	initStringInfo(&reply);
 	appendBinaryStringInfo(&reply, (const char *) &header, sizeof(header));
 	request_write_response(&job->request, job->outcome, &reply);
@@ -142,7 +145,7 @@ refuse_job(Job *job, bool timed_out, const char *message)
 	return routes[request->header.key].refuse(request, timed_out, message);
 }
 
-/* Has the sender's later jobs fail with this one, lest they overtake its repetition. */
+/* Fails the job and its sender's later jobs, which would otherwise overtake the client's retry. */
 static void
 fail_jobs(Job *first, bool timed_out, const char *message)
 {
@@ -160,6 +163,7 @@ fail_jobs(Job *first, bool timed_out, const char *message)
 	}
 }
 
+/* Has a job that needs a busy lock tried again later, or fails it if it has waited too long. */
 static void
 put_off(Job *job)
 {
@@ -220,6 +224,7 @@ run_round(void *argument)
 	return true;
 }
 
+/* Replies are sent only after the commit, so no client hears of work that is then undone. */
 static void
 commit_together(List *due)
 {
@@ -253,7 +258,7 @@ commit_together(List *due)
 	}
 }
 
-/* The jobs for the next transaction; if there are none, *next is when there will be. */
+/* Chooses the jobs for the next transaction.  If none is due, *next says when one will be. */
 static List *
 choose_due_jobs(Millis *next)
 {

@@ -102,7 +102,7 @@ def test_idempotent_producer_with_each_codec(broker, codec):
         assert [message.value() for message in take(client, 2000)] == values
 
 
-def test_group_shares_its_cursor_with_sql(broker):
+def test_group_shares_its_position_with_sql(broker):
     topic = broker.topic()
     broker.produce(topic, "a", "b", "c", "d")
     consume = "SELECT value FROM topics.consume(%s, 'shared', 1)"

@@ -68,7 +68,7 @@ handle_sasl_handshake(Request *request)
 	return OUTCOME_REPLY;
 }
 
-/* The name in the database's encoding; NULL if no role can have it. */
+/* Converts the name to the database's encoding.  Returns NULL if no role can have it. */
 static const char *
 role_name(const char *utf8)
 {
@@ -77,7 +77,7 @@ role_name(const char *utf8)
 	return name != NULL && strlen(name) < NAMEDATALEN ? name : NULL;
 }
 
-/* NULL, with *why set, if the role has no password that is still valid. */
+/* Returns NULL, and sets *why, if the role has no password that is still valid. */
 static const char *
 role_secret(const char *user, const char **why)
 {
@@ -87,7 +87,7 @@ role_secret(const char *user, const char **why)
 	return name != NULL ? get_role_password(name, why) : NULL;
 }
 
-/* NULL if the role may use this database's topics, else why not. */
+/* Returns NULL if the role may use this database's topics, and otherwise the reason. */
 static const char *
 check_admission(Oid role)
 {
@@ -121,7 +121,7 @@ fail_password(Request *request, const char *detail)
 	return fail_login(request, "wrong user name or password", detail);
 }
 
-/* The password was right. */
+/* Call this once the password has proved right.  The role may still be refused. */
 static Outcome
 finish_login(Request *request, const char *user)
 {
@@ -225,7 +225,7 @@ handle_sasl_authenticate(Request *request)
 	if (!read_plain_token(request, &plain))
 		return fail_login(request, "malformed PLAIN message", NULL);
 
-	/* Deriving a key from the password takes milliseconds. */
+	/* Deriving a key from the password takes milliseconds, so a worker checks it. */
 	return request->approved ? finish_login(request, plain.user) : OUTCOME_FORWARD;
 }
 

@@ -110,7 +110,7 @@ scram_challenge(Scram *scram, const char *secret)
 		parse_scram_secret_compat(secret, &iterations, &salt, scram->stored_key, scram->server_key);
 	if (!scram->has_secret)
 	{
-		/* The same salt each time, so that the challenge does not tell who exists. */
+		/* A user always gets the same salt, so that the challenge does not tell who exists. */
 		uint8 mock[SCRAM_KEY_BYTES];
 
 		StaticAssertStmt(MOCK_AUTH_NONCE_LEN == SCRAM_KEY_BYTES, "the nonce serves as a key");
@@ -129,7 +129,7 @@ scram_challenge(Scram *scram, const char *secret)
 static bool
 nonce_matches(const Scram *scram, const char *nonce)
 {
-	/* librdkafka before 2.6.1 puts its own part in front once more. */
+	/* librdkafka before 2.6.1 repeats the client's nonce in front of the combined one. */
 	return strcmp(nonce, scram->nonce) == 0 ||
 		   strcmp(nonce, psprintf("%s%s", scram->client_nonce, scram->nonce)) == 0;
 }

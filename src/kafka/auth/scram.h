@@ -22,7 +22,11 @@ typedef struct Scram
 /* Returns false if the message is malformed; otherwise scram->user is set. */
 extern bool scram_read_first(Scram *scram, const char *message);
 
-/* "secret" is the role's stored password.  Without a usable one we play along, then fail. */
+/*
+ * Returns the server's first message.  "secret" is the role's stored password.
+ * If that is missing or not SCRAM's, the challenge looks the same, and
+ * scram_verify fails.
+ */
 extern char *scram_challenge(Scram *scram, const char *secret);
 
 /* Returns the server's last message, or NULL if the proof is not right. */

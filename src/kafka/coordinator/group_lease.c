@@ -34,7 +34,10 @@ refuse_join_group(Request *request, bool timed_out, const char *message)
 	return refuse_join(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
 }
 
-/* Claims the subscribed topics before the listener lets a client into the group. */
+/*
+ * The leases are taken before the listener lets the client into the group, so
+ * that SQL consumers and Kafka members never read at once.
+ */
 Outcome
 admit_to_group(Request *request)
 {
@@ -101,7 +104,11 @@ lease_topic(const StoredGroup *stored, int nmembers, char **names, const Assignm
 									lease_end());
 }
 
-/* Throw-away groups, such as the console consumer's, must not pile up or hold back retention. */
+/*
+ * Gives up the lease.  A group that was never used is deleted, so that
+ * throw-away groups, such as the console consumer's, do not pile up or hold
+ * back retention.
+ */
 static bool
 release_topic(const StoredGroup *stored)
 {
@@ -131,7 +138,7 @@ store_member_list(Bytes encoded)
 	bool		 done = true;
 
 	if (!wire_read(&reader, GroupMembers_layout, &member_list))
-		elog(ERROR, "could not read the roster of a Kafka group: %s", reader.error);
+		elog(ERROR, "could not read the member list of a Kafka group: %s", reader.error);
 	name = group_name_in_database(member_list.group);
 	names = palloc(member_list.members.count * sizeof(char *));
 	assignments = palloc0(member_list.members.count * sizeof(Assignment));

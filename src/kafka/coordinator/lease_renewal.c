@@ -11,11 +11,12 @@
 #include "kafka/coordinator/subscription.h"
 #include "kafka/server/pool.h"
 
-/* Keeps a member list's "sender" apart from every ConnectionId. */
+/* This bit keeps the sender of a member list apart from every ConnectionId. */
 #define MEMBER_LIST_SENDER (UINT64CONST(1) << 63)
 
 static Millis next_publication = NEVER;
 
+/* Sets *topics to the sorted names of the topics that the members subscribe to. */
 static Bytes
 encode_member_list(const LiveGroup *group, List **topics)
 {
@@ -42,7 +43,7 @@ encode_member_list(const LiveGroup *group, List **topics)
 	foreach (cell, *topics)
 		member_list.topics.items[foreach_current_index(cell)].value = lfirst(cell);
 
-	/* Both lists are sorted. */
+	/* The released topics are those published before and not now.  Both lists are sorted. */
 	member_list.released_topics.items = palloc(list_length(group->published_topics) * sizeof(Word));
 	foreach (cell, group->published_topics)
 	{

@@ -27,13 +27,16 @@ typedef struct LiveGroup
 	char	   name[GROUP_KEY_BYTES];
 	GroupPhase state;
 	int32	   generation;
-	Client	   founder;
+	Client	   founder; /* its first member's login, which the leases are taken as */
 	char	  *protocol_type;
 	char	  *protocol;
 	List	  *members;		   /* the first is the leader */
 	Millis	   phase_deadline; /* of the two rebalancing states */
 
-	/* What SQL has been told. */
+	/*
+	 * The topics in the last member list sent to the group worker, sorted, and
+	 * when the next is due.
+	 */
 	List  *published_topics;
 	Millis publish_at;
 } LiveGroup;

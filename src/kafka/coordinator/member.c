@@ -29,7 +29,7 @@ members_are_at_limit(void)
 
 	if (MemoryContextMemAllocated(context, false) < MAX_KEPT_BYTES)
 		return false;
-	/* Blocks outlast their chunks, so leave out what is free. */
+	/* The context keeps its blocks after their contents are freed, so subtract the free space. */
 	context->methods->stats(context, NULL, NULL, &usage, false);
 	return usage.totalspace - usage.freespace >= MAX_KEPT_BYTES;
 }
@@ -193,6 +193,7 @@ member_update(GroupMember *member, const Request *request, List *topics)
 	member->session_timeout_ms = body->session_timeout_ms;
 	member->rebalance_timeout_ms =
 		body->rebalance_timeout_ms > 0 ? body->rebalance_timeout_ms : body->session_timeout_ms;
+	Assert(body->protocols.count <= MAX_GROUP_PROTOCOLS);
 	forget_protocols(member);
 	wire_foreach (NamedBytes, protocol, body->protocols)
 	{

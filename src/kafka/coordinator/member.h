@@ -11,6 +11,7 @@
 
 #define MAX_GROUP_PROTOCOLS 32
 
+/* A JoinGroup or SyncGroup whose response must wait for other members. */
 typedef struct HeldRequest
 {
 	ConnectionId  connection; /* 0 if there is none */
@@ -35,7 +36,7 @@ typedef struct GroupMember
 extern GroupMember *member_create(const char *id, const char *instance_id);
 extern void			member_free(GroupMember *member);
 
-/* Takes everything else from its JoinGroup. */
+/* Copies the member's timeouts, protocols and other details from its JoinGroup. */
 extern void	 member_update(GroupMember *member, const Request *request, List *topics);
 extern bool	 member_has_protocols(const GroupMember *member, const JoinGroupRequest *body);
 extern Bytes member_metadata(const GroupMember *member, const char *protocol);
@@ -48,7 +49,7 @@ extern const char *members_elect_protocol(List *members);
 /* Whether all groups together have taken as much memory as they may. */
 extern bool members_are_at_limit(void);
 
-/* These keep a copy in that memory, and free what it replaces. */
+/* These allocate in the groups' long-lived memory, and free the value that they replace. */
 extern void	 replace_string(char **place, const char *string);
 extern void	 replace_bytes(Bytes *place, Bytes bytes);
 extern void	 replace_names(List **place, List *names);

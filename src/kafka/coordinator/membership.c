@@ -19,6 +19,11 @@
 /* Each topic may cost a look-up at every request of a member. */
 #define MAX_GROUP_TOPICS 30000
 
+/*
+ * A role may use a group if it has the privileges of the role that founded it.
+ * Otherwise the group must be stored for at least one topic, and the role must
+ * be allowed all of those stored groups.
+ */
 bool
 may_use_group(const LiveGroup *group)
 {
@@ -52,7 +57,7 @@ identify_member(const char *name, const char *member_id, const char *instance_id
 	return coordinator_identify(*group, member_id, instance_id, generation, member);
 }
 
-/* Like Kafka's: the instance id or the client's, then something shaped like a UUID. */
+/* As in Kafka, an id is the instance id or the client id, and then something like a UUID. */
 static const char *
 make_member_id(const Request *request)
 {
@@ -97,8 +102,10 @@ check_join(const JoinGroupRequest *body)
 }
 
 /*
- * From version 4 a new member is first given its id, so that a join which it
- * abandons leaves no ghost behind.  We note the id on its connection.
+ * From version 4 a new member is first given its id and must ask again, so that
+ * a join which it abandons leaves no member behind.  We note the id on its
+ * connection.  A join that passes the checks goes to the group worker for its
+ * leases, and then comes here again, approved.
  */
 Outcome
 handle_join_group(Request *request)

@@ -53,7 +53,7 @@ check_offset_commit(Request *request)
 	if (group_name_in_database(body->group) == NULL)
 		return answer_commit(request, KAFKA_INVALID_GROUP_ID);
 
-	/* One who is not a member, such as a tool that resets offsets, needs an empty group. */
+	/* A client that is no member, such as a tool that resets offsets, needs an empty group. */
 	if (body->generation < 0 && live_group_find(body->group) == NULL)
 		return OUTCOME_FORWARD;
 	error = identify_member(body->group, body->member_id, body->instance_id, &body->generation,
@@ -63,7 +63,7 @@ check_offset_commit(Request *request)
 	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
 }
 
-/* Idle consumers commit the same offsets every few seconds. */
+/* Idle consumers commit the same offsets every few seconds, and those need no write. */
 static bool
 is_committed(PositionStore *positions, const CommitPartition *in, const char *metadata)
 {
@@ -89,7 +89,7 @@ check_commit(const Topic *topic, const CommitPartition *in, char **metadata)
 	return KAFKA_OK;
 }
 
-/* Sets the partitions' errors, as far as the first that has none. */
+/* Whether every partition's commit is invalid.  Sets their errors, up to the first valid one. */
 static bool
 refuses_all(const Topic *topic, const CommitPartition *in, TopicErrors *out)
 {
@@ -117,7 +117,7 @@ commit_partition(PositionStore *positions, const Topic *topic, const CommitParti
 			   : KAFKA_BUSY;
 }
 
-/* Returns false if a lock is busy.  Doing part of it again is harmless. */
+/* Returns false if a lock is busy.  The request is then run again, which repeats harmlessly. */
 static bool
 commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition *in,
 			 TopicErrors *out)

@@ -2,7 +2,7 @@
  * rebalance.c
  *	  Joining, leaving and rebalancing in Kafka's classic groups.
  *
- * The leader, a client, computes the assignment; we only relay it.  So eager
+ * The leader, a client, computes the assignment; we only pass it on.  So eager
  * and cooperative rebalancing look the same from here.
  */
 #include "postgres.h"
@@ -36,11 +36,13 @@ enter_phase(LiveGroup *group, GroupPhase state)
 	next_expiry = Min(next_expiry, group->phase_deadline);
 }
 
+/* Answers the member's held request. */
 static void
 release(GroupMember *member, const void *response)
 {
 	StringInfoData frame;
 
+	Assert(member->held.connection != 0);
 	initStringInfo(&frame);
 	protocol_write_response(&frame, &member->held.header, response);
 	connection_deliver(member->held.connection, OUTCOME_REPLY, (Bytes){frame.data, frame.len}, 0);
@@ -64,6 +66,7 @@ fail_held(GroupMember *member, KafkaError error)
 		release(member, &(SyncGroupResponse){.error = error});
 }
 
+/* A member has at most one held request, so an earlier one is failed. */
 static void
 hold(GroupMember *member, Request *request)
 {
@@ -119,12 +122,17 @@ drop_member(LiveGroup *group, GroupMember *member)
 	leases_publish_soon(group);
 }
 
-/* Static members that have not joined stay in the group, but cannot lead it. */
+/*
+ * Begins the next generation, and answers the held joins.  The first member
+ * that has joined becomes the leader.  Static members that have not joined stay
+ * in the group; if there are only such members, the wait starts again.
+ */
 static void
 complete_join(LiveGroup *group)
 {
 	ListCell *cell;
 
+	Assert(group->state == GROUP_PREPARING_REBALANCE && group->members != NIL);
 	foreach (cell, group->members)
 	{
 		GroupMember *member = lfirst(cell);
@@ -230,7 +238,11 @@ resume_static_member(const LiveGroup *group, GroupMember *member, const char *fo
 {
 	JoinGroupResponse response = describe_generation(group, member);
 
-	/* A leader must not assign anew.  Older clients cannot be told, so we hide that they lead. */
+	/*
+	 * If it is the leader, it must not compute a new assignment.  Before
+	 * version 9 there is no way to say so, and we name its former id as the
+	 * leader instead.
+	 */
 	if (member == linitial(group->members) && member->held.header.version >= 9)
 		response.skip_assignment = true;
 	else if (member == linitial(group->members))
@@ -301,6 +313,7 @@ accept_assignments(LiveGroup *group, const SyncGroupRequest *body)
 {
 	ListCell *cell;
 
+	Assert(group->state == GROUP_COMPLETING_REBALANCE);
 	foreach (cell, group->members)
 		replace_bytes(&((GroupMember *) lfirst(cell))->assignment, NULL_BYTES);
 	wire_foreach (NamedBytes, assignment, body->assignments)
@@ -337,6 +350,11 @@ coordinator_sync(Request *request, LiveGroup *group, GroupMember *member)
 	return KAFKA_OK;
 }
 
+/*
+ * Drops the members whose session has run out.  Once a rebalance is overdue, it
+ * also drops those that it waits for, except static members that have yet to
+ * join.
+ */
 static void
 expire_members(LiveGroup *group, Millis now)
 {

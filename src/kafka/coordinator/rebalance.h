@@ -8,16 +8,18 @@
 #include "kafka/coordinator/live_group.h"
 
 /*
- * Finds a member by its instance id if given, else by its own, and checks the
- * rest that is not NULL.  Success counts as a heartbeat.
+ * Finds a member by its instance id if one is given, and otherwise by its
+ * member id.  Then checks the member id and the generation, unless they are
+ * NULL.  Success counts as a heartbeat.
  */
 extern KafkaError coordinator_identify(LiveGroup *group, const char *member_id,
 									   const char *instance_id, const int32 *generation,
 									   GroupMember **member);
 
 /*
- * These return an error, or KAFKA_OK having held the request, perhaps only for
- * an instant.  "new_id" is NULL for a client that claims to be a member already.
+ * These return an error, or else hold the request and return KAFKA_OK.  They
+ * may have answered it already.  "new_id" is NULL for a client that says it is
+ * a member already.
  */
 extern KafkaError coordinator_join(Request *request, const char *new_id);
 extern KafkaError coordinator_sync(Request *request, LiveGroup *group, GroupMember *member);

@@ -72,7 +72,7 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 			return KAFKA_GROUP_ID_NOT_FOUND;
 		if (!group_lock(stored->topic, name, ExclusiveLock, false))
 			return KAFKA_BUSY;
-		/* With no positions, so that the client's auto.offset.reset decides where it starts. */
+		/* It gets no positions, so that the client's auto.offset.reset decides where it starts. */
 		stored->group = group_insert(stored->topic, name, NULL);
 	}
 	return group_allows(stored->topic, stored->group, GetUserId())

@@ -19,8 +19,8 @@ typedef struct StoredGroup
 } StoredGroup;
 
 /*
- * Those with this name, or all for NULL, that the current user may use, in
- * order of name.  Sets *denied if there are others.
+ * Lists the stored groups with this name, or with any for NULL, that the
+ * current user may use, in order of name.  Sets *denied if there are others.
  */
 extern List *stored_groups(const char *name, bool *denied);
 
@@ -31,7 +31,7 @@ extern List *stored_groups(const char *name, bool *denied);
 extern KafkaError open_stored_group(const char *topic_name, const char *name, bool create,
 									StoredGroup *stored);
 
-/* Of either kind. */
+/* Whether the group has SQL members or Kafka members. */
 extern bool stored_group_has_members(const ConsumerGroup *group);
 
 #endif

@@ -12,7 +12,7 @@ typedef int64 Millis;
 
 extern Millis clock_now(void);
 
-/* The time left, as WaitLatch wants it. */
+/* The milliseconds left until then, as a timeout for WaitLatch. */
 extern long clock_timeout(Millis until);
 
 #endif

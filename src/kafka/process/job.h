@@ -2,7 +2,7 @@
  * job.h
  *	  What passes between the listener and a worker.
  *
- * They share a segment with two queues.  Each job gets one reply, and one
+ * They share two message queues.  Each job gets one reply, and one
  * sender's jobs take effect and are answered in order.  An empty message only
  * wakes the worker.
  */
@@ -13,9 +13,9 @@
 
 typedef enum Pool
 {
-	POOL_PRODUCE, /* in these two, jobs share a transaction and never wait for a lock */
+	POOL_PRODUCE, /* here and next, jobs share a transaction and wait for no lock */
 	POOL_GROUP,
-	POOL_ADMIN, /* in these two, a worker has one job, which makes its own transactions */
+	POOL_ADMIN, /* here and next, a worker has one job, which makes its transactions */
 	POOL_LOGIN,
 	POOL_COUNT
 } Pool;
@@ -26,7 +26,7 @@ pool_shares_commits(Pool pool)
 	return pool == POOL_PRODUCE || pool == POOL_GROUP;
 }
 
-/* The reply queue comes first in the segment; the job queue has the rest. */
+/* The reply queue comes first in the shared memory; the job queue has the rest. */
 #define REPLY_QUEUE_BYTES ((Size) 128 * 1024)
 
 typedef enum JobKind

@@ -10,18 +10,22 @@
 
 #include "kafka/process/clock.h"
 
+/* Describes a background worker named "pg_topics kafka <kind>", for registering it. */
 extern BackgroundWorker process_describe(const char *kind, const char *function);
 
-/* Connects to the database.  A lock wait past the timeout fails; 0 for none. */
+/* Sets up signals and connects to the database.  A lock timeout of 0 means none. */
 extern void process_start(int lock_timeout_ms);
 
 /* Handles signals, and returns whether the configuration was reloaded. */
 extern bool process_check_signals(void);
 
-/* Call before sleeping; returns when to call it again. */
+/* Flushes cumulative statistics.  Call it before sleeping; it returns when to call again. */
 extern Millis process_report_statistics(void);
 
-/* The process's one buffer for records, emptied.  Fresh memory costs more than filling it. */
+/*
+ * Empties and returns the process's one buffer for records.  It is reused
+ * because faulting in fresh memory costs more than filling it.
+ */
 extern StringInfo scratch_buffer(void);
 
 #endif

@@ -12,9 +12,13 @@
 #include "kafka/process/clock.h"
 #include "kafka/protocol/protocol.h"
 
-/* After SaslHandshake 0, tokens travel bare.  We treat them as this SaslAuthenticate. */
+/*
+ * After version 0 of SaslHandshake, SASL tokens come in frames without a
+ * request header.  We treat each as a SaslAuthenticate of this made-up version.
+ */
 #define BARE_TOKEN_VERSION (-1)
 
+/* What a handler wants to be done with its request. */
 typedef enum Outcome
 {
 	OUTCOME_REPLY,
@@ -28,6 +32,7 @@ typedef enum Outcome
 	OUTCOME_APPROVED /* worker only: back to the listener, with "approved" set */
 } Outcome;
 
+/* What the commit must wait for.  A shared commit takes the highest that its jobs ask for. */
 typedef enum Durability
 {
 	DURABLE_NOT,
@@ -48,7 +53,11 @@ typedef struct Request
 	bool			   approved;
 	Millis			   retry_at;
 
-	/* For a handler that works in steps.  Its memory lasts; its transaction and frame do not. */
+	/*
+	 * For a handler that works in steps.  What it allocates lasts from one step
+	 * to the next.  Its transaction does not, and nor do pointers into the
+	 * frame.
+	 */
 	Millis pause_at; /* 0 for never */
 	bool   resumed;
 	int	   item;	 /* the next of the request's topics, groups or the like */

@@ -54,7 +54,7 @@ protocol_write_response(StringInfo out, const RequestHeader *header, const void 
 	int		   start = wire_begin_frame(out);
 
 	wire_write_integer(out, header->correlation_id, 4);
-	/* A client reads ApiVersions before it knows what we speak: no tagged fields. */
+	/* A client reads ApiVersions before it knows our versions, so that header is never flexible. */
 	if (flexible && header->key != API_ApiVersions)
 		wire_write_integer(out, 0, 1);
 	wire_write(out, api->response, response, header->version, flexible);

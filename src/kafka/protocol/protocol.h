@@ -10,8 +10,10 @@
 #define NEVER_FLEXIBLE PG_INT16_MAX
 
 /*
- * Name, key, first and last version, first flexible version.  Produce starts
- * at 0 because librdkafka will not compress otherwise; below 3 it is refused.
+ * Each entry has an API's name, its key, the first and last version that we
+ * serve, and its first flexible version.  Produce is advertised from version 0
+ * because librdkafka will not compress otherwise, but versions below 3 are
+ * refused.
  */
 /* clang-format off */
 #define KAFKA_APIS(API) \
@@ -118,8 +120,8 @@ extern const Api kafka_apis[API_KEY_LIMIT];
 
 /*
  * Reads a frame's content into *header and a new *body.  Returns NULL, or what
- * is wrong.  For an ApiVersions that is too new, *body is NULL and the version
- * becomes 0, in which the client expects to be told so.
+ * is wrong.  If an ApiVersions request is newer than we know, *body is NULL and
+ * the version becomes 0, because clients expect the refusal in that version.
  */
 extern const char *protocol_read_request(Bytes frame, RequestHeader *header, void **body);
 

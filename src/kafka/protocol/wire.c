@@ -33,7 +33,7 @@ struct WireField
 	uint16	   offset;
 	uint16	   size; /* of the value, or of one element */
 	WireLayout element;
-	int32	   most; /* elements; 0 for no limit of its own */
+	int32	   most; /* the most elements; 0 for no limit of its own */
 	int8	   since;
 	int8	   before; /* 0 for no end */
 	int8	   absent;

@@ -9,10 +9,10 @@
 
 #include "util/bytes.h"
 
-/* Elements in all of one message's arrays; bounds what reading it allocates. */
+/* The most elements in all of one message's arrays.  It bounds what reading one allocates. */
 #define MAX_WIRE_ELEMENTS 200000
 
-/* Lower limits, for arrays whose elements each have a long answer, or apply to every group. */
+/* Lower limits, for arrays whose elements each get a long answer or are tried on every group. */
 #define MAX_WIRE_DESCRIBED 30000
 #define MAX_WIRE_FILTERS   100
 
@@ -22,7 +22,7 @@ typedef int16		Wire_INT16;
 typedef int32		Wire_INT32;
 typedef int64		Wire_INT64;
 typedef const char *Wire_STRING;	 /* a copy, checked to be UTF-8 */
-typedef Bytes		Wire_RAW_STRING; /* points into the input, like the next */
+typedef Bytes		Wire_RAW_STRING; /* points into the input, as BYTES does */
 typedef Bytes		Wire_BYTES;
 
 typedef struct WireField WireField;
@@ -45,7 +45,7 @@ typedef const WireField *(*WireLayout)(void);
 #define wire_allocate(array, n) \
 	((array).count = (n), (array).items = palloc0(sizeof(*(array).items) * (array).count))
 
-/* The same for a handler that works in steps: only the first call counts. */
+/* For a handler that works in steps: allocates at the first call, and then does nothing. */
 #define wire_allocate_once(array, n) \
 	((array).items == NULL ? (void) wire_allocate(array, n) : (void) 0)
 

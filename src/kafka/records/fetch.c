@@ -35,10 +35,10 @@ typedef struct Fetch
 	int		   gap_bytes; /* of the empty batches among them */
 	bool	   failed;	  /* some partition has an error */
 	bool	   full;	  /* a byte limit left records out */
-	bool	   exhausted; /* it was the response's limit */
-	bool	   blocked;	  /* by something whose end may not wake us */
+	bool	   exhausted; /* that limit was the whole response's */
+	bool	   blocked;	  /* by a lock or a transaction, whose end may not wake us */
 
-	/* Where in the request we begin, to go round from there. */
+	/* We begin at this place in the request, and wrap round to the partitions before it. */
 	int first_topic;
 	int first_partition;
 
@@ -58,7 +58,10 @@ static struct KnownEnd
 	int64 high_watermark;
 } known_ends[KNOWN_ENDS];
 
-/* Topics with a locked segment, so that each of their consumers does not wait for it in turn. */
+/*
+ * Topics for which a lock wait has just timed out.  We skip them for a while,
+ * or each of their consumers would make the listener wait in turn.
+ */
 static struct LockedTopic
 {
 	int32  topic_id;
@@ -113,14 +116,20 @@ append_gap(Fetch *fetch, int64 from, int64 end)
 	fetch->gap_bytes += KAFKA_BATCH_HEADER_SIZE;
 }
 
-/* Gaps do not end a wait: KafkaJS never moves past one, and would ask again without pause. */
+/*
+ * Empty batches do not count towards min_bytes.  KafkaJS never moves past one,
+ * and would ask again without a pause.
+ */
 static int
 bytes_found(const Fetch *fetch)
 {
 	return fetch->records->len - fetch->gap_bytes;
 }
 
-/* Returns the high watermark.  "known_end" is an earlier one, or -1. */
+/*
+ * Appends a partition's batches to the response, and returns its high
+ * watermark.  "known_end" is a high watermark that we saw earlier, or -1.
+ */
 static int64
 read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition *in,
 			 FetchedPartition *out)
@@ -164,7 +173,11 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 		}
 	}
 
-	/* Where the client's own limit is the cause, the order is its to choose, as with Kafka. */
+	/*
+	 * If our own limit left this partition out, the next Fetch begins with it.
+	 * If the client's limit did, the order is the client's business, as with
+	 * Kafka.
+	 */
 	if (full && records->len == start && out->error == KAFKA_OK && limit == fetch->max_bytes &&
 		limit < ((FetchRequest *) fetch->request->body)->max_bytes)
 		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
@@ -172,7 +185,11 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
 	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
 
-	/* Finding the high watermark costs more than reading a few batches, so avoid it. */
+	/*
+	 * Finding the high watermark costs more than reading a few batches.  We
+	 * know it already if we read to the end, or if nothing has been written
+	 * since we last saw it.
+	 */
 	if (!full &&
 		(reached > in->offset || (reached == known_end && TransactionIdIsValid(reader->blocker))))
 		return reached;
@@ -222,7 +239,7 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 	out->records.len = fetch->records->len - start;
 }
 
-/* Without a high watermark and with no error, clients simply ask again. */
+/* Gives the partitions an answer with no records.  If it has no error, clients simply ask again. */
 static void
 answer_range(Fetch *fetch, KafkaError error)
 {
@@ -243,7 +260,11 @@ fetch_range(void *argument)
 	{
 		const struct LockedTopic *locked = &locked_topics[topic->id % LOCKED_TOPICS];
 
-		/* The count, then the snapshot, then the topic: so no commit goes unnoticed. */
+		/*
+		 * Read the count of commits, then take the snapshot, then refresh the
+		 * topic.  A commit that the snapshot misses then changes the count,
+		 * which wakes this Fetch.
+		 */
 		if (fetch->count->topic_id != topic->id)
 			*fetch->count = (TopicCount){topic->id, wakeup_count(topic->id)};
 		PopActiveSnapshot();
@@ -309,7 +330,10 @@ fetch_step(Fetch *fetch, int first, int end)
 		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
 }
 
-/* A stretch is a topic's partitions.  The topic that we begin in the middle of has two. */
+/*
+ * A stretch is a run of one topic's partitions.  If we begin in the middle of a
+ * topic, that topic has two: the first and the last.
+ */
 static int
 count_stretches(const Fetch *fetch)
 {
@@ -348,7 +372,7 @@ fetch_stretch(Request *request, int stretch)
 	return request->part < end ? OUTCOME_PAUSE : OUTCOME_REPLY;
 }
 
-/* The buffer may have moved while it grew, so this comes last. */
+/* Points each partition at its records.  This comes last, as the buffer moves when it grows. */
 static void
 point_at_records(Fetch *fetch)
 {
@@ -366,6 +390,7 @@ point_at_records(Fetch *fetch)
 			next += fetch->out->partitions.items[p].records.len;
 		}
 	}
+	Assert(next == fetch->records->data + fetch->records->len);
 }
 
 static Fetch *
@@ -387,7 +412,7 @@ begin_fetch(Request *request)
 	return fetch;
 }
 
-/* Other requests will use the scratch buffer meanwhile. */
+/* Other requests will use the scratch buffer during the pause, so the records move out of it. */
 static Outcome
 pause_fetch(Fetch *fetch)
 {
@@ -411,7 +436,11 @@ wait_for_more(const Fetch *fetch, Millis deadline)
 	request->retry_at = deadline;
 	if (bytes_found(fetch) > 0)
 	{
-		/* Short of min_bytes.  Reading it all again at every commit would be quadratic. */
+		/*
+		 * There are records, but fewer than min_bytes.  Reading them again at
+		 * every commit would take quadratic time, so we look again after ever
+		 * longer pauses instead.
+		 */
 		request->connection->nawaited_topics = 0;
 		request->retry_at = Min(deadline, now + pause);
 	}

@@ -16,7 +16,7 @@
 /* A response of this size stays in the processors' caches, ours and the client's. */
 #define NEAR_RESPONSE_BYTES (1024 * 1024)
 
-/* A distant client gets as much as allows this rate, with one Fetch in flight. */
+/* A distant client has one Fetch in flight, and gets responses large enough for this rate. */
 #define BYTES_PER_MS ((int64) 256 * 1024)
 
 int

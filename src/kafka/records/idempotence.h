@@ -20,7 +20,7 @@ typedef struct RememberedBatch
 	int64 base_offset;
 } RememberedBatch;
 
-/* Of one producer in one partition. */
+/* What we remember of one producer in one partition. */
 typedef struct ProducerState
 {
 	int32			topic_id;
@@ -32,7 +32,7 @@ typedef struct ProducerState
 
 extern Outcome handle_init_producer_id(Request *request);
 
-/* Until the transaction ends.  False if another worker has the producer's batches. */
+/* Locks until the transaction ends.  Returns false if another worker has this producer's lock. */
 extern bool producer_lock(int64 producer_id);
 
 extern VersionStore *producers_open(void);
@@ -49,7 +49,7 @@ extern void		  producer_remember(VersionStore *store, ProducerState *state, cons
 /* Forgets producers that have long been silent.  Makes its own transaction. */
 extern void expire_producers(void);
 
-/* Stores the state as it is. */
+/* Stores a new version of the state, with the batch's producer id and epoch. */
 extern void producer_store(VersionStore *store, const ProducerState *state, const Batch *batch);
 
 #endif

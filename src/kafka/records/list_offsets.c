@@ -9,14 +9,18 @@
 #include "read/offset_search.h"
 #include "read/timeline.h"
 
-/* Timestamps that stand for something else. */
+/* In a request, these timestamps ask for a particular offset instead of a time. */
 #define LATEST		   (-1)
 #define EARLIEST	   (-2)
 #define MAX_TIMESTAMP  (-3)
 #define EARLIEST_LOCAL (-4)
 #define LATEST_TIERED  (-5)
 
-/* The summaries may overstate, so search below them for the last time that finds a record. */
+/*
+ * Finds the record with the greatest timestamp.  The segments' summaries give
+ * an upper bound, which may belong to a deleted record.  In that case we bisect
+ * for the last time that finds one.
+ */
 static bool
 find_latest_in_time(Reader *reader, int partition, Record *found)
 {

@@ -282,7 +282,12 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 		return;
 	if (result->base_offset >= 0)
 	{
-		/* Only a commit that wrote something waits until the first attempt is safe. */
+		/*
+		 * The batch is a repeat, but the first attempt's commit may not have
+		 * been flushed or replicated yet.  Only a transaction that writes waits
+		 * for that, so write the state again.
+		 */
+		Assert(batch->producer_id >= 0);
 		producer_store(*producers, &state, batch);
 		return;
 	}

@@ -75,7 +75,10 @@ open_reader(const char *name, Reader **reader)
 		return error;
 	*reader = reader_open(topic, GetActiveSnapshot());
 
-	/* The snapshot is older than the topic, or than some of its partitions. */
+	/*
+	 * If the snapshot is older than the topic or some of its partitions, try
+	 * again with a new one.
+	 */
 	if ((*reader)->layout->nsegments == 0 || (*reader)->layout->width != topic->layout.width)
 	{
 		reader_close(*reader);

@@ -29,15 +29,16 @@ extern KafkaError find_topic(const char *name, TopicAccess access, Topic **topic
 /* Locks a topic that was found, and refreshes it.  May return KAFKA_BUSY. */
 extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);
 
-/* Those that take writes, and after a shrink those that still hold records. */
+/* Counts the partitions that take writes and, after a shrink, those that still hold records. */
 extern int advertised_partitions(const Topic *topic);
 
+/* Every partition's leader epoch is the server's timeline. */
 extern int32 leader_epoch(void);
 
-/* For a partition that a client wants to read, at the epoch it believes in (-1 for any). */
+/* Checks a partition that a client wants to read, and the leader epoch that it gave (-1: any). */
 extern KafkaError check_partition(const Topic *topic, int partition, int32 believed_epoch);
 
-/* For requests about offsets: finds and locks the topic, and reads it as of now. */
+/* Finds and locks the topic, and opens a reader on the active snapshot.  May return KAFKA_BUSY. */
 extern KafkaError open_reader(const char *name, Reader **reader);
 
 #endif

@@ -14,7 +14,7 @@
 #include "kafka/server/budget.h"
 #include "kafka/server/connection.h"
 
-/* Less than this much in this time is too slow, while others wait. */
+/* While others wait, a client that moves fewer bytes than this in this time is too slow. */
 #define MIN_MOVED_BYTES (256 * 1024)
 #define PATIENCE_MS		5000
 
@@ -82,6 +82,7 @@ share_set(Share *share, int64 bytes)
 {
 	budgets[share->budget].used += bytes - share->bytes;
 	share->bytes = bytes;
+	Assert(bytes >= 0 && budgets[share->budget].used >= bytes);
 }
 
 void

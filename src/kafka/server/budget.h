@@ -33,27 +33,34 @@ typedef struct Share
 
 extern void share_set(Share *share, int64 bytes);
 
-/* Gives up its bytes and its place in the queue. */
+/* Gives up the share's bytes and its place in the queue. */
 extern void share_release(Share *share);
 
-/* Whether it may grow now, by one request or response.  If not, it joins the queue. */
+/* Whether the share may grow now, by one request or response.  If not, it joins the queue. */
 extern bool share_may_grow(Share *share);
 
-/* Notes bytes sent or received, or that new ones have become due. */
+/*
+ * These keep track of a client's pace.  The first counts bytes sent or
+ * received.  The second restarts the clock, when there is something new to move
+ * or the delay is not the client's fault.
+ */
 extern void share_note_moved(Share *share, int64 bytes);
 extern void share_note_start(Share *share);
 
-/* Whether others wait for memory that this one holds and makes too little use of. */
+/* Whether others wait for memory while this share holds some and moves too few bytes. */
 extern bool share_is_hoarding(const Share *share, Millis now);
 
-/* More than half is used: take and keep only what is needed. */
+/* A budget is tight when over half is used.  Connections then take only what they need. */
 extern bool budget_is_tight(Budget budget);
 extern bool budget_is_spent(Budget budget);
 
-/* Whether budget_next has somebody. */
+/* Whether budget_next would return a connection. */
 extern bool budget_can_admit(Budget budget);
 
-/* Takes the first from the queue, which may grow until the next call.  NULL if none can. */
+/*
+ * Takes the first connection from the queue, and lets its share grow until the
+ * next call.  Returns NULL if the queue is empty or the budget is spent.
+ */
 extern struct Connection *budget_next(Budget budget);
 
 #endif

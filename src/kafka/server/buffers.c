@@ -21,6 +21,7 @@ drop_done_bytes(StringInfo buffer)
 	buffer->cursor = 0;
 }
 
+/* Allocates the buffer, or moves its unread bytes to the front when they are at most half. */
 static void
 prepare_buffer(Connection *connection, StringInfo buffer)
 {
@@ -103,6 +104,7 @@ void
 connection_consume(Connection *connection)
 {
 	connection->in.cursor += FRAME_PREFIX_SIZE + connection_frame_length(connection);
+	Assert(unread(&connection->in) >= 0 && connection->paused == NULL);
 	connection->first_is_out = false;
 	connection->first_approved = false;
 	connection->first_seen_at = 0;
@@ -113,7 +115,7 @@ connection_consume(Connection *connection)
 	connection->nawaited_topics = 0;
 }
 
-/* With its prefix.  The dispatcher refuses a length that is out of range. */
+/* The size includes the prefix.  A bad length counts as 0; the dispatcher will refuse it. */
 static int
 first_frame_size(const Connection *connection)
 {
@@ -163,12 +165,13 @@ connection_input_room(Connection *connection)
 	return (int) Min(wanted, in->maxlen - in->len - 1);
 }
 
-/* The buffer's last byte is never used. */
+/* A StringInfo keeps its last byte for a terminator, so the buffer is one byte longer. */
 static void
 resize_input(Connection *connection, int size)
 {
 	StringInfo in = &connection->in;
 
+	Assert(size >= unread(in));
 	drop_done_bytes(in);
 	in->maxlen = Max(size + 1, FREE_BUFFER_BYTES);
 	in->data = repalloc(in->data, in->maxlen);

@@ -137,6 +137,7 @@ connection_close(Connection *connection, const char *reason)
 	closesocket(connection->watch.socket);
 	connection->closed = true;
 	dlist_push_tail(&closed, &connection->node);
+	Assert(slots[slot] == connection);
 	slots[slot] = NULL;
 	free_slots[nfree_slots++] = slot;
 }

@@ -12,10 +12,10 @@
 #include "kafka/process/request.h"
 #include "kafka/server/tls.h"
 
-/* Never 0, and never used twice, so it may outlive its connection. */
+/* An id is never 0 and is not used again, so it is safe to keep after its connection closes. */
 typedef uint64 ConnectionId;
 
-/* What, besides the time, makes a waiting connection worth another look. */
+/* What a connection waits for.  It is also served when its wake_at comes, whatever this is. */
 typedef enum Awaited
 {
 	AWAIT_NOTHING,
@@ -24,6 +24,7 @@ typedef enum Awaited
 	AWAIT_RECORDS
 } Awaited;
 
+/* A topic's count of commits as a waiting Fetch last saw it. */
 typedef struct TopicCount
 {
 	int32  topic_id;
@@ -32,7 +33,7 @@ typedef struct TopicCount
 
 typedef struct FetchHistory
 {
-	/* From a response to the next Fetch, which is at least a round trip.  0 if unknown. */
+	/* The least time from a response to the next Fetch bounds the round trip.  0 if unknown. */
 	Millis answered_at;
 	Millis least_turnaround;
 
@@ -52,14 +53,14 @@ typedef struct Connection
 	Millis		  opened_at;
 	Millis		  active_at;
 
-	/* The bytes before each buffer's cursor are done with.  Idle ones are freed. */
+	/* In each buffer, the bytes before "cursor" are done with.  Idle buffers are freed. */
 	StringInfoData in;
 	StringInfoData out;
 	Share		   in_share;
 	Share		   out_share; /* includes a paused request */
 	bool		   input_ended;
-	bool		   hung_up; /* its last input may still be in the socket */
-	bool		   closing; /* once the output is sent */
+	bool		   hung_up; /* the peer has closed, but input may remain in the socket */
+	bool		   closing; /* it will be closed once the output is sent */
 	bool		   closed;
 
 	Client		  client;
@@ -71,16 +72,17 @@ typedef struct Connection
 	FetchHistory fetches;
 
 	/*
-	 * Requests take effect in order.  Only Produce requests, all with one
-	 * worker, overlap; any other stays first in "in" until it is answered.
+	 * Requests take effect in order.  Several can be unanswered only if all are
+	 * Produce requests, and those go to one worker.  Any other request stays
+	 * first in "in" until it is answered.
 	 */
 	int			   unanswered;
 	int64		   unanswered_bytes;
-	bool		   first_is_out; /* the unanswered request is the first in "in" */
+	bool		   first_is_out; /* the first in "in" is with a worker, or held */
 	bool		   first_approved;
 	Millis		   first_seen_at;
 	struct Worker *worker;
-	Request		  *paused; /* the first, part done, in a memory context of its own */
+	Request		  *paused; /* the first request, part done, in its own memory context */
 
 	Awaited		awaited;
 	Millis		wake_at;

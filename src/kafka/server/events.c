@@ -74,7 +74,7 @@ events_watch(Watch *watch, uint32 events)
 	{
 		dlist_push_tail(&watches, &watch->node);
 		nwatches++;
-		/* A socket that was watched before may still be in the set. */
+		/* A socket that was watched before may still be in the set, and cannot be added twice. */
 		if (watch->position > 0 || used == capacity)
 			discard_set();
 		watch->position = 0;
@@ -98,7 +98,7 @@ events_wait(Millis until)
 		WaitEventSetWait(set, clock_timeout(until), occurred, EVENTS_PER_WAIT, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 
-	/* A set latch can hide the sockets, and under load it is always set. */
+	/* A wait may report a set latch alone, and under load it is always set.  So look again. */
 	if (count == 1 && occurred[0].events == WL_LATCH_SET)
 		count = WaitEventSetWait(set, 0, occurred, EVENTS_PER_WAIT, PG_WAIT_EXTENSION);
 

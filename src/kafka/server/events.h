@@ -17,7 +17,7 @@ struct Watch
 	pgsocket socket;
 	void (*ready)(Watch *watch, uint32 events);
 
-	/* Private; they start zeroed. */
+	/* These belong to events.c, and must start as zeros. */
 	uint32	   events;
 	int		   position;
 	dlist_node node;

@@ -38,7 +38,7 @@ struct Worker
 	Millis					idle_since;
 	char				   *unsent; /* a job that is only partly in the queue */
 	Size					unsent_size;
-	Size					quiet_bytes; /* in the queue, of which it has not been told */
+	Size					quiet_bytes; /* of jobs in the queue that it has not been woken for */
 };
 
 static const struct
@@ -126,13 +126,16 @@ void
 pools_init(void)
 {
 	add_pool(POOL_PRODUCE, kafka_settings.workers);
-	/* One, so that a group's member lists and offsets are written in order. */
+	/*
+	 * There is one group worker, so that a group's member lists and offsets are
+	 * written in order.
+	 */
 	add_pool(POOL_GROUP, 1);
 	add_pool(POOL_ADMIN, ADMIN_WORKERS);
 	add_pool(POOL_LOGIN, 1);
 }
 
-/* A pool has no worker and the server no free slot: give up one that we can spare. */
+/* The pool has no worker and the server has no free slot, so stop an idle one of another pool. */
 static void
 make_room(Pool pool)
 {
@@ -155,6 +158,11 @@ make_room(Pool pool)
 					  errhint("Raise max_worker_processes.")));
 }
 
+/*
+ * Prefers a worker that is idle or has yet to be woken, as its next commit can
+ * take this job too.  Failing that it starts another, and failing that it takes
+ * the least busy.
+ */
 Worker *
 pool_choose(Pool pool)
 {
@@ -175,7 +183,7 @@ pool_choose(Pool pool)
 	}
 	if (stopped != NULL && clock_now() >= next_start[pool])
 	{
-		/* Set first, in case starting raises an error. */
+		/* This is set first, so that we also pause if starting raises an error. */
 		next_start[pool] = clock_now() + WORKER_RETRY_MS;
 		if (start_worker(stopped))
 		{
@@ -195,6 +203,8 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 
 	if (worker->unsent != NULL)
 		return false;
+	Assert(worker->segment != NULL);
+	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
 	worker->unanswered++;
 	worker->member_lists += job->kind == JOB_MEMBER_LIST;
 
@@ -208,7 +218,10 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 	{
 		worker->quiet_bytes = 0;
 
-		/* The queue must be offered the same bytes again, and ours may move. */
+		/*
+		 * The queue must be offered the same bytes again, and the caller's may
+		 * move, so copy them.
+		 */
 		worker->unsent_size = sizeof(*job) + content.len;
 		worker->unsent = MemoryContextAlloc(TopMemoryContext, worker->unsent_size);
 		memcpy(worker->unsent, job, sizeof(*job));
@@ -217,7 +230,11 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 	return true;
 }
 
-/* A queue is flushed only by a message.  A full one has replies to come, and so another turn. */
+/*
+ * Only sending a message flushes a queue, so we send an empty one.  If the
+ * queue is full, the worker has replies to send, and those will bring us back
+ * here.
+ */
 void
 pools_wake(void)
 {
@@ -249,6 +266,7 @@ collect(Worker *worker)
 		const ReplyHeader *reply = message;
 		Bytes			   response = {(const char *) (reply + 1), (int32) (size - sizeof(*reply))};
 
+		Assert(worker->unanswered > 0);
 		if (--worker->unanswered == 0)
 			worker->idle_since = clock_now();
 		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;

@@ -14,7 +14,7 @@ typedef struct Worker Worker;
 
 extern void pools_init(void);
 
-/* A worker that can take a job now, or NULL. */
+/* Returns a worker that can take a job now, starting one if need be, or NULL. */
 extern Worker *pool_choose(Pool pool);
 
 /* Returns false, having sent nothing, if the worker's queue is full. */
@@ -23,12 +23,13 @@ extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
 /* Delivers replies, and returns whether some worker may have gained room. */
 extern bool pools_collect(void);
 
-/* Has the workers start on the jobs sent so far.  Small ones wait for this. */
+/* Wakes the workers that have been sent small jobs, which pool_send does not do. */
 extern void pools_wake(void);
 
 /* Stops spare workers, and returns when to call again. */
 extern Millis pools_retire_idle(void);
 
+/* Whether a worker has a member list that it has not yet stored. */
 extern bool pools_have_member_lists(void);
 
 #endif

@@ -22,7 +22,10 @@ connection_may_answer(Connection *connection, bool short_reply)
 	if (!budget_is_spent(BUDGET_OUTPUT))
 		return true;
 
-	/* Paused requests may be what holds the memory, so one at a time goes on regardless. */
+	/*
+	 * The budget is spent, perhaps by paused requests, which free their memory
+	 * only by finishing.  So one of them at a time goes on regardless.
+	 */
 	other = connection_find(finishing);
 	if (other == NULL || other->paused == NULL)
 		finishing = connection->id;
@@ -41,6 +44,7 @@ connection_apply_outcome(Connection *connection, Outcome outcome)
 ConnectionId
 connection_hold(Connection *connection)
 {
+	Assert(connection->unanswered == 0 && !connection->first_is_out);
 	connection->worker = NULL;
 	connection->unanswered++;
 	connection->first_is_out = true;
@@ -54,6 +58,8 @@ connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 reque
 
 	if (connection == NULL)
 		return;
+	Assert(connection->unanswered > 0 && connection->unanswered_bytes >= request_bytes);
+	Assert(connection->unanswered == 1 || !connection->first_is_out);
 	connection->unanswered--;
 	connection->unanswered_bytes -= request_bytes;
 	if (response.len > 0 && !connection->closing)
@@ -68,6 +74,6 @@ connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 reque
 	else if (connection->first_is_out)
 		connection_consume(connection);
 
-	/* Not at once: replies that arrive together then share a system call. */
+	/* The response is sent later in this turn, so that several can share a system call. */
 	connection_await(connection, AWAIT_TIME, 0);
 }

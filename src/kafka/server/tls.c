@@ -55,7 +55,7 @@ tls_load_certificate(int elevel, bool at_start)
 	SSL_CTX_set_options(fresh, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION | SSL_OP_NO_TICKET |
 								   SSL_OP_CIPHER_SERVER_PREFERENCE);
 #ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
-	/* Frames carry their lengths, so a cut is noticed anyway. */
+	/* Frames carry their lengths, so we notice a truncated stream anyway. */
 	SSL_CTX_set_options(fresh, SSL_OP_IGNORE_UNEXPECTED_EOF);
 #endif
 	SSL_CTX_set_session_cache_mode(fresh, SSL_SESS_CACHE_OFF);
@@ -123,7 +123,7 @@ as_system_call(SSL *session, int result)
 			errno = EPROTO;
 			break;
 	}
-	/* OpenSSL forbids a farewell after these. */
+	/* OpenSSL forbids sending a shutdown alert after these errors. */
 	SSL_set_quiet_shutdown(session, 1);
 	return -1;
 }

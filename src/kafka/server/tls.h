@@ -10,7 +10,7 @@ typedef struct ssl_st TlsSession;
 /* Reports a failure at "elevel", and then keeps the certificate that it had. */
 extern void tls_load_certificate(int elevel, bool at_start);
 
-/* NULL if there is no memory. */
+/* Returns NULL if there is no memory. */
 extern TlsSession *tls_open(pgsocket socket);
 extern void		   tls_close(TlsSession *session);
 

@@ -77,7 +77,7 @@ run_attempt(void *argument)
 	const Attempt *attempt = argument;
 	int32		   timeout = attempt->call->timeout_ms;
 
-	/* To Kafka, 0 means to answer before the change is done. */
+	/* To Kafka, a timeout of 0 means not to wait for the change.  We always wait. */
 	timeout = timeout <= 0 ? DEFAULT_TIMEOUT_MS : Max(MIN_TIMEOUT_MS, Min(timeout, MAX_TIMEOUT_MS));
 	enable_timeout_after(STATEMENT_TIMEOUT, timeout);
 	attempt->change(attempt->argument);

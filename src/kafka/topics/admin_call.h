@@ -21,13 +21,13 @@ typedef struct AdminCall
 extern KafkaError admin_attempt(const AdminCall *call, void (*change)(void *), void *argument,
 								const char **message);
 
-/* Within a change: ends it with that code. */
+/* For use within a change: rolls it back, and has admin_attempt return this code and message. */
 extern void admin_refuse(KafkaError error, const char *message) __attribute__((noreturn));
 
-/* Within a change: the topic, if the client may administer it. */
+/* For use within a change: returns the topic, or refuses unless the client may administer it. */
 extern Topic *admin_find_topic(const char *name);
 
-/* Within a change: returns the query's first value if that is a bigint, else 0. */
+/* For use within a change: runs a query.  Returns its first value if that is a bigint, else 0. */
 extern int64 admin_sql(const char *sql, const SqlArg *args, int nargs);
 
 #endif

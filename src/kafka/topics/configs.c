@@ -49,7 +49,7 @@ typedef enum Unit
 	UNIT_POLICIES
 } Unit;
 
-/* In the order of the values of the TopicConfig field. */
+/* A setting's choices are listed in the order of the values of its field in TopicConfig. */
 typedef struct Choice
 {
 	const char *kafka;
@@ -113,7 +113,7 @@ refuse_value(const Mapping *mapping, const char *expected)
 	admin_refuse(KAFKA_INVALID_CONFIG, psprintf("%s must be %s.", mapping->kafka, expected));
 }
 
-/* NULL for a name that has no effect. */
+/* Returns NULL for a name that is accepted but has no effect, and refuses an unknown one. */
 static const Mapping *
 find_mapping(const char *name)
 {
@@ -164,7 +164,7 @@ translate_choice(const Mapping *mapping, const char *value)
 	refuse_value(mapping, valid.data);
 }
 
-/* NULL for our default. */
+/* Returns the value as topics.configure() takes it, or NULL for our default. */
 static const char *
 translate_value(const Mapping *mapping, const char *value, int partitions)
 {

@@ -101,7 +101,7 @@ describe_named_topic(Request *request, int item)
 	MetadataTopic	 *out;
 	Topic			 *topic;
 
-	/* Each name once, or a small request could ask for a boundless answer. */
+	/* The names are sorted.  Each is answered once, or a small request could get a huge answer. */
 	if (item > 0 && compare_names(wanted - 1, wanted) == 0)
 		return OUTCOME_REPLY;
 	out = &response->topics.items[response->topics.count++];
@@ -191,8 +191,10 @@ find_coordinator(const Request *request, const char *key, const Broker *broker)
 	if (key_type == TRANSACTION_KEY)
 	{
 		/*
-		 * librdkafka, which speaks older versions, gives up on this error alone.
-		 * Java gives up on any, and shows our message with any but this.
+		 * A transactional producer should fail at once.  librdkafka, which uses
+		 * versions below 4, does so only for an authorization error.  The Java
+		 * client does so for any error, but would hide our message behind that
+		 * one.
 		 */
 		if (request->header.version < 4)
 			none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
