@@ -59,7 +59,8 @@ SELECT topics.skip('mail', 'g', 0, 4);
 SELECT headers FROM dead WHERE value = 'unwanted';
 
 -- A record that kills its worker is never nacked.  This worker dies on 'fatal',
--- before it has acknowledged anything of that poll.
+-- before it has acknowledged anything of that poll, and takes a time-out to restart.
+SELECT topics.configure_group('mail', 'g', '{"session_timeout": "10ms"}');
 CREATE FUNCTION fragile_worker(polls int) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
     batch record;
@@ -71,6 +72,8 @@ BEGIN
         RETURN NEXT batch.records;
         IF NOT batch.fatal THEN
             PERFORM topics.ack_all(batch.receipts);
+        ELSE
+            PERFORM pg_sleep(0.011);
         END IF;
     END LOOP;
 END $$;
@@ -91,9 +94,33 @@ SELECT fragile_worker(20);
 SELECT value, headers ->> 'dead_letter.attempts' AS attempts, headers ->> 'dead_letter.reason' AS reason
 FROM dead;
 
--- If the dead-letter topic is gone, the record stays.
-DROP VIEW dead;
-SELECT topics.drop_topic('mail.dead'), topics.produce('mail', 'k', 'kept', partition => 0);
-SELECT topics.skip('mail', 'g', 0, 12);
-SELECT value, topics.nack(receipt, '-1s') FROM next;
+SELECT topics.configure_group('mail', 'g', '{"session_timeout": "1 day", "max_attempts": 2}');
+
+-- A record that came behind a failure shows that it was delivered, but keeps all of its attempts.
+SELECT topics.produce('mail', 'k', value, partition => 0) FROM unnest('{a,b}'::text[]) value;
+CREATE FUNCTION nack_first() RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce(string_agg(value || ' #' || attempt, ', '), 'nothing')
+           || coalesce(topics.nack((array_agg(receipt))[1])::text, '')
+    FROM next HAVING count(*) > 0
+$$;
+SELECT nack_first() FROM generate_series(1, 4);
+SELECT value, headers ->> 'dead_letter.attempts' AS attempts FROM dead WHERE value IN ('a', 'b');
+
+-- Each nack has its own delay, whichever comes first.
+SELECT topics.configure_group('mail', 'g', '{"max_attempts": 5}');
+SELECT topics.produce('mail', 'k', value, partition => partition)
+FROM generate_series(0, 1) partition, unnest('{now,between,later,behind}'::text[]) value;
+CREATE TABLE in_hand AS TABLE next;
+SELECT topics.nack(receipt, '1 hour', 'not yet') FROM in_hand WHERE value = 'later' AND partition = 0;
+SELECT topics.nack(receipt, '0') FROM in_hand WHERE value = 'now';
+SELECT topics.nack(receipt, '1 hour', 'not yet') FROM in_hand WHERE value = 'later' AND partition = 1;
+SELECT partition, value, attempt FROM next ORDER BY partition, "offset";
+SELECT count(topics.ack(receipt)) FROM next;
 SELECT value FROM next;
+TABLE stuck;
+
+-- A later nack or an ack ends the delay.
+SELECT topics.nack(receipt, '0') FROM in_hand WHERE value = 'later' AND partition = 0;
+SELECT topics.ack(receipt) FROM in_hand WHERE value = 'later' AND partition = 1;
+SELECT partition, value FROM next ORDER BY partition, "offset";
+SELECT topics.nack(receipt, '-1s') FROM next;

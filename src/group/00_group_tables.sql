@@ -31,5 +31,11 @@ CREATE TABLE topics_data.cursor (
     last_error text,
     done bigint[],                              -- ranges past next_offset that need no delivery
     metadata text,                              -- a Kafka client's
+    untried_from bigint,                        -- delivered records from here on followed a nack
+    last_attempt_at timestamptz,                -- set while the suspect's last attempt is out
+    delays bigint[],                            -- of records nacked behind the suspect
+    delay_reasons text[],
+    dead_letters bigint,                        -- how many this lane has ever sent
+    done_rows_from bigint,                      -- the start of its first row in done_range
     PRIMARY KEY (group_id, partition, lane, version)
 );

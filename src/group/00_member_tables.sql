@@ -18,3 +18,13 @@ CREATE TABLE topics_data.heartbeat (
     seen_at timestamptz NOT NULL,
     PRIMARY KEY (group_id, member_id, version)
 );
+
+-- Offsets past a lane's position that are done, when there are many; see done_store.c.
+CREATE TABLE topics_data.done_range (
+    group_id int NOT NULL,
+    partition int NOT NULL,
+    lane int NOT NULL,
+    from_offset bigint NOT NULL,
+    end_offset bigint NOT NULL,                 -- one past the last
+    PRIMARY KEY (group_id, partition, lane, from_offset)
+);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
 #include "batch/headers.h"
@@ -25,6 +27,17 @@ find_destination(const ConsumerGroup *group)
 	return destination;
 }
 
+static Topic *
+lock_destination(const ConsumerGroup *group, LOCKMODE mode)
+{
+	Topic *locked = NULL;
+
+	while (locked == NULL)
+		locked = topic_lock(find_destination(group), mode, true);
+	return locked;
+}
+
+/* The lock makes a concurrent drop wait, and then see this group. */
 void
 dead_letter_check(const Topic *topic, const ConsumerGroup *group)
 {
@@ -32,7 +45,7 @@ dead_letter_check(const Topic *topic, const ConsumerGroup *group)
 
 	if (group->config.dead_letter_topic == NULL)
 		return;
-	destination = find_destination(group);
+	destination = lock_destination(group, AccessShareLock);
 	if (destination->id == topic->id)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("topic \"%s\" cannot be its own dead-letter topic", topic->name),
@@ -47,34 +60,195 @@ dead_letter_check(const Topic *topic, const ConsumerGroup *group)
 						 format_type_be(topic->key_type), format_type_be(topic->value_type))));
 }
 
-static void
-add_header(Record *letter, const char *name, const char *value)
+/* The join with pg_class leaves out a group whose own topic goes in the same command. */
+void
+dead_letter_check_unused(const Topic *topic)
 {
-	letter->headers =
-		headers_append(letter->headers, name,
-					   value != NULL ? bytes_from_text(CStringGetTextDatum(value)) : NULL_BYTES);
+	List	 *ids = catalog_query_ids("SELECT g.id FROM topics_data.consumer_group g"
+										  " JOIN topics_data.topic t ON t.id = g.topic_id"
+										  " JOIN pg_class c ON c.relname = t.relation::name"
+										  "  AND c.relnamespace = to_regnamespace('" TOPIC_SCHEMA "')"
+										  " WHERE g.config ->> 'dead_letter_topic' = $1 ORDER BY g.id",
+									  SQL_ARGS(TEXT_ARG(topic->name)));
+	ListCell *cell;
+
+	foreach (cell, ids)
+	{
+		ConsumerGroup *group = group_find_by_id(lfirst_int(cell));
+		Topic		  *source = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
+
+		if (source != NULL)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				 errmsg("cannot drop topic \"%s\" because it is a dead-letter topic", topic->name),
+				 errdetail("Group \"%s\" of topic \"%s\" sends its dead letters there.",
+						   group->name, source->name),
+				 errhint("Change that group's dead_letter_topic with topics.configure_group(), "
+						 "or drop the group first.")));
+	}
+}
+
+bool
+dead_letter_is_possible(const ConsumerGroup *group, const LanePosition *position, char **error)
+{
+	const char *name = group->config.dead_letter_topic;
+	Topic	   *destination = topic_find(name);
+
+	if (destination != NULL && topic_allows(destination, group->owner, TOPIC_WRITE))
+		return true;
+
+	if (destination == NULL)
+		*error = psprintf("dead-letter topic \"%s\" does not exist", name);
+	else
+		*error = psprintf("the group's owner may not insert into dead-letter topic \"%s\"", name);
+	ereport(
+		WARNING,
+		(errcode(destination == NULL ? ERRCODE_UNDEFINED_OBJECT : ERRCODE_INSUFFICIENT_PRIVILEGE),
+		 errmsg("group \"%s\" cannot give up on a record: %s", group->name, *error),
+		 errdetail("The record stays in lane %d of partition %d.", position->lane,
+				   position->partition),
+		 errhint("Put that right, or name another topic with topics.configure_group().")));
+	return false;
+}
+
+bool
+dead_letter_try_lock(const ConsumerGroup *group)
+{
+	Topic *destination = topic_find(group->config.dead_letter_topic);
+
+	return destination == NULL || topic_lock(destination, RowExclusiveLock, false) != NULL;
+}
+
+static Bytes
+string_bytes(const char *string)
+{
+	return string != NULL ? (Bytes){string, (int32) strlen(string)} : NULL_BYTES;
+}
+
+/* An SQL_ASCII database has strings that are not UTF-8, and a header can hold those as they are. */
+static Bytes
+header_value(const char *string)
+{
+	if (string == NULL || GetDatabaseEncoding() == PG_SQL_ASCII)
+		return string_bytes(string);
+	return bytes_from_string(string, (int) strlen(string));
+}
+
+static bool
+has_name_of_any(const Header *header, const Header *others, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (header->name.len == others[i].name.len &&
+			memcmp(header->name.data, others[i].name.data, header->name.len) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Adds headers in place of any that have their names, as when a dead letter fails again. */
+static Bytes
+replace_headers(Bytes encoded, const Header *added, int nadded)
+{
+	HeaderReader reader;
+	Header		 header;
+	Header		*headers;
+	int			 count = 0;
+
+	header_reader_open(&reader, encoded);
+	headers = palloc_extended(sizeof(Header) * ((Size) reader.remaining + nadded), MCXT_ALLOC_HUGE);
+	while (header_reader_next(&reader, &header))
+	{
+		if (!has_name_of_any(&header, added, nadded))
+			headers[count++] = header;
+	}
+	memcpy(headers + count, added, sizeof(Header) * nadded);
+	return headers_encode(headers, count + nadded);
+}
+
+static bool
+fits_type(Bytes field, Oid known, Oid wanted)
+{
+	return type_holds(wanted, known) || check_type(field, wanted) == NULL;
+}
+
+static void
+move_to_header(Record *letter, Bytes *field, const char *name, const char *substitute)
+{
+	letter->headers = headers_append(letter->headers, name, *field);
+	*field = string_bytes(substitute);
+}
+
+/*
+ * Either topic may have changed since dead_letter_check, and a refusal would
+ * block the lane.  So what the destination cannot take travels in a header.
+ */
+static void
+make_acceptable(Record *letter, const Topic *source, int partition, const Topic *destination)
+{
+	if (!fits_type(letter->key, source->key_type, destination->key_type) ||
+		(bytes_is_null(letter->key) && (destination->config.cleanup & CLEANUP_COMPACT)))
+		move_to_header(letter, &letter->key, "dead_letter.key",
+					   psprintf("%s/%d/" INT64_FORMAT, source->name, partition, letter->offset));
+
+	/* This substitute is of every type, and unlike a null value it is no tombstone. */
+	if (!fits_type(letter->value, source->value_type, destination->value_type))
+		move_to_header(letter, &letter->value, "dead_letter.value", "null");
 }
 
 void
-dead_letter_send(const Topic *topic, const ConsumerGroup *group, int partition,
+dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 				 const Record *record, int attempts, const char *reason)
 {
+	Header origin[] = {
+		{string_bytes("dead_letter.topic"), header_value(topic->name)},
+		{string_bytes("dead_letter.partition"), string_bytes(psprintf("%d", position->partition))},
+		{string_bytes("dead_letter.offset"), string_bytes(psprintf(INT64_FORMAT, record->offset))},
+		{string_bytes("dead_letter.group"), header_value(group->name)},
+		{string_bytes("dead_letter.attempts"), string_bytes(psprintf("%d", attempts))},
+		{string_bytes("dead_letter.reason"), header_value(reason)}};
 	Record letter = *record;
-	Topic *locked = NULL;
-	Topic  destination;
+	Topic  destination = *lock_destination(group, RowExclusiveLock);
 
-	while (locked == NULL)
-		locked = topic_lock(find_destination(group), RowExclusiveLock, true);
-
-	/* A size limit must not leave the lane stuck. */
-	destination = *locked;
+	/* The largest record with our headers added is far below this, so none is refused. */
 	destination.config.max_record_bytes = MAX_BATCH_RAW_BYTES - 1024;
 
-	add_header(&letter, "dead_letter.topic", topic->name);
-	add_header(&letter, "dead_letter.partition", psprintf("%d", partition));
-	add_header(&letter, "dead_letter.offset", psprintf(INT64_FORMAT, record->offset));
-	add_header(&letter, "dead_letter.group", group->name);
-	add_header(&letter, "dead_letter.attempts", psprintf("%d", attempts));
-	add_header(&letter, "dead_letter.reason", reason);
-	produce_record(&destination, &letter, topic->key_type, topic->value_type, ANY_PARTITION);
+	letter.headers = replace_headers(letter.headers, origin, lengthof(origin));
+	make_acceptable(&letter, topic, position->partition, &destination);
+	produce_record(&destination, &letter, destination.key_type, destination.value_type,
+				   ANY_PARTITION);
+	position->dead_letters++;
+}
+
+static void
+add_count(HeapTuple row, TupleDesc desc, void *total)
+{
+	bool isnull;
+
+	*(int64 *) total += DatumGetInt64(heap_getattr(row, 1, desc, &isnull));
+}
+
+/* Each lane counts its own, so that lanes never wait for each other. */
+int64
+dead_letter_count(PositionStore *store, const Topic *topic)
+{
+	const ConsumerGroup *group = store->group;
+	int64				 total = 0;
+
+	for (int slot = 0; slot < topic->layout.width * group->lanes; slot++)
+	{
+		LanePosition position;
+
+		position_read(store, slot / group->lanes, slot % group->lanes, &position);
+		total += position.dead_letters;
+	}
+
+	/* A change to fewer lanes, which starts a generation, leaves the others' positions behind. */
+	if (group->generation > 0)
+		catalog_query("SELECT max(dead_letters) FROM topics_data.cursor"
+					  " WHERE group_id = $1 AND lane >= $2 AND dead_letters > 0"
+					  " GROUP BY partition, lane",
+					  SQL_ARGS(INT4_ARG(group->id), INT4_ARG(group->lanes)), add_count, &total);
+	return total;
 }

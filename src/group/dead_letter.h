@@ -6,13 +6,32 @@
 #define TOPICS_DEAD_LETTER_H
 
 #include "batch/batch.h"
-#include "group/group.h"
+#include "group/position_store.h"
 
 /* Raises an error unless the group's dead-letter topic, if any, can take its records. */
 extern void dead_letter_check(const Topic *topic, const ConsumerGroup *group);
 
-/* Produces the copy in this transaction.  The reason may be NULL. */
-extern void dead_letter_send(const Topic *topic, const ConsumerGroup *group, int partition,
+/* Raises 2BP01 if a group sends its dead letters to this topic, which is being dropped. */
+extern void dead_letter_check_unused(const Topic *topic);
+
+/*
+ * Whether the group can send dead letters now.  If not, raises a warning and
+ * puts the cause in *error; the record must then stay in its lane.
+ */
+extern bool dead_letter_is_possible(const ConsumerGroup *group, const LanePosition *position,
+									char **error);
+
+/* Takes the lock that dead_letter_send would wait for, or returns false. */
+extern bool dead_letter_try_lock(const ConsumerGroup *group);
+
+/*
+ * Produces the copy in this transaction, and counts it in the position, which
+ * the caller must write.  The reason may be NULL.
+ */
+extern void dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 							 const Record *record, int attempts, const char *reason);
+
+/* How many dead letters the store's group has ever sent. */
+extern int64 dead_letter_count(PositionStore *store, const Topic *topic);
 
 #endif

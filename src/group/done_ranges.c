@@ -76,12 +76,19 @@ count_up_to(const DoneRanges *done, DoneRange key)
 }
 
 bool
+ranges_include(const DoneRanges *done, DoneRange range)
+{
+	int				 count = count_up_to(done, range);
+	const DoneRange *last = count > 0 ? &done->items[count - 1] : NULL;
+
+	return last != NULL && last->lanes == range.lanes && last->lane == range.lane &&
+		   range.end <= last->end;
+}
+
+bool
 ranges_cover(const DoneRanges *done, int lanes, int lane, int64 offset)
 {
-	int				 count = count_up_to(done, (DoneRange){lanes, lane, offset, 0});
-	const DoneRange *range = count > 0 ? &done->items[count - 1] : NULL;
-
-	return range != NULL && range->lanes == lanes && range->lane == lane && offset < range->end;
+	return ranges_include(done, (DoneRange){lanes, lane, offset, offset + 1});
 }
 
 /* Ranges sort by their number of lanes first, and each such number needs one search. */
@@ -99,14 +106,34 @@ ranges_contain(const DoneRanges *done, const Record *record)
 	return false;
 }
 
+void
+ranges_merge(DoneRanges *done)
+{
+	int kept = 0;
+
+	if (done->count < 2)
+		return;
+	qsort(done->items, done->count, sizeof(DoneRange), compare_ranges);
+	for (int i = 0; i < done->count; i++)
+	{
+		DoneRange  range = done->items[i];
+		DoneRange *last = kept > 0 ? &done->items[kept - 1] : NULL;
+
+		if (last != NULL && last->lanes == range.lanes && last->lane == range.lane &&
+			range.from <= last->end)
+			last->end = Max(last->end, range.end);
+		else
+			done->items[kept++] = range;
+	}
+	done->count = kept;
+}
+
 int64
 ranges_advance(DoneRanges *done, int lanes, int lane, int64 next_offset)
 {
 	int kept = 0;
 
-	if (done->count == 0)
-		return next_offset;
-	qsort(done->items, done->count, sizeof(DoneRange), compare_ranges);
+	ranges_merge(done);
 	for (int i = 0; i < done->count; i++)
 	{
 		DoneRange *range = &done->items[i];
@@ -119,16 +146,8 @@ ranges_advance(DoneRanges *done, int lanes, int lane, int64 next_offset)
 
 	for (int i = 0; i < done->count; i++)
 	{
-		DoneRange  range = done->items[i];
-		DoneRange *last = kept > 0 ? &done->items[kept - 1] : NULL;
-
-		if (range.end <= next_offset)
-			continue;
-		if (last != NULL && last->lanes == range.lanes && last->lane == range.lane &&
-			range.from <= last->end)
-			last->end = Max(last->end, range.end);
-		else
-			done->items[kept++] = range;
+		if (done->items[i].end > next_offset)
+			done->items[kept++] = done->items[i];
 	}
 	done->count = kept;
 	return next_offset;

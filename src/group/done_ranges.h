@@ -20,7 +20,7 @@ typedef struct DoneRange
 	int64 end;
 } DoneRange;
 
-/* Sorted and merged, except between ranges_add and ranges_advance. */
+/* Sorted and merged, except from ranges_add to the next ranges_merge or ranges_advance. */
 typedef struct DoneRanges
 {
 	DoneRange *items;
@@ -38,6 +38,12 @@ extern bool ranges_contain(const DoneRanges *done, const Record *record);
 
 /* Whether a range of exactly this lane covers the offset. */
 extern bool ranges_cover(const DoneRanges *done, int lanes, int lane, int64 offset);
+
+/* Whether one range of the same lane covers all of this one. */
+extern bool ranges_include(const DoneRanges *done, DoneRange range);
+
+/* Sorts them, and joins those that touch. */
+extern void ranges_merge(DoneRanges *done);
 
 /* Moves a lane's position over what is done, and forgets ranges behind it. */
 extern int64 ranges_advance(DoneRanges *done, int lanes, int lane, int64 next_offset);

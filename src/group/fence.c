@@ -86,6 +86,9 @@ receipt_lock_lane(const ReceiptRange *range, LanePosition *position)
 		member_list_owner(source->member_list, receipt->partition * source->group->lanes +
 												   receipt->lane) != receipt->member_id)
 		fenced(range);
+
+	/* Reading all that is done would make each ack cost more than the last. */
+	store->skips_done_table = true;
 	position_lock(store, receipt->partition, receipt->lane, true, position);
 	return store;
 }

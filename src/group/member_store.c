@@ -11,6 +11,7 @@
 
 #include "group/cache.h"
 #include "group/member_store.h"
+#include "group/position_store.h"
 #include "read/wakeup.h"
 #include "store/maintenance_request.h"
 
@@ -300,18 +301,73 @@ heartbeats_delete(const ConsumerGroup *group, int32 member_id)
 					INT4_ARG(group->id), INT4_ARG(member_id));
 }
 
+/*
+ * An ack or a nack writes no heartbeat: that would hold the member's lock until
+ * its transaction ends, and block the member's polls on other connections.  But
+ * it leaves its time in the lane's position, so we look there.
+ */
+static TimestampTz
+read_last_answer(const ConsumerGroup *group, const MemberList *member_list, int32 member_id)
+{
+	Topic		  *topic = topic_find_by_id(group->topic_id);
+	PositionStore *store;
+	TimestampTz	   latest = 0;
+
+	if (topic == NULL)
+		return 0;
+	store = positions_open(topic, group, false);
+	store->skips_done_table = true;
+	for (int slot = 0; slot < member_list->nowners; slot++)
+	{
+		LanePosition position;
+
+		if (member_list->owners[slot] != member_id)
+			continue;
+		position_read(store, slot / group->lanes, slot % group->lanes, &position);
+		if (position.member_id == member_id)
+			latest = Max(latest, position.served_at);
+	}
+	positions_close(store);
+	return latest;
+}
+
+TimestampTz
+member_last_seen(const ConsumerGroup *group, const MemberList *member_list, const Member *member)
+{
+	TimestampTz beat_at = heartbeat_read(group, member->id);
+	TimestampTz answered_at = read_last_answer(group, member_list, member->id);
+
+	return Max(beat_at, answered_at);
+}
+
+static inline TimestampTz
+last_known_sign(const Member *member)
+{
+	return Max(member->seen_at, member->answered_at);
+}
+
 /* The last poll may have come up to one interval after the last heartbeat that it wrote. */
 TimestampTz
 member_deadline(const ConsumerGroup *group, const MemberList *member_list, Member *member,
 				TimestampTz now)
 {
-	int64 allowed = group->config.session_timeout + heartbeat_interval(group);
+	int64		allowed = group->config.session_timeout + heartbeat_interval(group);
+	TimestampTz clock;
 
 	if (member_list->external_until != 0)
 		return member_list->external_until;
-	if (member->seen_at + allowed <= now)
-		member->seen_at = heartbeat_read(group, member->id);
-	return member->seen_at + allowed;
+	if (last_known_sign(member) + allowed > now)
+		return last_known_sign(member) + allowed;
+	member->seen_at = heartbeat_read(group, member->id);
+
+	/* Reading its lanes costs more, so it waits until the member seems to have timed out. */
+	clock = GetCurrentTimestamp();
+	if (last_known_sign(member) + allowed <= clock && member->answers_read_at < now)
+	{
+		member->answered_at = read_last_answer(group, member_list, member->id);
+		member->answers_read_at = clock;
+	}
+	return last_known_sign(member) + allowed;
 }
 
 bool

@@ -20,7 +20,9 @@ typedef struct Member
 {
 	int32		id; /* a name that leaves and comes back gets a new one */
 	char	   *name;
-	TimestampTz seen_at; /* cached, so its last heartbeat may be later */
+	TimestampTz seen_at;		 /* cached, so its last heartbeat may be later */
+	TimestampTz answered_at;	 /* likewise, of its last ack or nack */
+	TimestampTz answers_read_at; /* when that was looked up */
 } Member;
 
 typedef struct MemberList
@@ -67,6 +69,10 @@ heartbeat_interval(const ConsumerGroup *group)
 {
 	return group->config.session_timeout / 10;
 }
+
+/* When a polling member last wrote a heartbeat, an ack or a nack. */
+extern TimestampTz member_last_seen(const ConsumerGroup *group, const MemberList *member_list,
+									const Member *member);
 
 /*
  * When the member times out.  An answer after "now" may come from the cache and

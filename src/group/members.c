@@ -7,11 +7,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "group/assign.h"
 #include "group/cache.h"
 #include "group/members.h"
+#include "group/position_store.h"
 #include "util/args.h"
 #include "util/errcodes.h"
 
@@ -196,6 +198,45 @@ open_member(FunctionCallInfo fcinfo, const char *command, Topic **topic, Consume
 	return find_polling_member(member_list_read(*group), name);
 }
 
+/*
+ * A session that began after the attempt may belong to a worker that the record
+ * has killed and that has restarted, so its heartbeats prove nothing.
+ */
+static bool
+may_be_making_last_attempt(const LanePosition *position, int32 member_id)
+{
+	return position->member_id == member_id && position->last_attempt_at >= MyStartTimestamp;
+}
+
+/* Gives a worker that is busy with a record's last attempt more time to answer; see poll.c. */
+static void
+extend_last_attempts(const Topic *topic, const ConsumerGroup *group, int32 member_id)
+{
+	const MemberList *member_list = member_list_read(group);
+	PositionStore	 *store = positions_open(topic, group, true);
+
+	store->skips_done_table = true;
+	for (int slot = 0; slot < member_list->nowners; slot++)
+	{
+		LanePosition position;
+
+		if (member_list->owners[slot] != member_id)
+			continue;
+		position_read(store, slot / group->lanes, slot % group->lanes, &position);
+		if (!may_be_making_last_attempt(&position, member_id) ||
+			!position_lock(store, position.partition, position.lane, false, &position))
+			continue;
+		if (may_be_making_last_attempt(&position, member_id))
+		{
+			position.last_attempt_at = GetCurrentTimestamp();
+			position_write(store, &position);
+		}
+		else
+			position_unlock(store, &position);
+	}
+	positions_close(store);
+}
+
 PG_FUNCTION_INFO_V1(topics_heartbeat);
 Datum
 topics_heartbeat(PG_FUNCTION_ARGS)
@@ -211,6 +252,8 @@ topics_heartbeat(PG_FUNCTION_ARGS)
 						errdetail("It has timed out, left or never joined."),
 						errhint("Drop the records in hand and call topics.poll() to join.")));
 	heartbeat_write(group, member->id);
+	if (group->config.dead_letter_topic != NULL)
+		extend_last_attempts(topic, group, member->id);
 	PG_RETURN_VOID();
 }
 

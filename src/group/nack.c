@@ -61,10 +61,36 @@ give_up(PositionStore *store, LanePosition *position, const ReceiptRange *range,
 	FoundRecord found;
 
 	if (find_record(&found, range->source->topic, position->partition, range->receipt.offset))
-		dead_letter_send(range->source->topic, store->group, position->partition, &found.record,
-						 attempts, reason);
+		dead_letter_send(range->source->topic, store->group, position, &found.record, attempts,
+						 reason);
 	release_record(&found);
 	position_mark_done(store, position, range->from, range->receipt.offset + 1);
+}
+
+/*
+ * The first of the lane's nacked records becomes its suspect, and the lane waits
+ * for that one.  The others keep their own delays.
+ */
+static void
+schedule_retry(LanePosition *position, int64 offset, int attempts, int64 delay, char *reason)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	delays_remove(&position->delays, offset);
+	if (position->retry_at != 0 && offset > position->suspect_offset)
+	{
+		if (delay > 0)
+			delays_add(&position->delays, offset, now + delay, reason);
+		return;
+	}
+	if (position->retry_at > now && offset < position->suspect_offset)
+		delays_add(&position->delays, position->suspect_offset, position->retry_at,
+				   position->last_error);
+	position->suspect_offset = offset;
+	position->attempts = attempts;
+	position->last_error = reason;
+	position->retry_at = now + delay;
+	position->last_attempt_at = 0;
 }
 
 PG_FUNCTION_INFO_V1(topics_nack);
@@ -90,8 +116,9 @@ topics_nack(PG_FUNCTION_ARGS)
 	store = receipt_lock_lane(&range, &position);
 	receipt_check_lease(&range, &position);
 
-	/* As when the call is repeated after its reply was lost. */
-	if (position_is_done(store, &position, offset))
+	/* The record may be done already, as when a call is repeated after its reply was lost. */
+	if (position_is_done(store, &position, offset) ||
+		done_store_covers(&position.done_rows, offset))
 	{
 		position_unlock(store, &position);
 		positions_close(store);
@@ -101,18 +128,15 @@ topics_nack(PG_FUNCTION_ARGS)
 	attempts =
 		Max(range.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
 	if (store->group->config.dead_letter_topic != NULL &&
-		attempts >= store->group->config.max_attempts)
+		attempts >= store->group->config.max_attempts &&
+		dead_letter_is_possible(store->group, &position, &reason))
 		give_up(store, &position, &range, attempts, reason);
-	else if (position.retry_at == 0 || offset <= position.suspect_offset)
-	{
-		position.suspect_offset = offset;
-		position.attempts = attempts;
-		position.last_error = reason;
-		position.retry_at = GetCurrentTimestamp() + delay;
-	}
+	else
+		schedule_retry(&position, offset, attempts, delay, reason);
 
-	/* A worker stops at a failure, so what came after has not been tried. */
-	position.delivered_to = Min(position.delivered_to, offset + 1);
+	/* A worker may stop at a failure, so the records behind it have not had their attempt. */
+	if (position.untried_from == 0 || position.untried_from > offset + 1)
+		position.untried_from = offset + 1;
 	position_write_served(store, &position);
 	positions_close(store);
 	wakeup_at_end(range.source->topic->id);
@@ -153,7 +177,7 @@ topics_skip(PG_FUNCTION_ARGS)
 						group->name, offset, partition),
 				 errhint("topics.lanes shows the record that each lane is at.")));
 	if (group->config.dead_letter_topic != NULL)
-		dead_letter_send(topic, group, partition, &found.record,
+		dead_letter_send(topic, group, &position, &found.record,
 						 position.suspect_offset == offset ? position.attempts : 0, "skipped");
 	release_record(&found);
 	position_mark_done(store, &position, offset, offset + 1);

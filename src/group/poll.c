@@ -4,10 +4,17 @@
  *
  * Each lane counts attempts for one record, its suspect: the one that was
  * nacked since the last delivery, or else the first that is not done.
+ *
+ * A record that kills its worker is never nacked, so a delivery that gets no
+ * answer counts as an attempt too.  But another record may have been the killer,
+ * or the answer may be on its way, as when two workers share a member name.  So
+ * the last such attempt is made in a poll of its own, and the lane then waits a
+ * whole session time-out for the answer before it gives the record up.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/timestamp.h"
 
 #include "group/cache.h"
 #include "group/change_lanes.h"
@@ -56,6 +63,7 @@ delivery_columns(const RowTag *tag, int64 offset, Datum *columns)
 	columns[1] = PointerGetDatum(string);
 }
 
+/* "attempt" leaves out a delivery in which the record came behind a failure. */
 static void
 put_delivery(PollCall *call, LaneScan *scan, const Record *record, int attempt, int64 gap)
 {
@@ -70,52 +78,157 @@ put_delivery(PollCall *call, LaneScan *scan, const Record *record, int attempt, 
 	delivery.receipt.attempt = (uint8) Min(attempt, PG_UINT8_MAX);
 	delivery.receipt.gap = (uint16) Min(gap, PG_UINT16_MAX);
 	delivery.secret = scan->group->secret;
-	delivery.attempt = attempt;
+	delivery.attempt = Max(attempt, record->offset < position->delivered_to ? 2 : 1);
 	result_take(&call->result, scan->reader, record, &delivery.tag);
 	call->room--;
 }
 
-/* A record that kills its worker is never nacked, so silence must count too. */
+/* Whether a worker has had the chance to handle the record. */
 static bool
-has_used_up_attempts(const LaneScan *scan)
+was_tried(const LanePosition *position, int64 offset)
 {
-	return scan->group->config.dead_letter_topic != NULL &&
-		   scan->position.attempts >= Max(scan->group->config.max_attempts, 2);
+	return offset < position->delivered_to &&
+		   (position->untried_from == 0 || offset < position->untried_from);
 }
 
-/* But another record may have been the killer.  The last attempt is made alone. */
-static bool
-must_go_alone(const LaneScan *scan)
+/* One attempt among other records and one alone are the fewest that show who is guilty. */
+static int64
+unanswered_limit(const ConsumerGroup *group)
 {
-	return scan->group->config.dead_letter_topic != NULL && scan->position.retry_at == 0 &&
-		   scan->position.attempts >= Max(scan->group->config.max_attempts - 1, 1);
+	return group->config.dead_letter_topic != NULL ? Max(group->config.max_attempts, 2)
+												   : PG_INT64_MAX;
 }
 
-/* Moves the position to the first record that is to be delivered. */
-static bool
-find_first_record(LaneScan *scan, Record *record)
+static void
+make_suspect(LanePosition *position, int64 offset)
+{
+	position->suspect_offset = offset;
+	position->attempts = was_tried(position, offset);
+	position->last_error = NULL;
+	position->last_attempt_at = 0;
+}
+
+typedef enum Verdict
+{
+	VERDICT_DELIVER,
+	VERDICT_WAIT,  /* nothing has changed */
+	VERDICT_DELAY, /* the position has a new retry_at */
+	VERDICT_GIVE_UP,
+	VERDICT_NO_RECORD
+} Verdict;
+
+/* For a suspect whose last attempt has had no answer. */
+static Verdict
+judge_silence(const PollCall *call, LaneScan *scan)
+{
+	LanePosition *position = &scan->position;
+	int64		  timeout = scan->group->config.session_timeout;
+
+	if (scan->now < position->last_attempt_at + timeout)
+	{
+		/* If the lane changed hands, an answer would be fenced.  That earns one more attempt. */
+		if (position->member_id != call->member_id &&
+			position->attempts == unanswered_limit(scan->group))
+			return VERDICT_DELIVER;
+		scan->ready_at = Min(scan->ready_at, position->last_attempt_at + timeout);
+		return VERDICT_WAIT;
+	}
+
+	/* Trouble with the dead-letter topic must not hold up the other lanes. */
+	if (!dead_letter_is_possible(scan->group, position, &position->last_error))
+	{
+		position->retry_at = scan->now + timeout;
+		return VERDICT_DELAY;
+	}
+	if (!dead_letter_try_lock(scan->group))
+	{
+		scan->blocked = true;
+		return VERDICT_WAIT;
+	}
+
+	/* An error that came with such a delay is not why the record failed. */
+	if (position->last_error == NULL || position->retry_at != 0)
+		position->last_error = "never acknowledged";
+	return VERDICT_GIVE_UP;
+}
+
+/* For the lane's first record that is not done. */
+static Verdict
+judge_record(const PollCall *call, LaneScan *scan, int64 offset)
+{
+	LanePosition *position = &scan->position;
+	const Delay	 *delay = delays_find(&position->delays, offset);
+
+	if (delay != NULL)
+	{
+		if (position->attempts == 0 || position->suspect_offset != offset)
+			make_suspect(position, offset);
+		position->attempts = Max(position->attempts, 1);
+		position->last_error = delay->reason;
+		position->retry_at = delay->until;
+		return VERDICT_DELAY;
+	}
+
+	if (position->attempts == 0 || (position->retry_at == 0 && position->suspect_offset != offset))
+		make_suspect(position, offset);
+	if (position->suspect_offset == offset && position->last_attempt_at != 0 &&
+		position->attempts >= unanswered_limit(scan->group))
+		return judge_silence(call, scan);
+	return VERDICT_DELIVER;
+}
+
+/* Moves the position to the first record that is neither done nor given up. */
+static Verdict
+find_first_record(const PollCall *call, LaneScan *scan, Record *record)
 {
 	LanePosition *position = &scan->position;
 
+	delays_expire(&position->delays, position->next_offset, scan->now);
 	while (lane_next_record(scan, record))
 	{
-		position_advance(scan->store, position, record->offset);
-		if (position->attempts == 0 ||
-			(position->retry_at == 0 && position->suspect_offset != record->offset))
-		{
-			position->suspect_offset = record->offset;
-			position->attempts = record->offset < position->delivered_to;
-			position->last_error = NULL;
-		}
-		if (position->suspect_offset != record->offset || !has_used_up_attempts(scan))
-			return true;
+		Verdict verdict;
 
-		dead_letter_send(scan->topic, scan->group, position->partition, record, position->attempts,
-						 position->last_error != NULL ? position->last_error
-													  : "never acknowledged");
+		position_advance(scan->store, position, record->offset);
+		verdict = judge_record(call, scan, record->offset);
+		if (verdict != VERDICT_GIVE_UP)
+			return verdict;
+		dead_letter_send(scan->topic, scan->group, position, record, position->attempts,
+						 position->last_error);
 		position_advance(scan->store, position, record->offset + 1);
 	}
-	return false;
+	return VERDICT_NO_RECORD;
+}
+
+/* Delivers "record" and those after it, up to the first that is delayed. */
+static void
+deliver_records(PollCall *call, LaneScan *scan, Record *record)
+{
+	LanePosition *position = &scan->position;
+	int64		  end = record->offset;
+
+	if (position->member_id != call->member_id)
+	{
+		position_revoke(position);
+		position->member_id = call->member_id;
+	}
+	do
+	{
+		int attempt = was_tried(position, record->offset) ? 2 : 1;
+
+		if (record->offset == position->suspect_offset)
+			attempt = position->attempts += position->attempts < PG_INT32_MAX;
+		put_delivery(call, scan, record, attempt, record->offset - end);
+		end = record->offset + 1;
+	} while (
+		call->room > 0 && lane_next_record(scan, record) &&
+		(position->delays.count == 0 || delays_find(&position->delays, record->offset) == NULL));
+
+	position->delivered_to = Max(position->delivered_to, end);
+	if (end == position->delivered_to)
+		position->untried_from = 0;
+	else if (position->untried_from != 0)
+		position->untried_from = Max(position->untried_from, end);
+	position->retry_at = 0;
 }
 
 /* It leaves served_at alone, so that until an ack the same lanes come first again. */
@@ -123,42 +236,32 @@ static void
 deliver_lane(PollCall *call, LaneScan *scan)
 {
 	LanePosition *position = &scan->position;
+	int64		  found_at = position->next_offset;
 	Record		  record;
-	int64		  end;
+	Verdict		  verdict = find_first_record(call, scan, &record);
+	bool		  is_last_attempt =
+		position->retry_at == 0 && position->attempts >= unanswered_limit(scan->group) - 1;
 
-	if (!find_first_record(scan, &record))
+	if (verdict == VERDICT_NO_RECORD)
 	{
 		lane_finish(scan);
 		return;
 	}
-	if (must_go_alone(scan))
+
+	/* A poll that has written cannot sleep, so a lane that only waits must not be written. */
+	if (verdict == VERDICT_WAIT && position->next_offset == found_at)
 	{
-		if (call->result.count > 0)
-		{
-			position_write(scan->store, position);
-			return;
-		}
-		call->room = 1;
-	}
-	if (position->member_id != call->member_id)
-	{
-		position_revoke(position);
-		position->member_id = call->member_id;
+		position_unlock(scan->store, position);
+		return;
 	}
 
-	end = record.offset;
-	do
+	if (verdict == VERDICT_DELIVER && !(is_last_attempt && call->result.count > 0))
 	{
-		int attempt = record.offset < position->delivered_to ? 2 : 1;
-
-		if (record.offset == position->suspect_offset)
-			attempt = position->attempts += position->attempts < PG_INT32_MAX;
-		put_delivery(call, scan, &record, attempt, record.offset - end);
-		end = record.offset + 1;
-	} while (call->room > 0 && lane_next_record(scan, &record));
-
-	position->delivered_to = Max(position->delivered_to, end);
-	position->retry_at = 0;
+		if (is_last_attempt)
+			call->room = 1;
+		position->last_attempt_at = is_last_attempt ? scan->now : 0;
+		deliver_records(call, scan, &record);
+	}
 	position_write(scan->store, position);
 }
 

@@ -33,6 +33,12 @@ enum
 	POSITION_LAST_ERROR,
 	POSITION_DONE,
 	POSITION_METADATA,
+	POSITION_UNTRIED_FROM,
+	POSITION_LAST_ATTEMPT_AT,
+	POSITION_DELAYS,
+	POSITION_DELAY_REASONS,
+	POSITION_DEAD_LETTERS,
+	POSITION_DONE_ROWS_FROM,
 	POSITION_COLUMNS
 };
 
@@ -55,6 +61,12 @@ static const CatalogColumn position_columns[] = {
 	[POSITION_LAST_ERROR] = {"last_error", TEXTOID},
 	[POSITION_DONE] = {"done", INT8ARRAYOID},
 	[POSITION_METADATA] = {"metadata", TEXTOID},
+	[POSITION_UNTRIED_FROM] = {"untried_from", INT8OID},
+	[POSITION_LAST_ATTEMPT_AT] = {"last_attempt_at", TIMESTAMPTZOID},
+	[POSITION_DELAYS] = {"delays", INT8ARRAYOID},
+	[POSITION_DELAY_REASONS] = {"delay_reasons", TEXTARRAYOID},
+	[POSITION_DEAD_LETTERS] = {"dead_letters", INT8OID},
+	[POSITION_DONE_ROWS_FROM] = {"done_rows_from", INT8OID},
 };
 
 static CatalogTable position_table = CATALOG_TABLE("cursor", position_columns);
@@ -122,6 +134,7 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	Datum *values;
 
 	*position = (LanePosition){.partition = partition, .lane = lane, .unset = true};
+	position->done_rows = (StoredRanges){store->group->id, partition, store->group->lanes, lane};
 	if (!versions_find(versions, key, at_least, &position->info))
 		return;
 
@@ -140,6 +153,15 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 		position->done = ranges_from_datum(values[POSITION_DONE]);
 	position->last_error = optional_string(versions, POSITION_LAST_ERROR);
 	position->metadata = optional_string(versions, POSITION_METADATA);
+	position->untried_from = DatumGetInt64(values[POSITION_UNTRIED_FROM]);
+	position->last_attempt_at = DatumGetTimestampTz(values[POSITION_LAST_ATTEMPT_AT]);
+	if (!versions->nulls[POSITION_DELAYS] && !versions->nulls[POSITION_DELAY_REASONS])
+		position->delays =
+			delays_from_datums(values[POSITION_DELAYS], values[POSITION_DELAY_REASONS]);
+	position->dead_letters = DatumGetInt64(values[POSITION_DEAD_LETTERS]);
+	position->done_rows.from = DatumGetInt64(values[POSITION_DONE_ROWS_FROM]);
+	if (!store->skips_done_table)
+		done_store_load(&position->done_rows, &position->done, position->next_offset);
 	remember(store, position);
 }
 
@@ -183,11 +205,20 @@ position_lock(PositionStore *store, int partition, int lane, bool wait, LanePosi
 	return true;
 }
 
+static void
+set_unless_zero(Datum *values, bool *nulls, int column, int64 value)
+{
+	values[column] = Int64GetDatum(value);
+	nulls[column] = value == 0;
+}
+
 void
 position_write(PositionStore *store, LanePosition *position)
 {
-	Datum values[POSITION_COLUMNS];
-	bool  nulls[POSITION_COLUMNS] = {false};
+	Datum	   values[POSITION_COLUMNS];
+	bool	   nulls[POSITION_COLUMNS] = {false};
+	DoneRanges done =
+		done_store_save(&position->done_rows, &position->done, &position->next_offset);
 
 	position->unset &= position->next_offset == 0;
 	values[POSITION_GROUP_ID] = Int32GetDatum(store->group->id);
@@ -207,12 +238,20 @@ position_write(PositionStore *store, LanePosition *position)
 	nulls[POSITION_LAST_ERROR] = position->last_error == NULL;
 	if (position->last_error != NULL)
 		values[POSITION_LAST_ERROR] = CStringGetTextDatum(position->last_error);
-	nulls[POSITION_DONE] = position->done.count == 0;
-	if (position->done.count > 0)
-		values[POSITION_DONE] = ranges_to_datum(&position->done);
+	nulls[POSITION_DONE] = done.count == 0;
+	if (done.count > 0)
+		values[POSITION_DONE] = ranges_to_datum(&done);
 	nulls[POSITION_METADATA] = position->metadata == NULL;
 	if (position->metadata != NULL)
 		values[POSITION_METADATA] = CStringGetTextDatum(position->metadata);
+	set_unless_zero(values, nulls, POSITION_UNTRIED_FROM, position->untried_from);
+	set_unless_zero(values, nulls, POSITION_LAST_ATTEMPT_AT, position->last_attempt_at);
+	nulls[POSITION_DELAYS] = nulls[POSITION_DELAY_REASONS] = position->delays.count == 0;
+	if (position->delays.count > 0)
+		delays_to_datums(&position->delays, &values[POSITION_DELAYS],
+						 &values[POSITION_DELAY_REASONS]);
+	set_unless_zero(values, nulls, POSITION_DEAD_LETTERS, position->dead_letters);
+	set_unless_zero(values, nulls, POSITION_DONE_ROWS_FROM, position->done_rows.from);
 
 	group_state_changed();
 	versions_append(position_versions(store), values, nulls);
@@ -233,6 +272,7 @@ clear_suspect(LanePosition *position)
 {
 	position->attempts = 0;
 	position->retry_at = 0;
+	position->last_attempt_at = 0;
 	position->last_error = NULL;
 }
 
@@ -272,7 +312,10 @@ position_reset(LanePosition *position, int64 offset)
 	position->unset = offset == UNSET_OFFSET;
 	position->next_offset = Max(offset, 0);
 	position->delivered_to = 0;
+	position->untried_from = 0;
+	position->delays = (Delays){0};
 	position->done = (DoneRanges){0};
+	position->done_rows.obsolete = true;
 	clear_suspect(position);
 	position_revoke(position);
 }

@@ -9,7 +9,8 @@
 #ifndef TOPICS_POSITION_STORE_H
 #define TOPICS_POSITION_STORE_H
 
-#include "group/done_ranges.h"
+#include "group/delays.h"
+#include "group/done_store.h"
 #include "group/group.h"
 #include "meta/versions.h"
 
@@ -30,6 +31,13 @@ typedef struct LanePosition
 	DoneRanges	done;
 	char	   *metadata;
 	bool		unset; /* no offset is committed; next_offset is 0 */
+
+	/* These are 0 or empty where they do not apply. */
+	int64		 untried_from;	  /* delivered records from here on came behind a nacked one */
+	TimestampTz	 last_attempt_at; /* since when the suspect's last attempt awaits an answer */
+	Delays		 delays;
+	int64		 dead_letters; /* how many this lane has ever sent */
+	StoredRanges done_rows;
 } LanePosition;
 
 typedef struct PositionStore
@@ -38,7 +46,8 @@ typedef struct PositionStore
 	VersionStore		*versions;
 	struct GroupCache	*cache;
 	bool				 for_writing;
-	bool				 may_move_back; /* we have started a new generation */
+	bool				 may_move_back;	   /* we have started a new generation */
+	bool				 skips_done_table; /* "done" is read without the ranges of done_store.c */
 } PositionStore;
 
 extern PositionStore *positions_open(const Topic *topic, const ConsumerGroup *group,
