@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
-#include "group/group.h"
+#include "group/dead_letter.h"
 #include "maintenance/detach.h"
 #include "meta/tables.h"
 #include "read/wakeup.h"
@@ -42,6 +42,7 @@ void
 topic_delete(const Topic *topic)
 {
 	buffer_check_unused(topic, "drop");
+	dead_letter_check_unused(topic);
 	capture_forget_topic(topic->name, false);
 	discard_segments(topic->id);
 	groups_delete_of_topic(topic->id);
