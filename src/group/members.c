@@ -227,10 +227,7 @@ extend_last_attempts(const Topic *topic, const ConsumerGroup *group, int32 membe
 			!position_lock(store, position.partition, position.lane, false, &position))
 			continue;
 		if (may_be_making_last_attempt(&position, member_id))
-		{
-			position.last_attempt_at = GetCurrentTimestamp();
-			position_write(store, &position);
-		}
+			position_write_served(store, &position);
 		else
 			position_unlock(store, &position);
 	}

@@ -117,20 +117,34 @@ typedef enum Verdict
 	VERDICT_NO_RECORD
 } Verdict;
 
+/*
+ * A heartbeat sets served_at, and so starts the time-out anew.  Behind a pooler it
+ * may come from a worker that has restarted since, so there has to be an end.
+ */
+#define MAX_TIMEOUTS_FOR_LAST_ATTEMPT 20
+
+static TimestampTz
+last_attempt_deadline(const LanePosition *position, int64 timeout)
+{
+	return Min(Max(position->last_attempt_at, position->served_at) + timeout,
+			   position->last_attempt_at + MAX_TIMEOUTS_FOR_LAST_ATTEMPT * timeout);
+}
+
 /* For a suspect whose last attempt has had no answer. */
 static Verdict
 judge_silence(const PollCall *call, LaneScan *scan)
 {
 	LanePosition *position = &scan->position;
 	int64		  timeout = scan->group->config.session_timeout;
+	TimestampTz	  deadline = last_attempt_deadline(position, timeout);
 
-	if (scan->now < position->last_attempt_at + timeout)
+	if (scan->now < deadline)
 	{
 		/* If the lane changed hands, an answer would be fenced.  That earns one more attempt. */
 		if (position->member_id != call->member_id &&
 			position->attempts == unanswered_limit(scan->group))
 			return VERDICT_DELIVER;
-		scan->ready_at = Min(scan->ready_at, position->last_attempt_at + timeout);
+		scan->ready_at = Min(scan->ready_at, deadline);
 		return VERDICT_WAIT;
 	}
 
