@@ -1,4 +1,4 @@
--- A batch too large for a page is stored in pieces.
+-- A batch too large for a page is stored in chunks.
 \set VERBOSITY sqlstate
 SET pg_topics.maintenance = off;
 SELECT topics.create_topic('big', 2, config => '{"compression": "none", "max_record_bytes": "8MB"}');
@@ -15,7 +15,7 @@ SELECT count(topics.append('big', size::text, payload(size), partition => size %
 FROM (SELECT generate_series(7900, 8250) UNION ALL VALUES (16300), (100000), (3000001)) sizes (size);
 TABLE tally;
 
--- The pieces of an aborted batch have the same offset as those of the next.
+-- The chunks of an aborted batch have the same offset as those of the next.
 BEGIN;
 SELECT topics.append('big', 'lost', repeat('x', 50000), partition => 0);
 ROLLBACK;
@@ -36,8 +36,8 @@ INSERT INTO :segment SELECT * FROM kept WHERE partition >= 0;
 INSERT INTO :segment SELECT * FROM kept WHERE partition < 0 ORDER BY md5(batch);
 TABLE tally;
 
--- Damage to a batch's first piece is named, and never passed on.
-CREATE PROCEDURE replace_piece(replacement text) LANGUAGE plpgsql AS $$
+-- Damage to a batch's first chunk is named, and never passed on.
+CREATE PROCEDURE replace_chunk(replacement text) LANGUAGE plpgsql AS $$
 DECLARE
 	segment regclass := (SELECT relation FROM topics.segments WHERE topic = 'big');
 	chosen text := $w$ (partition, last_offset, substr(batch, 1, 4)) = (-1, 178, '\x00000000') $w$;
@@ -47,7 +47,7 @@ BEGIN
 		INSERT INTO %1$s (partition, last_offset, batch) SELECT -1, 178, %3$s FROM kept WHERE %2$s',
 		segment, chosen, replacement);
 END $$;
-SELECT format('CALL replace_piece(%L)', replacement),
+SELECT format('CALL replace_chunk(%L)', replacement),
 	'SELECT partition, "offset", problem FROM topics.verify(''big'')',
 	'SELECT count(*) FROM topics.read(''big'', 0, 178)'
 FROM unnest(ARRAY[
@@ -58,7 +58,7 @@ FROM unnest(ARRAY[
 	'''\x00''',
 	'batch']) replacement \gexec
 
--- Pieces fill their pages, and few pages are kept spare.
+-- Chunks fill their pages, and few pages are kept spare.
 SELECT topics.create_topic('dense', config => '{"compression": "none"}');
 SELECT count(topics.produce('dense', NULL, repeat('x', 8500))) FROM generate_series(1, 1500);
 SELECT bytes < 1.1 * 1500 * 8500 AS small FROM topics.list WHERE topic = 'dense';

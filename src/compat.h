@@ -51,12 +51,11 @@
 #define function_aclcheck_compat(function, role, mode) pg_proc_aclcheck(function, role, mode)
 #endif
 
-/* 16 can add many pages to a table at once. */
-#define HAVE_BULK_EXTENSION (PG_VERSION_NUM >= 160000)
-
-/* Until 15.7 and 16.3, an insert failed on a free page that a crash had cut off the file. */
-#define FREE_SPACE_MAP_CHECKS_SIZE \
-	(PG_VERSION_NUM >= 160003 || (PG_VERSION_NUM >= 150007 && PG_VERSION_NUM < 160000))
+/*
+ * 16 can add many pages to a table at once.  Until 16.3, an insert then failed
+ * on a free page that a crash had cut off the file.
+ */
+#define HAVE_BULK_EXTENSION (PG_VERSION_NUM >= 160003)
 
 /* 17 lets the caller supply the lexer's memory. */
 #if PG_VERSION_NUM >= 170000

@@ -9,15 +9,15 @@
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
+#include "port/pg_crc32c.h"
 
 #include "batch/batch.h"
-#include "batch/crc.h"
 #include "batch/varint.h"
 
 #define HAS_LAST_OFFSET_DELTA 0x01 /* else it is one below the count */
 #define HAS_MAX_TIMESTAMP	  0x02 /* as a distance from the base timestamp */
 #define HAS_PRODUCER		  0x04 /* its id, epoch and base sequence */
-#define RECORDS_APART		  0x08 /* their length stands in for them */
+#define RECORDS_APART		  0x08 /* only their length is here; they are in chunks */
 #define KNOWN_FLAGS			  0x0f
 
 #define STORED_FIXED_SIZE 5
@@ -88,7 +88,7 @@ compute_crc(const Batch *batch)
 	put_checksummed_fields(batch, header);
 	INIT_CRC32C(crc);
 	COMP_CRC32C(crc, header + AT_ATTRIBUTES, sizeof(header) - AT_ATTRIBUTES);
-	crc = crc_add(crc, batch->records);
+	COMP_CRC32C(crc, batch->records.data, batch->records.len);
 	FIN_CRC32C(crc);
 	return crc;
 }
@@ -156,6 +156,7 @@ batch_pack(const Batch *batch, StringInfo out)
 		pos = put_varint(pos, batch->records.len);
 	}
 	*start = flags;
+	Assert(pos - start <= MAX_STORED_HEADER_SIZE);
 	out->len += (int) (pos - start);
 	if (!apart)
 		appendBinaryStringInfo(out, batch->records.data, batch->records.len);
@@ -263,7 +264,7 @@ batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch, String
 	put_big_endian(header + AT_CRC, batch->crc, sizeof(uint32));
 	put_checksummed_fields(batch, header);
 
-	/* Appending a string would end it with a zero, over records that are in place. */
+	/* appendBinaryStringInfo adds a zero byte, which would overwrite records that are in place. */
 	enlargeStringInfo(out, sizeof(header));
 	memcpy(out->data + out->len, header, sizeof(header));
 	out->len += sizeof(header);

@@ -18,7 +18,7 @@
 
 #include "util/bytes.h"
 
-/* The most that max_record_bytes can be, and that a batch may inflate to. */
+/* A batch may inflate to a little more than a record, so a dead letter's headers always fit. */
 #define MAX_RECORD_BYTES		(64 * 1024 * 1024)
 #define MAX_BATCH_RAW_BYTES		(MAX_RECORD_BYTES + 1024 * 1024)
 #define KAFKA_BATCH_HEADER_SIZE 61
@@ -52,7 +52,7 @@ typedef struct Batch
 	uint32 crc; /* Kafka's CRC-32C, from the attributes to the end */
 	int16  attributes;
 	int32  last_offset_delta;
-	int32  count; /* below last_offset_delta + 1, even 0, after compaction */
+	int32  count; /* compaction can leave fewer records than offsets, or none */
 	int64  base_timestamp;
 	int64  max_timestamp;
 	int64  producer_id; /* -1 for none, like the next two */
@@ -61,7 +61,7 @@ typedef struct Batch
 	Bytes  records; /* compressed as the attributes say; not owned */
 } Batch;
 
-/* Its records, of the given length, are stored apart from the header. */
+/* True if the records are stored apart from the header, which has only their length. */
 static inline bool
 batch_lacks_records(const Batch *batch)
 {
@@ -78,7 +78,7 @@ extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset
 extern void		   batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
 								  StringInfo out);
 
-/* Records that are put here spare batch_to_kafka a copy. */
+/* Where batch_to_kafka will want the records.  If they are there already, it copies nothing. */
 extern char *batch_place_in_kafka(const Batch *batch, StringInfo out);
 
 /* Recomputes the checksum, after a change to the header's fields. */

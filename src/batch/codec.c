@@ -29,10 +29,10 @@
 /* On small JSON records this costs 3% in size, and inflates a fifth faster than 1. */
 #define LZ4_ACCELERATION 4
 
-/* A zstd frame chooses its window, which fills as it inflates.  We keep no large one. */
+/* A zstd frame can make its context allocate a large window.  Such a context is not kept. */
 #define MAX_KEPT_CONTEXT_SIZE ((size_t) 16 * 1024 * 1024)
 
-/* How many times its size to allow input before it has shown that it needs more. */
+/* At first we allocate at most this many times the input, whatever size it claims. */
 #define LIKELY_RATIO 16
 
 /* Snappy's densest element yields 64 bytes from 3. */
@@ -61,7 +61,7 @@ require_context(bool created)
 				errdetail("Failed while creating a compression context."));
 }
 
-/* The largest output that is worth inflating again at every read. */
+/* Every read must inflate the output again, so it has to save an eighth. */
 static int
 worthwhile_size(int raw_size)
 {
@@ -258,7 +258,7 @@ inflate_lz4(Bytes in, StringInfo out)
 	if ((in.data[LZ4_MAGIC_SIZE] & LZ4_INDEPENDENT_BLOCKS) == 0)
 		return "lz4 blocks are not independent";
 
-	/* A reset will not do: liblz4 1.9 then holds the next frame to the last one's size. */
+	/* After a broken frame, a reset context of liblz4 1.9 still expects that frame's size. */
 	if (inside_frame)
 	{
 		LZ4F_freeDecompressionContext(context);

@@ -13,7 +13,7 @@ typedef struct Header
 	Bytes value;
 } Header;
 
-/* Walks encoded headers. */
+/* Iterates over encoded headers. */
 typedef struct HeaderReader
 {
 	const char *next;

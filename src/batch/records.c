@@ -40,6 +40,8 @@ batch_builder_add(BatchBuilder *builder, const Record *record, int32 offset_delt
 	int64	   size;
 	char	  *pos;
 
+	Assert(builder->count == 0 ? offset_delta >= 0 : offset_delta > builder->last_offset_delta);
+
 	if (builder->count == 0)
 		builder->base_timestamp = builder->min_timestamp = builder->max_timestamp = timestamp;
 	if (unlikely(pg_sub_s64_overflow(timestamp, builder->base_timestamp, &time_delta)))
@@ -78,6 +80,7 @@ batch_builder_add(BatchBuilder *builder, const Record *record, int32 offset_delt
 		memcpy(pos, record->headers.data, record->headers.len);
 		pos += record->headers.len;
 	}
+	Assert(pos - raw->data == raw->len + varint_size(size) + size);
 	raw->len = (int) (pos - raw->data);
 }
 

@@ -26,13 +26,13 @@ extern void batch_builder_add(BatchBuilder *builder, const Record *record, int32
 
 /*
  * Fills in *batch, with no producer.  The codec is one of none, lz4 and zstd,
- * and is dropped where it does not pay.  batch->records points into the
+ * and is not used if it would save too little.  batch->records points into the
  * builder or into "scratch", which is overwritten.
  */
 extern void batch_builder_finish(BatchBuilder *builder, Codec codec, StringInfo scratch,
 								 Batch *batch);
 
-/* Walks a batch's records. */
+/* Iterates over a batch's records. */
 typedef struct BatchDecoder
 {
 	const char *next;
@@ -46,9 +46,7 @@ typedef struct BatchDecoder
 	const char *error;		 /* set when batch_decoder_next meets bad bytes */
 } BatchDecoder;
 
-/*
- * Inflates into "scratch" if need be; records point into that or the batch.
- */
+/* Inflates into "scratch" if need be.  The records point into that, or into the batch. */
 extern const char *batch_decoder_open(BatchDecoder *decoder, const Batch *batch, int64 base_offset,
 									  StringInfo scratch);
 

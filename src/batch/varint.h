@@ -30,7 +30,7 @@ unzigzag(uint64 bits)
 static inline int
 varint_size(int64 value)
 {
-	/* Seven bits a byte; the product stands in for the division. */
+	/* A byte holds seven bits.  Multiplying by 9/64 divides by 7 closely enough, and faster. */
 	return (pg_leftmost_one_pos64(zigzag(value) | 1) * 9 + 73) >> 6;
 }
 

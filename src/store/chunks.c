@@ -133,5 +133,5 @@ chunks_read(const SegmentScan *owner, char *records, int32 length)
 		found += chunk.len;
 	}
 	segment_scan_end(&scan);
-	return fits && found == length ? NULL : "its pieces do not add up to its length";
+	return fits && found == length ? NULL : "its chunks do not add up to its length";
 }

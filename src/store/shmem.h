@@ -27,12 +27,12 @@ typedef struct Tail
 	Oid				 database;
 	Oid				 segment; /* InvalidOid if nothing is cached */
 	int16			 partition;
-	uint16			 since_watermark; /* rows */
+	uint16			 since_watermark; /* rows since the last one with a saved watermark */
 	int64			 next_offset;
 	RunningSummary	 summary;
-	uint32			 watermark_distance; /* back from next_offset to that row; may wrap */
+	uint32			 watermark_distance; /* offsets from that row to the tail; only a hint */
 
-	/* In the slot of a topic's partition 0: whose turn it is for keyless records. */
+	/* The slot of a topic's partition 0 counts which partition gets keyless records next. */
 	pg_atomic_uint32 sticky_turn;
 } pg_attribute_aligned(64) Tail;
 

@@ -2,10 +2,10 @@
  * tail.c
  *	  Each partition's lock, and a cache of where the partition ends.
  *
- * The lock is an LWLock: a heavyweight lock passes to the longest sleeper,
- * which makes a convoy of a hot partition's writers.  Partitions may share a
- * slot, as nobody holds two at once.  Every insert into a partition goes
- * through its slot, so a cached tail is never too low.
+ * The lock is an LWLock.  A heavyweight lock is handed to its longest waiter,
+ * who must first wake up, so a busy partition would stand idle between writers.
+ * Partitions may share a slot, as nobody holds two at once.  Every insert into
+ * a partition goes through its slot, so a cached tail is never too low.
  */
 #include "postgres.h"
 
@@ -53,6 +53,9 @@ tail_lock(const Topic *topic, const Segment *segment, OpenSegment open, int part
 {
 	Tail *tail = tail_slot(topic->id, partition);
 
+	Assert(partition >= 0 && partition < segment->partitions);
+	Assert(!RecoveryInProgress());
+
 	LWLockAcquire(&tail->lock, LW_EXCLUSIVE);
 	if (!tail_describes(tail, segment, partition))
 		find_in_index(tail, segment, open, partition);
@@ -62,6 +65,10 @@ tail_lock(const Topic *topic, const Segment *segment, OpenSegment open, int part
 void
 tail_advance(Tail *tail, const SegmentRow *row)
 {
+	Assert(LWLockHeldByMeInMode(&tail->lock, LW_EXCLUSIVE));
+	Assert(row->partition == tail->partition && row->last_offset >= tail->next_offset);
+	Assert(row->summary.max_timestamp >= tail->summary.max_timestamp);
+
 	pg_atomic_fetch_add_u32(&tail->changes, 1);
 	tail->watermark_distance += (uint32) (row->last_offset + 1 - tail->next_offset);
 	tail->next_offset = row->last_offset + 1;

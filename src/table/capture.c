@@ -208,7 +208,7 @@ check_owns_table(Oid relid)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
 }
 
-/* A deferrable one lets two rows swap keys, whose records would then be out of order. */
+/* A deferrable primary key lets two rows swap keys, which would put their records out of order. */
 static List *
 primary_key_names(Relation table)
 {
@@ -346,7 +346,7 @@ topics_release(PG_FUNCTION_ARGS)
 
 	prevent_if_read_only("topics.release()");
 
-	/* The topic's owner may too, or a capture could keep the topic from being dropped. */
+	/* The topic's owner may release too, or another role's capture could keep it from a drop. */
 	if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_ADMIN) ||
 		!list_member_oid(captured_tables(name), relid))
 		check_owns_table(relid);

@@ -27,7 +27,7 @@ extern void capture_check_table(Relation table);
 /* Call when the table, with its partitions, has gained or lost row triggers. */
 extern void capture_sync_partitions(Oid relid);
 
-/* Before a topic goes: raises 2BP01 if a table feeds it, or releases that table. */
+/* Call before dropping a topic.  It releases the topic's tables, or else raises 2BP01 for one. */
 extern void capture_forget_topic(const char *topic, bool release);
 
 #endif

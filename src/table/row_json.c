@@ -37,7 +37,7 @@ typedef struct OutputStyle
 	pg_tz *zone;
 } OutputStyle;
 
-/* Assigns the variables: going through GUC would cost more than the row. */
+/* We assign the variables directly, as set_config_option would cost more than the row. */
 static OutputStyle
 exchange_style(OutputStyle style)
 {

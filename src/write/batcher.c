@@ -16,7 +16,7 @@
 #define MAX_RAW_TARGET	 (64 * 1024)
 #define RAW_TARGET_SLOTS 64
 
-/* Of all the unfinished batches together; it matters with many partitions. */
+/* The most that the unfinished batches of all partitions may take together. */
 #define MAX_OPEN_BYTES (24 * 1024 * 1024)
 
 /* After so many batches in a row that would not compress, only one in several is tried. */
@@ -97,7 +97,7 @@ put_out(Batcher *batcher, OpenBatch *open, bool full, bool compress)
 	if (compress)
 		learn_ratio(batcher, builder->raw.len, finished.batch.records.len);
 
-	/* A short batch may have failed for its size alone. */
+	/* A short batch does not count against compression, as it may just be too small. */
 	if (finished.batch.records.len < builder->raw.len)
 		batcher->uncompressed_run = 0;
 	else if (builder->raw.len > STORED_TARGET / 2)

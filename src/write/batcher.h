@@ -21,7 +21,7 @@ typedef struct FinishedBatch
 	int	  partition;
 	int64 min_timestamp;
 	bool  strays;
-	bool  full; /* or else its partition ran out of records */
+	bool  full; /* false if it ended only because there were no more records */
 } FinishedBatch;
 
 typedef void (*RecordVisitor)(const BufferedRecord *buffered, void *context);
@@ -36,7 +36,7 @@ extern Batcher *batcher_create(const Topic *topic, BatchVisitor output, void *co
 extern void batcher_add_record(const BufferedRecord *buffered, void *context);
 extern void batcher_add_batch(const FinishedBatch *finished, void *context);
 
-/* Puts out the unfinished batches.  Those to be taken apart again need no compression. */
+/* Puts out the unfinished batches.  If they will be merged later, do not compress them. */
 extern void batcher_finish(Batcher *batcher, bool compress);
 
 #endif

@@ -21,7 +21,7 @@
 #define MIN_SPILL_BYTES	 (16 * 1024)
 #define MAX_MEMORY_BYTES (256 * 1024 * 1024)
 
-/* In the stream, followed by the key, the value and the headers. */
+/* A record in the stream starts with this.  Its key, value and headers follow. */
 typedef struct Entry
 {
 	int64 timestamp;
@@ -94,6 +94,9 @@ get_buffer(const Topic *topic)
 static void
 truncate_stream(TopicBuffer *buffer)
 {
+	Assert(buffer->at.written <= buffer->at.end);
+	Assert(buffer->at.end <= buffer->spilled + buffer->memory.len);
+
 	buffer->spilled = Min(buffer->spilled, buffer->at.end);
 	if (buffer->spill != NULL)
 		spill_truncate(buffer->spill, buffer->spilled);
@@ -150,7 +153,7 @@ visit_memory(TopicBuffer *buffer, int64 from, int64 end, RecordVisitor visitor, 
 	}
 }
 
-/* The next position that a rollback or a flush could start from. */
+/* A section must end wherever a rollback could cut the stream, or a flush could start. */
 static int64
 next_cut(TopicBuffer *buffer, int64 after)
 {
@@ -200,7 +203,7 @@ spill_memory(const Topic *topic, TopicBuffer *buffer)
 	memory_bytes -= memory->len;
 	memory->len = 0;
 
-	/* With several topics, each in turn could otherwise keep work_mem's worth. */
+	/* With several topics, each could otherwise keep an empty buffer as large as work_mem. */
 	if (list_length(buffers) > 1)
 	{
 		memory->data = repalloc(memory->data, MIN_SPILL_BYTES);
@@ -242,6 +245,7 @@ buffer_add(const Topic *topic, const BufferedRecord *buffered)
 	memory->len += size;
 	memory_bytes += size;
 	buffer->at.end += size;
+	Assert(buffer->at.end == buffer->spilled + memory->len);
 }
 
 /* Turns come from shared memory, so short-lived connections spread evenly too. */
@@ -339,7 +343,7 @@ buffer_end_subtransaction(bool commit)
 	}
 }
 
-/* Before a commit.  At an abort the resource owner closes them. */
+/* A commit must close the files itself.  At an abort the resource owner does. */
 void
 buffer_close_files(void)
 {

@@ -40,6 +40,7 @@ find_segment_end(const Topic *topic, OpenSegment open, int width)
 
 		CHECK_FOR_INTERRUPTS();
 		tail = tail_lock(topic, active, open, partition);
+		Assert(tail->next_offset >= active->start_offsets[partition]);
 		end.is_empty &= tail->next_offset == active->start_offsets[partition];
 		end.next_offsets[partition] = tail->next_offset;
 		end.max_timestamp = Max(end.max_timestamp, tail->summary.max_timestamp);
@@ -75,7 +76,7 @@ roll(const Topic *topic, int partitions, bool even_if_empty)
 	SegmentEnd	end;
 	int64		id;
 
-	/* This first pass also fills the cache, so that writers pause for less. */
+	/* This first look also fills the tail cache, so that the gate is closed for less time. */
 	if (find_segment_end(topic, open, width).is_empty && !even_if_empty)
 	{
 		segment_close(open, AccessShareLock);
@@ -117,7 +118,7 @@ roll_pre_commit(bool prepare)
 {
 	ListCell *cell;
 
-	/* It would keep the gate closed until COMMIT PREPARED. */
+	/* A prepared roll would keep the gate closed until COMMIT PREPARED. */
 	if (prepare && pending != NIL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot PREPARE a transaction that has rolled a topic"),

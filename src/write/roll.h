@@ -2,7 +2,7 @@
  * roll.h
  *	  Sealing the active segment and starting the next.
  *
- * The caller holds at least ShareUpdateExclusiveLock on the topic table.
+ * The caller holds at least ShareUpdateExclusiveLock on the topic's table.
  */
 #ifndef TOPICS_ROLL_H
 #define TOPICS_ROLL_H

@@ -19,7 +19,7 @@
 
 #define IO_BYTES (128 * 1024)
 
-/* In the file, followed by the packed batch. */
+/* In the file, this precedes each packed batch. */
 typedef struct Frame
 {
 	int64 min_timestamp;
@@ -125,6 +125,8 @@ spill_truncate(Spill *spill, int64 position)
 		pfree(llast(spill->sections));
 		spill->sections = list_delete_last(spill->sections);
 	}
+	Assert(position ==
+		   (spill->sections != NIL ? ((Section *) llast(spill->sections))->stream_end : 0));
 	spill->size = spill->sections != NIL ? ((Section *) llast(spill->sections))->file_end : 0;
 	spill->unwritten = (StringInfoData){0};
 }
@@ -139,7 +141,7 @@ check_read(const char *problem)
 				 errhint("Retry the transaction.")));
 }
 
-/* Makes sure that the window has so many bytes past its cursor. */
+/* Reads on until the window has "needed" unread bytes. */
 static void
 fill_window(Spill *spill, StringInfo window, int64 *file_position, int needed)
 {

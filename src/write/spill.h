@@ -19,10 +19,10 @@ extern void	  spill_close(Spill *spill);
 /* A visitor whose context is the spill. */
 extern void spill_add_batch(const FinishedBatch *finished, void *context);
 
-/* The batches since the last section are the stream up to this position. */
+/* Ends a section, whose batches hold the stream's records up to this position. */
 extern void spill_end_section(Spill *spill, int64 position);
 
-/* These two take the position between two sections. */
+/* For these two, the position must be 0 or the end of a section. */
 extern void spill_truncate(Spill *spill, int64 position);
 extern void spill_visit(Spill *spill, int64 position, RecordVisitor records, BatchVisitor batches,
 						void *context);

@@ -2,12 +2,12 @@
  * writer.c
  *	  The one writer: gives a finished batch its offsets and stores it.
  *
- * Lock order: topic table, write gate, segment heap, its index, partition.
+ * Lock order: topic's table, write gate, segment heap, its index, partition.
  *
  * The gate keeps a roll from sealing the segment under a writer.  Unlike the
  * other relation locks it is released after each write, so a roll does not
  * wait for open or prepared transactions.  It is a relation lock on the OID of
- * the topic table's row type, because relation locks have a fast path.
+ * the topic's table's row type, because relation locks have a fast path.
  */
 #include "postgres.h"
 
@@ -47,7 +47,7 @@ writer_open(Writer *writer, const Topic *topic, bool wait)
 	else if (!ConditionalLockRelationOid(topic->write_gate, RowExclusiveLock))
 		return false;
 
-	/* Taking the gate has brought us the news of any roll. */
+	/* Taking the gate has processed invalidations, so the cache knows of any roll. */
 	writer->topic = topic_find_by_relid(topic->relid);
 	if (writer->topic == NULL)
 		topic_not_found(topic->name);
@@ -84,7 +84,7 @@ watermark_if_due(Writer *writer, int partition)
 	Reader	*reader;
 	int64	 saved_watermark;
 
-	/* Without the lock: a wrong answer only moves the saved watermark a little. */
+	/* We read the slot without its lock.  A wrong answer only shifts which row gets one. */
 	if (tail_describes(tail, writer->segment, partition) &&
 		tail->since_watermark < WATERMARK_INTERVAL)
 		return NO_WATERMARK;
@@ -118,10 +118,13 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	Tail	  *tail;
 	int64	   base_offset;
 
+	Assert(CheckRelationLockedByMe(writer->open.heap, RowExclusiveLock, true));
+	Assert(min_timestamp <= batch->max_timestamp);
+
 	topic_check_partition(writer->topic, partition, writer->segment->partitions);
 	note_written(writer->topic);
 
-	/* All that can be is done before the lock. */
+	/* Whatever can wait is done first, since a wait for an LWLock cannot be cancelled. */
 	timeline_note_write(writer->topic);
 	row.saved_watermark = watermark_if_due(writer, partition);
 	GetCurrentTransactionId();
@@ -131,6 +134,7 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	row.last_offset = base_offset + batch->last_offset_delta;
 	row.summary = tail->summary;
 	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
+	Assert(row.saved_watermark <= base_offset);
 	segment_insert(writer->open, &row, batch);
 	tail_advance(tail, &row);
 	tail_unlock(tail);
@@ -139,7 +143,7 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	return base_offset;
 }
 
-/* So that the offsets of aborted rows are used again, and leave no gap. */
+/* The next writer then finds the tail in the index, and uses aborted rows' offsets again. */
 void
 writer_forget_tails(void)
 {

@@ -2,7 +2,7 @@
  * writer.h
  *	  The one writer: gives a finished batch its offsets and stores it.
  *
- * The caller holds RowExclusiveLock on the topic table.  From writer_open to
+ * The caller holds RowExclusiveLock on the topic's table.  From writer_open to
  * writer_close the topic cannot roll, so keep that short.
  */
 #ifndef TOPICS_WRITER_H
