@@ -21,7 +21,7 @@ SELECT value FROM topics.consume('orders', 'alerts');
 SELECT topics.create_group('orders', 'alerts');
 SELECT topics.create_group('orders', 'alerts', if_not_exists => true);
 
--- The cursor moves with the transaction and its savepoints.
+-- The position moves with the transaction and its savepoints.
 CREATE TABLE invoice (value text);
 BEGIN;
 INSERT INTO invoice SELECT value FROM topics.consume('orders', 'billing');

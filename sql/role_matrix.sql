@@ -55,6 +55,8 @@ nack|current_setting('test.receipt')
 offset_for_time|'t', 0, now()
 partition_for|'k', 2
 pause|'t', 'g'
+peek|'t', 'g'
+peek_bytes|'t', 'g'
 pending|
 pending_bytes|
 poll|'t', 'p', 'm'

@@ -8,9 +8,10 @@ CREATE TABLE topics_data.consumer_group (
     config jsonb NOT NULL,
     lanes int NOT NULL,                         -- in force; config may ask for another number
     paused boolean NOT NULL,
-    generation int NOT NULL,                    -- rises when cursors move back or are relaid
+    generation int NOT NULL,                    -- rises when backends' caches may be wrong
     secret bigint NOT NULL,                     -- seals receipts
     created_at timestamptz NOT NULL,
+    declared boolean NOT NULL DEFAULT true,     -- by create_group, and not by its first use
     UNIQUE (topic_id, name)
 );
 
@@ -37,5 +38,9 @@ CREATE TABLE topics_data.cursor (
     delay_reasons text[],
     dead_letters bigint,                        -- how many this lane has ever sent
     done_rows_from bigint,                      -- the start of its first row in done_range
+    beyond_end bigint,                          -- its commit, if the log then ended at next_offset
+    resets bigint,                              -- moves made by the group's out_of_range
+    skipped bigint,                             -- offsets that they passed over
+    reset_at timestamptz,                       -- the time of the last one
     PRIMARY KEY (group_id, partition, lane, version)
 );

@@ -9,11 +9,15 @@
 
 #include "group/cache.h"
 
-/* Past this many, as when groups come and go, all are forgotten. */
+/* A transaction that leaves more than this many cached empties the cache. */
 #define MAX_CACHED_GROUPS 2000
+
+/* Fewer than this many are not worth checking for dropped groups. */
+#define MIN_CHECKED_GROUPS 16
 
 static MemoryContext cache_context;
 static HTAB			*caches;
+static int64		 next_check_at = MIN_CHECKED_GROUPS;
 
 /* We may have cached our own changes, so undoing any makes all of it stale. */
 static bool	  uncommitted;
@@ -27,6 +31,7 @@ group_cache_end_transaction(bool commit)
 	if (caches != NULL && hash_get_num_entries(caches) > MAX_CACHED_GROUPS)
 	{
 		caches = NULL;
+		next_check_at = MIN_CHECKED_GROUPS;
 		MemoryContextReset(cache_context);
 	}
 }
@@ -88,9 +93,34 @@ group_cache(const ConsumerGroup *group)
 	return cache;
 }
 
+/*
+ * Another backend's drop_group sends us no message.  Checking whenever the number
+ * of caches has doubled costs two look-ups for each that was added.
+ */
+void
+group_cache_forget_dropped(bool (*exists)(int32 group_id))
+{
+	HASH_SEQ_STATUS status;
+	GroupCache	   *cache;
+
+	if (likely(caches == NULL || hash_get_num_entries(caches) < next_check_at))
+		return;
+	hash_seq_init(&status, caches);
+	while ((cache = hash_seq_search(&status)) != NULL)
+	{
+		if (exists(cache->group_id))
+			continue;
+		if (cache->context != NULL)
+			MemoryContextSetParent(cache->context, CurrentMemoryContext);
+		hash_search(caches, &cache->group_id, HASH_REMOVE, NULL);
+	}
+	next_check_at = Max(2 * hash_get_num_entries(caches), MIN_CHECKED_GROUPS);
+}
+
 KnownLane *
 known_lane(GroupCache *cache, int slot)
 {
+	Assert(slot >= 0);
 	if (unlikely(slot >= cache->nlanes))
 	{
 		int		   count = Max(slot + 1, cache->nlanes * 2);

@@ -9,19 +9,22 @@
 #ifndef TOPICS_CACHE_H
 #define TOPICS_CACHE_H
 
-#include "group/member_store.h"
+#include "datatype/timestamp.h"
+
+#include "group/group.h"
 
 typedef struct KnownLane
 {
 	int64		version;
-	int64		next_offset;
+	int64		next_offset; /* -1 while the lane is beyond the log's end */
 	TimestampTz served_at;
+	int64		filtered_to; /* the lane wants no record from its position up to here */
 } KnownLane;
 
 typedef struct GroupCache
 {
 	int32		  group_id;
-	int64		  secret; /* tells it from a group of a dropped extension */
+	int64		  secret; /* ids come again after DROP EXTENSION, but this does not */
 	int32		  generation;
 	uint64		  rollbacks;
 	MemoryContext context;
@@ -31,18 +34,21 @@ typedef struct GroupCache
 
 	List *gates; /* resize_barrier.c: an array for each resize */
 
-	MemberList	 *member_list; /* member_store.c */
-	MemoryContext member_list_context;
-	int			  balanced_for; /* members.c: the epoch, plus 1, that "member list" suits */
+	struct MemberList *member_list; /* member_store.c */
+	MemoryContext	   member_list_context;
+	int				   balanced_for; /* members.c: member_list is balanced for this epoch less 1 */
 } GroupCache;
 
 extern void group_cache_init(void);
 extern void group_cache_end_transaction(bool commit);
 extern void group_cache_abort_subtransaction(void);
 
-/* Memory that it replaces lasts as long as the current memory context. */
+/* If this discards a stale cache, pointers into that last as long as the current context. */
 extern GroupCache *group_cache(const ConsumerGroup *group);
 extern KnownLane  *known_lane(GroupCache *cache, int slot);
+
+/* Drops the caches of groups that are gone.  It is cheap, except when their number has doubled. */
+extern void group_cache_forget_dropped(bool (*exists)(int32 group_id));
 
 /* Call on writing a group's row, position, member list or heartbeat. */
 extern void group_state_changed(void);

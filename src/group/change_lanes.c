@@ -44,6 +44,7 @@ lane_change_give_back(const Topic *topic, const ConsumerGroup *group, const Memb
 	positions_close(store);
 }
 
+/* Whether no live member has records that it has yet to acknowledge. */
 static bool
 is_quiet(const Topic *topic, const ConsumerGroup *group)
 {
@@ -82,12 +83,17 @@ merge_lanes(PositionStore *store, int partition)
 		merged.unset &= position.unset && position.done.count == 0;
 		if (lane == 0)
 			merged.metadata = position.metadata;
-		ranges_add(&merged.done, (DoneRange){lanes, lane, 0, position.next_offset});
-		for (int i = 0; i < position.done.count; i++)
-			ranges_add(&merged.done, position.done.items[i]);
+		merged.beyond_end = Max(merged.beyond_end, position.beyond_end);
+		merged.resets.count += position.resets.count;
+		merged.resets.skipped += position.resets.skipped;
+		merged.resets.last_at = Max(merged.resets.last_at, position.resets.last_at);
+		position_add_progress(store, &position, &merged.done);
 	}
 
-	/* No range is of a lane out of 0, so this only tidies them. */
+	/*
+	 * Sort and merge the ranges.  No range was made for 0 lanes, so only those
+	 * that cover the whole partition can move the offset.
+	 */
 	merged.next_offset = ranges_advance(&merged.done, 0, 0, merged.next_offset);
 	return merged;
 }
@@ -105,15 +111,15 @@ split_into_lanes(PositionStore *store, int partition, const LanePosition *merged
 			position_unlock(store, &position);
 			continue;
 		}
-		position_reset(&position, merged->unset ? -1 : merged->next_offset);
-		position.done = merged->done;
-		position.metadata = merged->metadata;
+		position_reset(store, &position, merged);
+		position.resets = lane == 0 ? merged->resets : (PositionResets){0};
 		position_write(store, &position);
 	}
 }
 
+/* The caller holds ExclusiveLock on the group. */
 static void
-relay(const Topic *topic, ConsumerGroup *group)
+change_lanes(const Topic *topic, ConsumerGroup *group)
 {
 	LanePosition  *merged = palloc(sizeof(LanePosition) * topic->layout.width);
 	PositionStore *store = positions_open(topic, group, false);
@@ -131,6 +137,7 @@ relay(const Topic *topic, ConsumerGroup *group)
 	group_update(group);
 
 	store = positions_open(topic, group, true);
+	store->may_move_back = true;
 	for (int partition = 0; partition < topic->layout.width; partition++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -155,6 +162,6 @@ lane_change_if_quiet(const Topic *topic, ConsumerGroup *group)
 		group_unlock(topic, group->name, ExclusiveLock);
 		return false;
 	}
-	relay(topic_latest(topic), group);
+	change_lanes(topic_latest(topic), group);
 	return true;
 }

@@ -1,29 +1,57 @@
 /*
  * consume.c
- *	  Exactly-once consumption inside the database: consume and wait.
+ *	  Exactly-once consumption inside the database: consume, peek and wait.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/snapmgr.h"
 
 #include "group/change_lanes.h"
 #include "group/lane_scan.h"
+#include "group/manage.h"
 #include "read/result.h"
 #include "util/args.h"
+
+/* Kafka clients commit positions on their own, so SQL cannot read the group beside them. */
+static const MemberList *
+read_sql_members(const Topic *topic, const ConsumerGroup *group)
+{
+	const MemberList *member_list = member_list_read(group);
+
+	member_list_refuse_external(topic, group, member_list);
+	return member_list;
+}
+
+static void
+take_records(RecordResult *result, LaneScan *scan, int max_records)
+{
+	Record record;
+
+	while (result->count < max_records && lanes_next(scan))
+	{
+		while (result->count < max_records && lane_next_record(scan, &record))
+			result_take(result, scan->reader, &record, NULL);
+
+		/* A member that timed out may still hold receipts for this lane. */
+		if (scan->position.member_id != NO_MEMBER)
+			position_revoke(&scan->position);
+		lane_finish(scan);
+	}
+	lanes_end(scan);
+}
 
 PG_FUNCTION_INFO_V1(topics_consume);
 Datum
 topics_consume(PG_FUNCTION_ARGS)
 {
-	char			 *name = name_arg(fcinfo, 1, "group_name");
-	int				  max_records = max_records_arg(fcinfo, 2);
-	Topic			 *topic;
-	ConsumerGroup	 *group;
-	const MemberList *member_list;
-	RecordResult	  result;
-	LaneScan		  scan;
-	Record			  record;
-	bool			  created;
+	char		  *name = name_arg(fcinfo, 1, "group_name");
+	int			   max_records = max_records_arg(fcinfo, 2);
+	Topic		  *topic;
+	ConsumerGroup *group;
+	RecordResult   result;
+	LaneScan	   scan;
+	bool		   created;
 
 	prevent_if_read_only("topics.consume()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
@@ -36,20 +64,46 @@ topics_consume(PG_FUNCTION_ARGS)
 	}
 	if (lane_change_is_pending(group))
 		lane_change_if_quiet(topic, group);
-	member_list = member_list_read(group);
-	member_list_refuse_external(topic, group, member_list);
 
-	/* With a fresher snapshot, a join would miss the rows that came with a record. */
-	lanes_begin(&scan, topic, group, member_list, NO_MEMBER, GetActiveSnapshot(), true);
-	while (result.count < max_records && lanes_next(&scan))
+	/*
+	 * Read with the statement's snapshot.  With a newer one, a join would miss
+	 * the rows that were committed along with a record.
+	 */
+	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, GetActiveSnapshot(),
+				true);
+	take_records(&result, &scan, max_records);
+	result_end(&result);
+	return 0;
+}
+
+/*
+ * It takes no lock on the group.  A seek or a change of lanes that commits
+ * meanwhile writes positions that our snapshot does not see, and the scan passes
+ * over those lanes.
+ */
+PG_FUNCTION_INFO_V1(topics_peek);
+Datum
+topics_peek(PG_FUNCTION_ARGS)
+{
+	char			 *name = name_arg(fcinfo, 1, "group_name");
+	int				  max_records = max_records_arg(fcinfo, 2);
+	Topic			 *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	ConsumerGroup	 *group = group_find(topic, name);
+	const MemberList  no_members = {0};
+	const MemberList *member_list = &no_members;
+	RecordResult	  result;
+	LaneScan		  scan;
+
+	if (group == NULL)
+		group = group_as_if_created(topic, name);
+	else
 	{
-		while (result.count < max_records && lane_next_record(&scan, &record))
-			result_take(&result, scan.reader, &record, NULL);
-		if (scan.position.member_id != NO_MEMBER)
-			position_revoke(&scan.position);
-		lane_finish(&scan);
+		group_check_access(topic, group);
+		member_list = read_sql_members(topic, group);
 	}
-	lanes_end(&scan);
+	result_begin(&result, fcinfo, "peek_bytes");
+	lanes_begin_dry_run(&scan, topic, group, member_list, GetActiveSnapshot());
+	take_records(&result, &scan, max_records);
 	result_end(&result);
 	return 0;
 }
@@ -58,34 +112,54 @@ typedef struct WaitCall
 {
 	char *group_name;
 	bool  found;
+	bool  passed_over; /* the last look met records that the filter rejects */
 } WaitCall;
 
 static LookResult
 look_for_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
 {
-	WaitCall		 *call = context;
-	bool			  created;
-	ConsumerGroup	 *group = group_open_or_create(topic, call->group_name, &created);
-	const MemberList *member_list;
-	LaneScan		  scan;
-	Record			  record;
+	WaitCall	  *call = context;
+	bool		   created;
+	ConsumerGroup *group = group_open_or_create(topic, call->group_name, &created);
+	LaneScan	   scan;
 
 	if (group == NULL)
 		return LOOK_BLOCKED;
-	member_list = member_list_read(group);
-	member_list_refuse_external(topic, group, member_list);
 
-	/* Another lane's record counts too: a resize may be waiting for us to pass it. */
-	lanes_begin(&scan, topic, group, member_list, NO_MEMBER, snapshot, false);
+	call->passed_over = false;
+	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, snapshot, false);
 	while (!call->found && lanes_next(&scan))
-		call->found = scan.out_of_range || reader_next(scan.reader, &record);
+	{
+		call->found = lane_has_work(&scan);
+		call->passed_over |=
+			group->filter != NULL && scan.reader->position > scan.position.next_offset;
+	}
 	lanes_end(&scan);
 
-	/* Nobody would see a new group while we waited. */
+	/* Nobody else sees the new group until we commit, so we must not sleep. */
 	if (created)
 		return LOOK_DONE;
 	group_unlock(topic, group->name, ShareLock);
 	return call->found ? LOOK_DONE : lanes_outlook(&scan, look_again_at);
+}
+
+/* Moves each lane up to its first record that passes the filter. */
+static LookResult
+pass_over_filtered(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
+{
+	WaitCall	  *call = context;
+	ConsumerGroup *group = group_try_open(topic, call->group_name, ShareLock);
+	LaneScan	   scan;
+	Record		   record;
+
+	if (group == NULL)
+		return LOOK_DONE;
+	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, snapshot, true);
+	while (lanes_next(&scan))
+		lane_finish_at(&scan,
+					   lane_next_record(&scan, &record) ? record.offset : scan.reader->position);
+	lanes_end(&scan);
+	return LOOK_DONE;
 }
 
 PG_FUNCTION_INFO_V1(topics_wait);
@@ -96,5 +170,13 @@ topics_wait(PG_FUNCTION_ARGS)
 	WaitCall call = {.group_name = name_arg(fcinfo, 1, "group_name")};
 
 	wakeup_wait(topic, deadline_arg(fcinfo, 2, "timeout"), look_for_records, &call);
+
+	/*
+	 * A worker that consumes only after we return true would leave its positions
+	 * before the rejected records, until retention put them out of range.  Under
+	 * REPEATABLE READ we leave that to consume, as moving a position can fail.
+	 */
+	if (!call.found && call.passed_over && !XactReadOnly && !IsolationUsesXactSnapshot())
+		wakeup_wait(topic, 0, pass_over_filtered, &call);
 	PG_RETURN_BOOL(call.found);
 }

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "group/cache.h"
+#include "group/filter.h"
 #include "group/group.h"
 #include "meta/catalog_scan.h"
 #include "read/wakeup.h"
@@ -29,7 +30,7 @@ enum
 	GROUP_PAUSED,
 	GROUP_GENERATION,
 	GROUP_SECRET,
-	GROUP_CREATED_AT,
+	GROUP_DECLARED,
 	GROUP_COLUMNS
 };
 
@@ -38,7 +39,7 @@ static const CatalogColumn group_columns[] = {
 	[GROUP_NAME] = {"name", TEXTOID},	   [GROUP_OWNER] = {"owner", REGROLEOID},
 	[GROUP_CONFIG] = {"config", JSONBOID}, [GROUP_LANES] = {"lanes", INT4OID},
 	[GROUP_PAUSED] = {"paused", BOOLOID},  [GROUP_GENERATION] = {"generation", INT4OID},
-	[GROUP_SECRET] = {"secret", INT8OID},  [GROUP_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
+	[GROUP_SECRET] = {"secret", INT8OID},  [GROUP_DECLARED] = {"declared", BOOLOID},
 };
 
 static CatalogTable group_table = CATALOG_TABLE("consumer_group", group_columns);
@@ -47,18 +48,21 @@ static const char *const out_of_range_choices[] = {"error", "earliest", "latest"
 
 #define FIELD(name) offsetof(GroupConfig, name)
 
-const Option group_options[] = {
+/* The owner comes first, as it has a column of its own and group_options starts after it. */
+const Option settable_group_options[] = {
+	{"owner", OPTION_STRING, FIELD(owner)},
 	{"lanes", OPTION_INT, FIELD(lanes), "1", "1", CppAsString2(MAX_LANES)},
 	{"session_timeout", OPTION_DURATION, FIELD(session_timeout), "45s", "10ms", "1 day"},
 	{"dead_letter_topic", OPTION_STRING, FIELD(dead_letter_topic)},
 	{"max_attempts", OPTION_INT, FIELD(max_attempts), "5", "1", "1000000"},
 	{"out_of_range", OPTION_CHOICE, FIELD(out_of_range), "error", .choices = out_of_range_choices},
+	{"filter", OPTION_STRING, FIELD(filter)},
 	{NULL}};
 
 static ConsumerGroup *
 group_from_row(const Datum *values)
 {
-	ConsumerGroup *group = palloc(sizeof(ConsumerGroup));
+	ConsumerGroup *group = palloc0(sizeof(ConsumerGroup));
 
 	group->id = DatumGetInt32(values[GROUP_ID]);
 	group->topic_id = DatumGetInt32(values[GROUP_TOPIC_ID]);
@@ -69,7 +73,10 @@ group_from_row(const Datum *values)
 	group->paused = DatumGetBool(values[GROUP_PAUSED]);
 	group->generation = DatumGetInt32(values[GROUP_GENERATION]);
 	group->secret = DatumGetInt64(values[GROUP_SECRET]);
+	group->declared = DatumGetBool(values[GROUP_DECLARED]);
 	options_parse(group_options, group->stored_config, &group->config);
+	if (group->config.filter != NULL)
+		group->filter = filter_create(group->config.filter);
 	return group;
 }
 
@@ -93,11 +100,18 @@ scan_groups(const char *index, int first_column, int nkeys, const Datum *keys, b
 	return groups;
 }
 
+static bool
+group_exists(int32 id)
+{
+	return group_find_by_id(id) != NULL;
+}
+
 static List *
 scan_topic_groups(const Topic *topic, const char *name, bool locked)
 {
 	Datum keys[] = {Int32GetDatum(topic->id), name != NULL ? CStringGetTextDatum(name) : 0};
 
+	group_cache_forget_dropped(group_exists);
 	return scan_groups("consumer_group_topic_id_name_key", GROUP_TOPIC_ID, name != NULL ? 2 : 1,
 					   keys, locked);
 }
@@ -105,6 +119,7 @@ scan_topic_groups(const Topic *topic, const char *name, bool locked)
 static ConsumerGroup *
 only_group(List *groups)
 {
+	Assert(list_length(groups) <= 1);
 	return groups != NIL ? linitial(groups) : NULL;
 }
 
@@ -163,7 +178,11 @@ group_unlock(const Topic *topic, const char *name, LOCKMODE mode)
 	object_unlock(LOCK_GROUP, topic->id, name_hash(name), mode);
 }
 
-/* A stranger cannot queue for the lock, and nobody waits for a group still being made. */
+/*
+ * If the lock is busy, we check the group before we queue for it.  So a role that
+ * may not use the group cannot hold up those that may, and nobody waits for a
+ * group whose creation has not committed.
+ */
 ConsumerGroup *
 group_try_open(const Topic *topic, const char *name, LOCKMODE mode)
 {
@@ -185,60 +204,79 @@ group_try_open(const Topic *topic, const char *name, LOCKMODE mode)
 	return group;
 }
 
+void
+group_not_found(const Topic *topic, const char *name)
+{
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("topic \"%s\" has no group \"%s\"", topic->name, name),
+					errhint("See topics.groups, or call topics.create_group().")));
+}
+
 ConsumerGroup *
 group_open(const Topic *topic, const char *name, LOCKMODE mode)
 {
 	ConsumerGroup *group = group_try_open(topic, name, mode);
 
 	if (group == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("topic \"%s\" has no group \"%s\"", topic->name, name),
-						errhint("See topics.groups, or call topics.create_group().")));
+		group_not_found(topic, name);
 	return group;
 }
 
 ConsumerGroup *
-group_insert(const Topic *topic, const char *name, Jsonb *config)
+group_new(const Topic *topic, const char *name)
 {
 	ConsumerGroup *group = palloc0(sizeof(ConsumerGroup));
 
 	group->topic_id = topic->id;
 	group->name = pstrdup(name);
 	group->owner = GetUserId();
-	group->stored_config = options_merge(group_options, NULL, config);
+	group->stored_config = options_merge(group_options, NULL, NULL);
 	options_parse(group_options, group->stored_config, &group->config);
 	group->lanes = (int) group->config.lanes;
-	if (!pg_strong_random(&group->secret, sizeof(group->secret)))
-		elog(ERROR, "could not generate a random secret");
-	group->id = (int32) catalog_next_id("group_ids");
-
-	catalog_execute("INSERT INTO topics_data.consumer_group"
-					" VALUES ($1, $2, $3, $4, $5, $6, false, 0, $7, now())",
-					INT4_ARG(group->id), INT4_ARG(topic->id), TEXT_ARG(name),
-					(SqlArg){REGROLEOID, ObjectIdGetDatum(group->owner)},
-					JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
-					INT8_ARG(group->secret));
-	CommandCounterIncrement();
-	group_state_changed();
-	wakeup_at_end(topic->id);
 	return group;
 }
 
-void
-group_update(const ConsumerGroup *group)
+static void
+store_group(const char *statement, const ConsumerGroup *group)
 {
-	catalog_execute("UPDATE topics_data.consumer_group"
-					" SET config = $2, lanes = $3, paused = $4, generation = $5 WHERE id = $1",
-					INT4_ARG(group->id), JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
-					BOOL_ARG(group->paused), INT4_ARG(group->generation));
+	catalog_execute(statement, INT4_ARG(group->id), INT4_ARG(group->topic_id),
+					TEXT_ARG(group->name), (SqlArg){REGROLEOID, ObjectIdGetDatum(group->owner)},
+					JSONB_ARG(group->stored_config), INT4_ARG(group->lanes),
+					BOOL_ARG(group->paused), INT4_ARG(group->generation), INT8_ARG(group->secret),
+					BOOL_ARG(group->declared));
 	CommandCounterIncrement();
 	group_state_changed();
 	wakeup_at_end(group->topic_id);
 }
 
+void
+group_insert(ConsumerGroup *group)
+{
+	Assert(group->id == 0);
+	if (!pg_strong_random(&group->secret, sizeof(group->secret)))
+		elog(ERROR, "could not generate a random secret");
+	group->id = (int32) catalog_next_id("group_ids");
+	group->lanes = (int) group->config.lanes;
+	group->generation = 0;
+	store_group("INSERT INTO topics_data.consumer_group (id, topic_id, name, owner, config, lanes,"
+				" paused, generation, secret, declared, created_at)"
+				" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now())",
+				group);
+}
+
+void
+group_update(const ConsumerGroup *group)
+{
+	store_group("UPDATE topics_data.consumer_group"
+				" SET owner = $4, config = $5, lanes = $6, paused = $7, generation = $8"
+				" WHERE id = $1",
+				group);
+}
+
 #define DELETE_GROUPS_WHERE(condition) \
 	"WITH g AS (DELETE FROM topics_data.consumer_group WHERE " condition " RETURNING id)," \
 	" c AS (DELETE FROM topics_data.cursor WHERE group_id IN (SELECT id FROM g))," \
+	" d AS (DELETE FROM topics_data.done_range WHERE group_id IN (SELECT id FROM g))," \
 	" r AS (DELETE FROM topics_data.roster WHERE group_id IN (SELECT id FROM g))" \
 	" DELETE FROM topics_data.heartbeat WHERE group_id IN (SELECT id FROM g)"
 

@@ -2,8 +2,8 @@
  * group.h
  *	  A consumer group's own row: look-up, locks, privileges and changes.
  *
- * Consuming takes ShareLock on the group.  Whatever moves positions back, relays
- * them or changes the row takes ExclusiveLock.
+ * Consuming takes ShareLock on the group.  Whatever moves positions back, changes
+ * the number of lanes or changes the row takes ExclusiveLock.
  */
 #ifndef TOPICS_GROUP_H
 #define TOPICS_GROUP_H
@@ -26,29 +26,35 @@ typedef struct GroupConfig
 	char *dead_letter_topic;
 	int64 max_attempts;
 	int64 out_of_range;
+	char *filter;
+	char *owner; /* only while settings are being changed */
 } GroupConfig;
 
-extern const Option group_options[];
+/* The settings that a user can give, and those of them that are kept in the column "config". */
+extern const Option settable_group_options[];
+#define group_options (settable_group_options + 1)
 
 typedef struct ConsumerGroup
 {
-	int32		id;
-	int32		topic_id;
-	char	   *name;
-	Oid			owner;
-	Jsonb	   *stored_config;
-	GroupConfig config;
-	int			lanes; /* in force; differs from config.lanes until members let go */
-	bool		paused;
-	int32		generation;
-	int64		secret;
+	int32				 id;
+	int32				 topic_id;
+	char				*name;
+	Oid					 owner;
+	Jsonb				*stored_config;
+	GroupConfig			 config;
+	int					 lanes; /* in force; differs from config.lanes until members let go */
+	bool				 paused;
+	bool				 declared;	 /* create_group made it, rather than its first use */
+	int32				 generation; /* rises whenever what backends have cached may be wrong */
+	int64				 secret;	 /* seals receipts */
+	struct RecordFilter *filter;	 /* from config.filter, or NULL */
 } ConsumerGroup;
 
 /* The latest committed state, with no lock or check; NULL if there is none. */
 extern ConsumerGroup *group_find(const Topic *topic, const char *name);
 extern ConsumerGroup *group_find_by_id(int32 id);
 
-/* The same, a little cheaper, for one who holds the group's lock. */
+/* The same, a little cheaper, for a caller that holds the group's lock. */
 extern ConsumerGroup *group_find_locked(const Topic *topic, const char *name);
 
 /* A topic's groups, in order of name. */
@@ -67,18 +73,22 @@ extern ConsumerGroup *group_open(const Topic *topic, const char *name, LOCKMODE 
 /* Or returns NULL, with no lock, if there is no such group. */
 extern ConsumerGroup *group_try_open(const Topic *topic, const char *name, LOCKMODE mode);
 
+/* Raises the error for an unknown group. */
+extern void group_not_found(const Topic *topic, const char *name) __attribute__((noreturn));
+
+/* A group of the current user's with the default settings, which is not stored yet. */
+extern ConsumerGroup *group_new(const Topic *topic, const char *name);
+
 /*
- * As group_open with ShareLock, but makes a missing group, starting at the
- * earliest records.  Returns NULL if another transaction is making it.
+ * Every change to a group's row goes through these.  The caller of group_insert
+ * keeps others from making that name; it sets the id, and gives no positions.
+ * The other two need ExclusiveLock on the group.
  */
-extern ConsumerGroup *group_open_or_create(const Topic *topic, const char *name, bool *created);
+extern void group_insert(ConsumerGroup *group);
+extern void group_update(const ConsumerGroup *group);
+extern void group_delete(const ConsumerGroup *group);
 
-/* These need ExclusiveLock.  A new group has no positions; config may be NULL. */
-extern ConsumerGroup *group_insert(const Topic *topic, const char *name, Jsonb *config);
-extern void			  group_update(const ConsumerGroup *group);
-extern void			  group_delete(const ConsumerGroup *group);
-
-/* Needs AccessExclusiveLock on the topic's topic table instead. */
+/* Needs AccessExclusiveLock on the topic's table instead. */
 extern void groups_delete_of_topic(int32 topic_id);
 
 #endif

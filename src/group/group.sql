@@ -3,8 +3,15 @@ CREATE FUNCTION topics.create_group(
     topic text, group_name text, start text DEFAULT 'earliest', config jsonb DEFAULT '{}',
     if_not_exists boolean DEFAULT false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_create_group';
-COMMENT ON FUNCTION topics.create_group IS
+COMMENT ON FUNCTION topics.create_group(text, text, text, jsonb, boolean) IS
     'Creates a consumer group that starts at ''earliest'', ''latest'' or a time';
+
+CREATE FUNCTION topics.create_group(
+    topic text, group_name text, start timestamptz, config jsonb DEFAULT '{}',
+    if_not_exists boolean DEFAULT false)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_create_group_at_time';
+COMMENT ON FUNCTION topics.create_group(text, text, timestamptz, jsonb, boolean) IS
+    'Creates a consumer group that starts at the first records at or after a time';
 
 CREATE FUNCTION topics.configure_group(topic text, group_name text, config jsonb)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_configure_group';
@@ -21,7 +28,17 @@ COMMENT ON FUNCTION topics.resume IS 'Undoes pause';
 
 CREATE FUNCTION topics.drop_group(topic text, group_name text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_drop_group';
-COMMENT ON FUNCTION topics.drop_group IS 'Drops a group with its cursors and members';
+COMMENT ON FUNCTION topics.drop_group IS 'Drops a group with its positions and members';
+
+CREATE FUNCTION topics.peek(topic text, group_name text, max_records int DEFAULT 500)
+RETURNS SETOF topics.record LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
+AS 'MODULE_PATHNAME', 'topics_peek';
+COMMENT ON FUNCTION topics.peek IS 'What consume would return; it moves nothing and creates no group';
+
+CREATE FUNCTION topics.peek_bytes(topic text, group_name text, max_records int DEFAULT 500)
+RETURNS SETOF topics.raw_record LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
+AS 'MODULE_PATHNAME', 'topics_peek';
+COMMENT ON FUNCTION topics.peek_bytes IS 'As peek, with binary keys and values';
 
 CREATE FUNCTION topics.wait(topic text, group_name text, timeout interval)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'topics_wait';

@@ -1,11 +1,12 @@
 /*
  * lane_scan.c
- *	  Visiting the lanes that have something to read.
+ *	  Going through a group's lanes that have something to read.
  *
- * The cached position and the cached tail rule out idle lanes at a few
- * nanoseconds each.  The rest go in a queue by when they were last served.
- * That time is cached too, and only rises, so a lane that turns out to have
- * been served since simply goes back into the queue.
+ * Comparing a lane's cached position with its partition's cached tail rules out
+ * an idle lane in a few nanoseconds.  The other lanes go in a queue, the longest
+ * unserved first.  The queue is ordered by cached times, which may be too early
+ * but never too late.  So a lane that turns out to have been served since goes
+ * back into the queue, and the order is right without reading every position.
  */
 #include "postgres.h"
 
@@ -14,12 +15,11 @@
 
 #include "group/cache.h"
 #include "group/lane_scan.h"
+#include "group/out_of_range.h"
 #include "group/resize_barrier.h"
-#include "read/offset_search.h"
 #include "store/tail.h"
-#include "util/errcodes.h"
 
-/* The heap gives its greatest first. */
+/* A binary heap gives its greatest first, so the longest unserved lane is the greatest. */
 static int
 compare_slots(Datum a, Datum b, void *arg)
 {
@@ -32,6 +32,7 @@ compare_slots(Datum a, Datum b, void *arg)
 	return DatumGetInt32(b) - DatumGetInt32(a);
 }
 
+/* A scan for NO_MEMBER takes the lanes that have no owner, or whose owner has timed out. */
 static bool
 is_ours(LaneScan *scan, const MemberList *member_list, int32 member_id, int slot)
 {
@@ -49,17 +50,18 @@ is_ours(LaneScan *scan, const MemberList *member_list, int32 member_id, int slot
 	return deadline <= scan->now;
 }
 
-void
-lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
-			const MemberList *member_list, int32 member_id, Snapshot snapshot, bool locking)
+static void
+begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const MemberList *member_list,
+		   int32 member_id, Snapshot snapshot, bool locking)
 {
-	int			lanes = group->lanes;
-	int			nslots;
-	GroupCache *cache;
+	const ConsumerGroup *group = store->group;
+	int					 lanes = group->lanes;
+	int					 nslots;
+	GroupCache			*cache;
 
 	*scan = (LaneScan){.topic = topic_latest(topic),
 					   .group = group,
-					   .store = positions_open(topic, group, locking),
+					   .store = store,
 					   .now = GetCurrentTimestamp(),
 					   .ready_at = DT_NOEND,
 					   .snapshot = snapshot,
@@ -80,7 +82,7 @@ lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
 				continue;
 			if (tail < 0)
 				tail = tail_upper_bound(scan->topic, partition);
-			if (cache->lanes[slot].next_offset >= tail ||
+			if (cache->lanes[slot].next_offset == tail ||
 				!is_ours(scan, member_list, member_id, slot))
 				continue;
 			if (scan->queue == NULL)
@@ -93,13 +95,31 @@ lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
 	barrier_recheck();
 }
 
+void
+lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
+			const MemberList *member_list, int32 member_id, Snapshot snapshot, bool locking)
+{
+	begin_scan(scan, topic, positions_open(topic, group, locking), member_list, member_id, snapshot,
+			   locking);
+}
+
+void
+lanes_begin_dry_run(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
+					const MemberList *member_list, Snapshot snapshot)
+{
+	begin_scan(scan, topic, positions_open_dry_run(group), member_list, NO_MEMBER, snapshot, true);
+}
+
 static int
 current_slot(const LaneScan *scan)
 {
 	return scan->position.partition * scan->group->lanes + scan->position.lane;
 }
 
-/* -1 when none is left.  Our own progress may have opened the way for held lanes. */
+/*
+ * Returns -1 when no lane is left.  Before that, the lanes that stopped at a
+ * resize barrier are tried again, as our own progress may have opened it.
+ */
 static int
 next_slot(LaneScan *scan)
 {
@@ -120,6 +140,7 @@ next_slot(LaneScan *scan)
 	return DatumGetInt32(binaryheap_remove_first(scan->queue));
 }
 
+/* Returns false if another transaction holds the lane. */
 static bool
 take_position(LaneScan *scan, int slot)
 {
@@ -136,14 +157,20 @@ static bool
 is_ready(LaneScan *scan, int slot)
 {
 	LanePosition *position = &scan->position;
+	int64		  tail;
 
-	/* Our statement would not see what its last consumer did with earlier records. */
+	/* Our statement would not see what the lane's last consumer did with earlier records. */
 	if (!position_is_visible(position, scan->snapshot))
 	{
 		scan->blocked = true;
 		return false;
 	}
-	if (position->next_offset >= tail_upper_bound(scan->topic, position->partition))
+
+	/* Version 0.1.0 stored a commit beyond the log's end as an ordinary position. */
+	tail = tail_upper_bound(scan->topic, position->partition);
+	if (position->next_offset > tail)
+		position_mark_beyond_end(scan->store, position, tail);
+	if (position->next_offset == tail && position->beyond_end == 0)
 		return false;
 	if (position->retry_at > scan->now)
 	{
@@ -162,26 +189,29 @@ is_ready(LaneScan *scan, int slot)
 	return position->partition < scan->reader->layout->width;
 }
 
+/* A partition gets one warning, however many of its lanes are out of range. */
 static void
-handle_out_of_range(LaneScan *scan)
+reset_lane(LaneScan *scan)
+{
+	int partition = scan->position.partition;
+
+	out_of_range_reset(scan->store, scan->reader, &scan->position,
+					   scan->store->dry_run == NULL && !bms_is_member(partition, scan->warned));
+	scan->warned = bms_add_member(scan->warned, partition);
+}
+
+static void
+start_reading(LaneScan *scan)
 {
 	LanePosition *position = &scan->position;
-	int64		  start = scan->reader->layout->start_offsets[position->partition];
+	int64		  filtered_to = known_lane(scan->store->cache, current_slot(scan))->filtered_to;
 
-	if (scan->group->config.out_of_range == OUT_OF_RANGE_LATEST)
-		start = high_watermark(scan->reader, position->partition);
-	else if (scan->group->config.out_of_range == OUT_OF_RANGE_ERROR)
-		ereport(ERROR,
-				(errcode(ERRCODE_TOPICS_OUT_OF_RANGE),
-				 errmsg("records that group \"%s\" has not read were removed from partition %d of "
-						"topic \"%s\"",
-						scan->group->name, position->partition, scan->topic->name),
-				 errdetail("The group is at offset " INT64_FORMAT
-						   ", and the partition starts at " INT64_FORMAT ".",
-						   position->next_offset, start),
-				 errhint("Move the group with topics.seek(), or set its out_of_range with "
-						 "topics.configure_group().")));
-	position_advance(scan->store, position, start);
+	scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
+	scan->blocked |= scan->limit != END_OF_LOG;
+	reader_resume(scan->reader, position->partition, Max(position->next_offset, filtered_to),
+				  scan->limit);
+	scan->reader->needs_keys =
+		scan->group->lanes > 1 || position->done.count > 0 || position->filter != NULL;
 }
 
 bool
@@ -209,14 +239,10 @@ lanes_next(LaneScan *scan)
 		}
 
 		scan->found_at = position->next_offset;
-		scan->out_of_range =
-			position->next_offset < scan->reader->layout->lost_below[position->partition];
+		scan->out_of_range = position_is_out_of_range(position, scan->reader->layout);
 		if (scan->out_of_range && scan->locking)
-			handle_out_of_range(scan);
-		scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
-		scan->blocked |= scan->limit != END_OF_LOG;
-		reader_resume(scan->reader, position->partition, position->next_offset, scan->limit);
-		scan->reader->needs_keys = scan->group->lanes > 1 || position->done.count > 0;
+			reset_lane(scan);
+		start_reading(scan);
 		return true;
 	}
 	return false;
@@ -233,16 +259,44 @@ lane_next_record(LaneScan *scan, Record *record)
 	return false;
 }
 
+bool
+lane_has_work(LaneScan *scan)
+{
+	Record record;
+
+	Assert(!scan->locking);
+	if (scan->out_of_range)
+		return true;
+
+	/* Another lane's record counts too, as a resize barrier may wait for us to pass it. */
+	if (scan->position.filter == NULL)
+		return reader_next(scan->reader, &record);
+	if (lane_next_record(scan, &record))
+		return true;
+
+	/* A long wait looks after every commit, and must not test the same records each time. */
+	known_lane(scan->store->cache, current_slot(scan))->filtered_to = scan->reader->position;
+	return false;
+}
+
 void
 lane_finish(LaneScan *scan)
 {
+	lane_finish_at(scan, scan->reader->position);
+}
+
+void
+lane_finish_at(LaneScan *scan, int64 offset)
+{
 	LanePosition *position = &scan->position;
 
+	Assert(scan->locking);
+	Assert(offset <= scan->reader->position);
 	if (scan->limit != END_OF_LOG)
 		scan->held = lappend_int(scan->held, current_slot(scan));
 
-	position_advance(scan->store, position, scan->reader->position);
-	if (position->next_offset == scan->found_at)
+	position_advance(scan->store, position, offset);
+	if (position->next_offset == scan->found_at && !scan->out_of_range)
 	{
 		position_unlock(scan->store, position);
 		return;

@@ -1,12 +1,13 @@
 /*
  * lane_scan.h
- *	  Visiting the lanes that have something to read: the heart of consume,
- *	  poll and wait.
+ *	  Going through a group's lanes that have something to read, for consume,
+ *	  peek, poll and wait.
  */
 #ifndef TOPICS_LANE_SCAN_H
 #define TOPICS_LANE_SCAN_H
 
 #include "lib/binaryheap.h"
+#include "nodes/bitmapset.h"
 
 #include "group/member_store.h"
 #include "group/position_store.h"
@@ -23,20 +24,21 @@ typedef struct LaneScan
 	/* The current lane. */
 	LanePosition position;
 	Reader		*reader;
-	bool		 out_of_range; /* it was, when found */
 
-	/* Of the lanes passed over: when to look at them again. */
-	bool		blocked; /* soon, as no wake-up will come */
-	TimestampTz ready_at;
+	/* When the lanes that were passed over may have become ready. */
+	bool		blocked;  /* at any moment, and with no wake-up */
+	TimestampTz ready_at; /* or at this time */
 
-	/* Private. */
+	/* The rest is private. */
 	Snapshot	snapshot;
 	bool		locking;
 	binaryheap *queue;
-	List	   *held;	  /* lanes that stopped at a resize */
-	bool		advanced; /* some position, since those were last tried */
-	int64		found_at; /* the position's offset as it was read */
-	int64		limit;
+	List	   *held;		  /* the lanes that stopped at a resize barrier */
+	bool		advanced;	  /* a position has moved since those were last tried */
+	Bitmapset  *warned;		  /* the partitions that were reported as out of range */
+	bool		out_of_range; /* the current lane was, when its position was read */
+	int64		found_at;	  /* that position's offset */
+	int64		limit;		  /* where the resize barrier stops the current lane */
 } LaneScan;
 
 /*
@@ -47,27 +49,28 @@ extern void lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup 
 						const MemberList *member_list, int32 member_id, Snapshot snapshot,
 						bool locking);
 
+/* The same as a locking scan for NO_MEMBER, but what it moves is forgotten at its end. */
+extern void lanes_begin_dry_run(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
+								const MemberList *member_list, Snapshot snapshot);
+
 /* Locks the next lane, longest unserved first, and puts the reader at its position. */
 extern bool lanes_next(LaneScan *scan);
 
-/* The lane's next record that is not done. */
+/* The lane's next record that is not done, and that passes the group's filter. */
 extern bool lane_next_record(LaneScan *scan, Record *record);
+
+/* For a scan that only looks: whether a locking one would have something to do in the lane. */
+extern bool lane_has_work(LaneScan *scan);
 
 /* Moves the position over all that the reader has passed, writes it and unlocks. */
 extern void lane_finish(LaneScan *scan);
 
+/* The same, but only up to an offset that the reader has reached. */
+extern void lane_finish_at(LaneScan *scan, int64 offset);
+
 extern void lanes_end(LaneScan *scan);
 
-/* For a waiting call whose walk found nothing. */
+/* For a waiting call whose scan found nothing. */
 extern LookResult lanes_outlook(const LaneScan *scan, TimestampTz *look_again_at);
-
-/* Whether the record belongs to the lane, and is not done. */
-static inline bool
-lane_wants(const LanePosition *position, int lanes, const Record *record)
-{
-	return (lanes == 1 || record_lane(record, lanes) == position->lane) &&
-		   record->offset >= position->next_offset &&
-		   (position->done.count == 0 || !ranges_contain(&position->done, record));
-}
 
 #endif

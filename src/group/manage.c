@@ -4,19 +4,28 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "group/change_lanes.h"
-#include "group/dead_letter.h"
+#include "group/group_config.h"
+#include "group/manage.h"
 #include "group/seek.h"
 #include "util/args.h"
 
-/* Not the group's own lock: those who only look for the group take that too. */
+/*
+ * Lets one transaction at a time create a group of that name.  The group's own
+ * lock would not do, as those who merely look for the group take that too.
+ */
 static bool
 lock_new_name(const Topic *topic, const char *name, bool wait)
 {
 	return object_lock(LOCK_NEW_GROUP, topic->id, name_hash(name), ExclusiveLock, wait);
 }
 
-/* The caller has locked the name.  Returns the group as it is if it exists. */
+/*
+ * The caller has locked the name.  Returns the group as it is if it exists.
+ * "config" is NULL for a group that is made by its first use.
+ */
 static ConsumerGroup *
 create_if_missing(const Topic *topic, const char *name, TimestampTz start, Jsonb *config,
 				  bool *created)
@@ -28,11 +37,20 @@ create_if_missing(const Topic *topic, const char *name, TimestampTz start, Jsonb
 	*created = group == NULL;
 	if (*created)
 	{
-		group = group_insert(topic, name, config);
-		dead_letter_check(topic, group);
+		group = group_new(topic, name);
+		group->declared = config != NULL;
+		group_change_config(topic, group, config);
+		group_insert(group);
 		seek_new_group(topic, group, start);
 	}
 	return group;
+}
+
+static void
+check_auto_create(const Topic *topic, const char *name)
+{
+	if (!topic->config.auto_create_groups)
+		group_not_found(topic, name);
 }
 
 ConsumerGroup *
@@ -44,22 +62,36 @@ group_open_or_create(const Topic *topic, const char *name, bool *created)
 	if (group != NULL)
 		return group;
 
+	check_auto_create(topic, name);
 	prevent_if_read_only("topics.create_group()");
 	if (!lock_new_name(topic, name, false))
 		return NULL;
 	group = create_if_missing(topic, name, SEEK_EARLIEST, NULL, created);
 	group_check_access(topic, group);
+	if (*created)
+		ereport(NOTICE,
+				(errmsg("created group \"%s\" of topic \"%s\", starting at the earliest records",
+						name, topic->name)));
 	return group;
 }
 
-PG_FUNCTION_INFO_V1(topics_create_group);
-Datum
-topics_create_group(PG_FUNCTION_ARGS)
+/* It has no positions, so its policy is what takes each lane to the earliest record. */
+ConsumerGroup *
+group_as_if_created(const Topic *topic, const char *name)
 {
-	char	   *name = name_arg(fcinfo, 1, "group_name");
-	TimestampTz start = seek_target_arg(fcinfo, 2, "start");
-	Jsonb	   *config =
-		options_merge(group_options, NULL, PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
+	ConsumerGroup *group = group_new(topic, name);
+
+	check_auto_create(topic, name);
+	group->config.out_of_range = OUT_OF_RANGE_EARLIEST;
+	return group;
+}
+
+static Datum
+create_group(FunctionCallInfo fcinfo, TimestampTz start)
+{
+	char  *name = name_arg(fcinfo, 1, "group_name");
+	Jsonb *config =
+		options_merge(settable_group_options, NULL, PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
 	bool   if_not_exists = DatumGetBool(required_arg(fcinfo, 4, "if_not_exists"));
 	bool   created = false;
 	Topic *topic;
@@ -80,6 +112,20 @@ topics_create_group(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+PG_FUNCTION_INFO_V1(topics_create_group);
+Datum
+topics_create_group(PG_FUNCTION_ARGS)
+{
+	return create_group(fcinfo, seek_target_arg(fcinfo, 2, "start"));
+}
+
+PG_FUNCTION_INFO_V1(topics_create_group_at_time);
+Datum
+topics_create_group_at_time(PG_FUNCTION_ARGS)
+{
+	return create_group(fcinfo, DatumGetTimestampTz(required_arg(fcinfo, 2, "start")));
+}
+
 /* Waits for the group's consumers to end their transactions. */
 static ConsumerGroup *
 open_for_change(FunctionCallInfo fcinfo, const char *command, Topic **topic)
@@ -97,15 +143,14 @@ topics_configure_group(PG_FUNCTION_ARGS)
 	Topic		  *topic;
 	ConsumerGroup *group = open_for_change(fcinfo, "topics.configure_group()", &topic);
 
-	group->stored_config = options_merge(group_options, group->stored_config, changes);
-	options_parse(group_options, group->stored_config, &group->config);
-	dead_letter_check(topic, group);
+	group_change_config(topic, group, changes);
+
+	/* Kafka clients fetch whole partitions, so neither lanes nor a filter can apply to them. */
+	if (lane_change_is_pending(group) || group->filter != NULL)
+		member_list_refuse_external(topic, group, member_list_read(group));
 	group_update(group);
 	if (lane_change_is_pending(group))
-	{
-		member_list_refuse_external(topic, group, member_list_read(group));
 		lane_change_if_quiet(topic, group);
-	}
 	PG_RETURN_VOID();
 }
 

@@ -20,6 +20,7 @@
 #include "group/change_lanes.h"
 #include "group/dead_letter.h"
 #include "group/lane_scan.h"
+#include "group/manage.h"
 #include "group/members.h"
 #include "group/receipt.h"
 #include "read/result.h"

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "group/cache.h"
+#include "group/member_store.h"
 #include "group/position_store.h"
 #include "store/maintenance_request.h"
 
@@ -39,6 +40,10 @@ enum
 	POSITION_DELAY_REASONS,
 	POSITION_DEAD_LETTERS,
 	POSITION_DONE_ROWS_FROM,
+	POSITION_BEYOND_END,
+	POSITION_RESETS,
+	POSITION_SKIPPED,
+	POSITION_RESET_AT,
 	POSITION_COLUMNS
 };
 
@@ -67,9 +72,19 @@ static const CatalogColumn position_columns[] = {
 	[POSITION_DELAY_REASONS] = {"delay_reasons", TEXTARRAYOID},
 	[POSITION_DEAD_LETTERS] = {"dead_letters", INT8OID},
 	[POSITION_DONE_ROWS_FROM] = {"done_rows_from", INT8OID},
+	[POSITION_BEYOND_END] = {"beyond_end", INT8OID},
+	[POSITION_RESETS] = {"resets", INT8OID},
+	[POSITION_SKIPPED] = {"skipped", INT8OID},
+	[POSITION_RESET_AT] = {"reset_at", TIMESTAMPTZOID},
 };
 
 static CatalogTable position_table = CATALOG_TABLE("cursor", position_columns);
+
+typedef struct DryRunEntry
+{
+	int			 slot;
+	LanePosition position;
+} DryRunEntry;
 
 PositionStore *
 positions_open(const Topic *topic, const ConsumerGroup *group, bool for_writing)
@@ -83,9 +98,27 @@ positions_open(const Topic *topic, const ConsumerGroup *group, bool for_writing)
 	return store;
 }
 
+/* Its cache is its own, as the backend's may hold only what is true. */
+PositionStore *
+positions_open_dry_run(const ConsumerGroup *group)
+{
+	PositionStore *store = palloc0(sizeof(PositionStore));
+	HASHCTL		   control = {
+			   .keysize = sizeof(int), .entrysize = sizeof(DryRunEntry), .hcxt = CurrentMemoryContext};
+
+	store->group = group;
+	store->cache = palloc0(sizeof(GroupCache));
+	store->cache->context = CurrentMemoryContext;
+	store->dry_run =
+		hash_create("pg_topics dry run", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return store;
+}
+
 void
 positions_close(PositionStore *store)
 {
+	if (store->dry_run != NULL)
+		hash_destroy(store->dry_run);
 	if (store->versions != NULL)
 		versions_close(store->versions);
 	pfree(store);
@@ -109,14 +142,34 @@ position_versions(PositionStore *store)
 static int
 lane_slot(const PositionStore *store, int partition, int lane)
 {
+	Assert(partition >= 0 && lane >= 0 && lane < store->group->lanes);
 	return partition * store->group->lanes + lane;
 }
 
+/* A position beyond the log's end may yet move back, so it gives no lower bound. */
 static void
 remember(PositionStore *store, const LanePosition *position)
 {
-	*known_lane(store->cache, lane_slot(store, position->partition, position->lane)) =
-		(KnownLane){position->info.version, position->next_offset, position->served_at};
+	KnownLane *known =
+		known_lane(store->cache, lane_slot(store, position->partition, position->lane));
+
+	known->version = position->info.version;
+	known->next_offset = position->beyond_end != 0 ? -1 : position->next_offset;
+	known->served_at = position->served_at;
+}
+
+/* For a bigint or timestamptz column in which null stands for 0. */
+static int64
+optional_number(const VersionStore *versions, int column)
+{
+	return versions->nulls[column] ? 0 : DatumGetInt64(versions->values[column]);
+}
+
+static void
+set_optional_number(Datum *values, bool *nulls, int column, int64 number)
+{
+	values[column] = Int64GetDatum(number);
+	nulls[column] = number == 0;
 }
 
 static char *
@@ -129,13 +182,21 @@ void
 position_read(PositionStore *store, int partition, int lane, LanePosition *position)
 {
 	VersionStore *versions = position_versions(store);
-	Datum  key[] = {Int32GetDatum(store->group->id), Int32GetDatum(partition), Int32GetDatum(lane)};
-	int64  at_least = known_lane(store->cache, lane_slot(store, partition, lane))->version;
+	Datum key[] = {Int32GetDatum(store->group->id), Int32GetDatum(partition), Int32GetDatum(lane)};
+	int	  slot = lane_slot(store, partition, lane);
+	DryRunEntry *written =
+		store->dry_run != NULL ? hash_search(store->dry_run, &slot, HASH_FIND, NULL) : NULL;
 	Datum *values;
 
-	*position = (LanePosition){.partition = partition, .lane = lane, .unset = true};
+	if (written != NULL)
+	{
+		*position = written->position;
+		return;
+	}
+	*position = (LanePosition){
+		.partition = partition, .lane = lane, .unset = true, .filter = store->group->filter};
 	position->done_rows = (StoredRanges){store->group->id, partition, store->group->lanes, lane};
-	if (!versions_find(versions, key, at_least, &position->info))
+	if (!versions_find(versions, key, known_lane(store->cache, slot)->version, &position->info))
 		return;
 
 	values = versions->values;
@@ -147,19 +208,22 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	position->attempts = DatumGetInt32(values[POSITION_ATTEMPTS]);
 	position->member_id = DatumGetInt32(values[POSITION_MEMBER_ID]);
 	position->lease = DatumGetInt32(values[POSITION_LEASE]);
-	if (!versions->nulls[POSITION_RETRY_AT])
-		position->retry_at = DatumGetTimestampTz(values[POSITION_RETRY_AT]);
+	position->retry_at = optional_number(versions, POSITION_RETRY_AT);
+	position->beyond_end = optional_number(versions, POSITION_BEYOND_END);
+	position->resets.count = optional_number(versions, POSITION_RESETS);
+	position->resets.skipped = optional_number(versions, POSITION_SKIPPED);
+	position->resets.last_at = optional_number(versions, POSITION_RESET_AT);
 	if (!versions->nulls[POSITION_DONE])
 		position->done = ranges_from_datum(values[POSITION_DONE]);
 	position->last_error = optional_string(versions, POSITION_LAST_ERROR);
 	position->metadata = optional_string(versions, POSITION_METADATA);
-	position->untried_from = DatumGetInt64(values[POSITION_UNTRIED_FROM]);
-	position->last_attempt_at = DatumGetTimestampTz(values[POSITION_LAST_ATTEMPT_AT]);
+	position->untried_from = optional_number(versions, POSITION_UNTRIED_FROM);
+	position->last_attempt_at = optional_number(versions, POSITION_LAST_ATTEMPT_AT);
 	if (!versions->nulls[POSITION_DELAYS] && !versions->nulls[POSITION_DELAY_REASONS])
 		position->delays =
 			delays_from_datums(values[POSITION_DELAYS], values[POSITION_DELAY_REASONS]);
-	position->dead_letters = DatumGetInt64(values[POSITION_DEAD_LETTERS]);
-	position->done_rows.from = DatumGetInt64(values[POSITION_DONE_ROWS_FROM]);
+	position->dead_letters = optional_number(versions, POSITION_DEAD_LETTERS);
+	position->done_rows.from = optional_number(versions, POSITION_DONE_ROWS_FROM);
 	if (!store->skips_done_table)
 		done_store_load(&position->done_rows, &position->done, position->next_offset);
 	remember(store, position);
@@ -175,16 +239,19 @@ position_is_visible(const LanePosition *position, Snapshot snapshot)
 void
 position_unlock(PositionStore *store, const LanePosition *position)
 {
-	object_unlock(LOCK_LANE, store->group->id,
-				  lane_slot(store, position->partition, position->lane), ExclusiveLock);
+	if (store->dry_run == NULL)
+		object_unlock(LOCK_LANE, store->group->id,
+					  lane_slot(store, position->partition, position->lane), ExclusiveLock);
 }
 
 bool
 position_lock(PositionStore *store, int partition, int lane, bool wait, LanePosition *position)
 {
+	Assert(store->dry_run != NULL ? !wait : store->for_writing);
 	for (;;)
 	{
-		if (!object_lock(LOCK_LANE, store->group->id, lane_slot(store, partition, lane),
+		if (store->dry_run == NULL &&
+			!object_lock(LOCK_LANE, store->group->id, lane_slot(store, partition, lane),
 						 ExclusiveLock, wait))
 			return false;
 		position_read(store, partition, lane, position);
@@ -206,21 +273,13 @@ position_lock(PositionStore *store, int partition, int lane, bool wait, LanePosi
 }
 
 static void
-set_unless_zero(Datum *values, bool *nulls, int column, int64 value)
-{
-	values[column] = Int64GetDatum(value);
-	nulls[column] = value == 0;
-}
-
-void
-position_write(PositionStore *store, LanePosition *position)
+append_version(PositionStore *store, LanePosition *position)
 {
 	Datum	   values[POSITION_COLUMNS];
 	bool	   nulls[POSITION_COLUMNS] = {false};
 	DoneRanges done =
 		done_store_save(&position->done_rows, &position->done, &position->next_offset);
 
-	position->unset &= position->next_offset == 0;
 	values[POSITION_GROUP_ID] = Int32GetDatum(store->group->id);
 	values[POSITION_PARTITION] = Int32GetDatum(position->partition);
 	values[POSITION_LANE] = Int32GetDatum(position->lane);
@@ -233,8 +292,11 @@ position_write(PositionStore *store, LanePosition *position)
 	values[POSITION_ATTEMPTS] = Int32GetDatum(position->attempts);
 	values[POSITION_MEMBER_ID] = Int32GetDatum(position->member_id);
 	values[POSITION_LEASE] = Int32GetDatum(position->lease);
-	values[POSITION_RETRY_AT] = TimestampTzGetDatum(position->retry_at);
-	nulls[POSITION_RETRY_AT] = position->retry_at == 0;
+	set_optional_number(values, nulls, POSITION_RETRY_AT, position->retry_at);
+	set_optional_number(values, nulls, POSITION_BEYOND_END, position->beyond_end);
+	set_optional_number(values, nulls, POSITION_RESETS, position->resets.count);
+	set_optional_number(values, nulls, POSITION_SKIPPED, position->resets.skipped);
+	set_optional_number(values, nulls, POSITION_RESET_AT, position->resets.last_at);
 	nulls[POSITION_LAST_ERROR] = position->last_error == NULL;
 	if (position->last_error != NULL)
 		values[POSITION_LAST_ERROR] = CStringGetTextDatum(position->last_error);
@@ -244,18 +306,39 @@ position_write(PositionStore *store, LanePosition *position)
 	nulls[POSITION_METADATA] = position->metadata == NULL;
 	if (position->metadata != NULL)
 		values[POSITION_METADATA] = CStringGetTextDatum(position->metadata);
-	set_unless_zero(values, nulls, POSITION_UNTRIED_FROM, position->untried_from);
-	set_unless_zero(values, nulls, POSITION_LAST_ATTEMPT_AT, position->last_attempt_at);
+	set_optional_number(values, nulls, POSITION_UNTRIED_FROM, position->untried_from);
+	set_optional_number(values, nulls, POSITION_LAST_ATTEMPT_AT, position->last_attempt_at);
 	nulls[POSITION_DELAYS] = nulls[POSITION_DELAY_REASONS] = position->delays.count == 0;
 	if (position->delays.count > 0)
 		delays_to_datums(&position->delays, &values[POSITION_DELAYS],
 						 &values[POSITION_DELAY_REASONS]);
-	set_unless_zero(values, nulls, POSITION_DEAD_LETTERS, position->dead_letters);
-	set_unless_zero(values, nulls, POSITION_DONE_ROWS_FROM, position->done_rows.from);
+	set_optional_number(values, nulls, POSITION_DEAD_LETTERS, position->dead_letters);
+	set_optional_number(values, nulls, POSITION_DONE_ROWS_FROM, position->done_rows.from);
 
 	group_state_changed();
 	versions_append(position_versions(store), values, nulls);
 	maintenance_note_version();
+}
+
+void
+position_write(PositionStore *store, LanePosition *position)
+{
+	int slot = lane_slot(store, position->partition, position->lane);
+
+	/* We hold the lane, and every backend's cache counts on positions only moving forward. */
+	Assert(!TransactionIdIsValid(position->info.busy));
+	Assert(store->may_move_back ||
+		   position->next_offset >= known_lane(store->cache, slot)->next_offset);
+
+	position->unset &= position->next_offset == 0;
+	if (store->dry_run != NULL)
+	{
+		DryRunEntry *entry = hash_search(store->dry_run, &slot, HASH_ENTER, NULL);
+
+		entry->position = *position;
+	}
+	else
+		append_version(store, position);
 	remember(store, position);
 	position_unlock(store, position);
 }
@@ -307,95 +390,38 @@ position_revoke(LanePosition *position)
 }
 
 void
-position_reset(LanePosition *position, int64 offset)
+position_reset(const PositionStore *store, LanePosition *position, const LanePosition *target)
 {
-	position->unset = offset == UNSET_OFFSET;
-	position->next_offset = Max(offset, 0);
+	Assert(target->next_offset >= 0);
+	position->unset = target->unset;
+	position->next_offset = target->next_offset;
+	position->beyond_end = target->beyond_end;
+	position->metadata = target->metadata;
 	position->delivered_to = 0;
 	position->untried_from = 0;
 	position->delays = (Delays){0};
 	position->done = (DoneRanges){0};
 	position->done_rows.obsolete = true;
+	for (int i = 0; i < target->done.count; i++)
+		ranges_add(&position->done, target->done.items[i]);
+	position_advance(store, position, position->next_offset);
 	clear_suspect(position);
 	position_revoke(position);
 }
 
-int64
-positions_committed_offset(PositionStore *store, int partition, char **metadata)
+void
+position_mark_beyond_end(PositionStore *store, LanePosition *position, int64 end)
 {
-	int64 least = PG_INT64_MAX;
-	bool  unset = true;
-
-	for (int lane = 0; lane < store->group->lanes; lane++)
-	{
-		LanePosition position;
-
-		position_read(store, partition, lane, &position);
-		least = Min(least, position.next_offset);
-		unset &= position.unset;
-		if (lane == 0 && metadata != NULL)
-			*metadata = position.metadata;
-	}
-	return unset ? -1 : least;
+	Assert(position->next_offset > end);
+	position->beyond_end = position->next_offset;
+	position->next_offset = end;
+	remember(store, position);
 }
 
-bool
-positions_are_past(PositionStore *store, int partition, int64 offset)
+void
+position_add_progress(const PositionStore *store, const LanePosition *position, DoneRanges *done)
 {
-	for (int lane = 0; lane < store->group->lanes; lane++)
-	{
-		LanePosition position;
-
-		position_read(store, partition, lane, &position);
-		if (position.next_offset > Max(offset, 0))
-			return true;
-	}
-	return false;
-}
-
-/* Other backends' caches take a position never to move back within a generation. */
-static bool
-start_generation(PositionStore *store, const Topic *topic, bool wait)
-{
-	ConsumerGroup *group;
-
-	if (!group_lock(topic, store->group->name, ExclusiveLock, wait))
-		return false;
-	group = group_find_locked(topic, store->group->name);
-	group->generation++;
-	group_update(group);
-	store->group = group;
-	store->cache = group_cache(group);
-	store->may_move_back = true;
-	return true;
-}
-
-bool
-positions_set_offset(PositionStore *store, const Topic *topic, int partition, int64 offset,
-					 const char *metadata, bool wait)
-{
-	int			  lanes = store->group->lanes;
-	LanePosition *positions = palloc(sizeof(LanePosition) * lanes);
-	bool		  moves_back = false;
-	int			  locked = 0;
-
-	while (locked < lanes && position_lock(store, partition, locked, wait, &positions[locked]))
-		moves_back |= positions[locked++].next_offset > Max(offset, 0);
-
-	if (locked < lanes ||
-		(moves_back && !store->may_move_back && !start_generation(store, topic, wait)))
-	{
-		while (locked > 0)
-			position_unlock(store, &positions[--locked]);
-		return false;
-	}
-
-	for (int lane = 0; lane < lanes; lane++)
-	{
-		position_reset(&positions[lane], offset);
-		positions[lane].metadata = (char *) metadata;
-		position_write(store, &positions[lane]);
-	}
-	pfree(positions);
-	return true;
+	ranges_add(done, (DoneRange){store->group->lanes, position->lane, 0, position->next_offset});
+	for (int i = 0; i < position->done.count; i++)
+		ranges_add(done, position->done.items[i]);
 }

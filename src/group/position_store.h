@@ -9,10 +9,21 @@
 #ifndef TOPICS_POSITION_STORE_H
 #define TOPICS_POSITION_STORE_H
 
+#include "utils/hsearch.h"
+
 #include "group/delays.h"
 #include "group/done_store.h"
+#include "group/filter.h"
 #include "group/group.h"
 #include "meta/versions.h"
+
+/* The moves that the group's out_of_range policy has made.  These only rise. */
+typedef struct PositionResets
+{
+	int64		count;
+	int64		skipped; /* the lane's share of the offsets that they passed over */
+	TimestampTz last_at; /* or 0 */
+} PositionResets;
 
 typedef struct LanePosition
 {
@@ -21,9 +32,9 @@ typedef struct LanePosition
 	VersionInfo info; /* version 0: never written, so at offset 0 */
 	int64		next_offset;
 	TimestampTz served_at;
-	int64		delivered_to;
-	int64		suspect_offset;
-	int32		attempts; /* 0 if there is no suspect */
+	int64		delivered_to;	/* one past the last record handed to a member */
+	int64		suspect_offset; /* the record whose attempts are counted */
+	int32		attempts;		/* 0 if there is no suspect */
 	int32		member_id;
 	int32		lease;
 	TimestampTz retry_at; /* 0 unless nacked since the last delivery */
@@ -38,6 +49,14 @@ typedef struct LanePosition
 	Delays		 delays;
 	int64		 dead_letters; /* how many this lane has ever sent */
 	StoredRanges done_rows;
+
+	/*
+	 * An offset that a Kafka client committed beyond the log's end, or 0.  If it
+	 * is set, next_offset is where the log ended then.
+	 */
+	int64		   beyond_end;
+	PositionResets resets;
+	RecordFilter  *filter; /* the group's, or NULL; not stored */
 } LanePosition;
 
 typedef struct PositionStore
@@ -48,11 +67,15 @@ typedef struct PositionStore
 	bool				 for_writing;
 	bool				 may_move_back;	   /* we have started a new generation */
 	bool				 skips_done_table; /* "done" is read without the ranges of done_store.c */
+	HTAB				*dry_run;		   /* if not NULL, positions are written here alone */
 } PositionStore;
 
 extern PositionStore *positions_open(const Topic *topic, const ConsumerGroup *group,
 									 bool for_writing);
 extern void			  positions_close(PositionStore *store);
+
+/* A store that takes no lock and changes no row, but reads back what was written to it. */
+extern PositionStore *positions_open_dry_run(const ConsumerGroup *group);
 
 /* The newest version that is committed or ours; takes no lock. */
 extern void position_read(PositionStore *store, int partition, int lane, LanePosition *position);
@@ -82,25 +105,39 @@ extern bool position_is_done(const PositionStore *store, const LanePosition *pos
 /* Makes the receipts given out so far useless. */
 extern void position_revoke(LanePosition *position);
 
-/* Puts it at an offset, with nothing delivered, done or failed. */
-extern void position_reset(LanePosition *position, int64 offset);
+/*
+ * Gives it the offset, done ranges, metadata and beyond_end of "target", with
+ * nothing delivered or failed.
+ */
+extern void position_reset(const PositionStore *store, LanePosition *position,
+						   const LanePosition *target);
+
+/* For a position that turns out to lie beyond "end", where its partition ends. */
+extern void position_mark_beyond_end(PositionStore *store, LanePosition *position, int64 end);
+
+/* Adds all that the lane has done to ranges that any lane can take over. */
+extern void position_add_progress(const PositionStore *store, const LanePosition *position,
+								  DoneRanges *done);
 
 /* Whether the snapshot sees the version that was read. */
 extern bool position_is_visible(const LanePosition *position, Snapshot snapshot);
 
-/* Whether putting the partition at the offset would move a lane back. */
-extern bool positions_are_past(PositionStore *store, int partition, int64 offset);
+/* Whether records were removed before the lane read them, or it was put beyond the log's end. */
+static inline bool
+position_is_out_of_range(const LanePosition *position, const Layout *layout)
+{
+	return position->beyond_end != 0 ||
+		   position->next_offset < layout->lost_below[position->partition];
+}
 
-/* The least of a partition's lanes, or -1 if none was ever written. */
-extern int64 positions_committed_offset(PositionStore *store, int partition, char **metadata);
-
-/*
- * Puts all of a partition's lanes at an offset and voids their receipts; -1
- * leaves it without a committed offset.  Returns false, having changed
- * nothing, if it would have to wait and !wait.  It takes ExclusiveLock on the
- * group to move back.
- */
-extern bool positions_set_offset(PositionStore *store, const Topic *topic, int partition,
-								 int64 offset, const char *metadata, bool wait);
+/* Whether the record belongs to the lane, is not done, and passes the group's filter. */
+static inline bool
+lane_wants(const LanePosition *position, int lanes, const Record *record)
+{
+	return (lanes == 1 || record_lane(record, lanes) == position->lane) &&
+		   record->offset >= position->next_offset &&
+		   (position->done.count == 0 || !ranges_contain(&position->done, record)) &&
+		   (position->filter == NULL || filter_passes(position->filter, record));
+}
 
 #endif

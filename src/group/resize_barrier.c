@@ -15,7 +15,11 @@
 #include "group/cache.h"
 #include "group/resize_barrier.h"
 
-/* A gate's cached state is this, or else the round in which it was found shut. */
+/*
+ * An open gate stays open for the group's generation, and is cached as this.  A
+ * shut gate is cached as the round in which it was found so, and is tried again
+ * in the next one.
+ */
 #define GATE_OPEN PG_UINT64_MAX
 
 static uint64 round_number = 1;
@@ -44,7 +48,10 @@ gate_state(PositionStore *store, const Layout *layout, int epoch, int partition,
 		   (size_t) (partition % resize_residues(&layout->resizes[epoch])) * lanes + lane;
 }
 
-/* A gap at the end of the epoch holds nothing up. */
+/*
+ * Whether the lane has no record left below "end".  Its position may be short of
+ * that, before a gap or before records that the filter rejects.
+ */
 static bool
 has_read_to(PositionStore *store, Reader *reader, int partition, int lane, int64 end)
 {
@@ -54,12 +61,17 @@ has_read_to(PositionStore *store, Reader *reader, int partition, int lane, int64
 	if (known_lane(store->cache, partition * store->group->lanes + lane)->next_offset >= end)
 		return true;
 
-	/* Our statement must see what was done with the old records. */
+	/* Our statement must see what the lane's consumer did with the old records. */
 	position_read(store, partition, lane, &position);
-	if (!position_is_visible(&position, reader->snapshot))
+	if (!position_is_visible(&position, reader->snapshot) || position.beyond_end != 0)
 		return false;
 	reader_resume(reader, partition, position.next_offset, end);
-	return !reader_next(reader, &record) && !TransactionIdIsValid(reader->blocker);
+	while (reader_next(reader, &record))
+	{
+		if (position.filter == NULL || lane_wants(&position, store->group->lanes, &record))
+			return false;
+	}
+	return !TransactionIdIsValid(reader->blocker);
 }
 
 /* With "waiting_for", goes on past the first unfinished partition to list them all. */
@@ -74,6 +86,7 @@ gate_is_open(PositionStore *store, Reader *reader, int epoch, int partition, int
 
 	if (!resize->preserve_order || partition >= resize->to_partitions)
 		return true;
+	Assert(epoch < reader->layout->nresizes && lane < store->group->lanes);
 	state = gate_state(store, reader->layout, epoch, partition, lane);
 	if (*state == GATE_OPEN || *state == round_number)
 		return *state == GATE_OPEN;

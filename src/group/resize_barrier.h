@@ -20,7 +20,7 @@ extern int64 barrier_limit(PositionStore *store, Reader *reader, int partition, 
 extern Bitmapset *barrier_waiting_for(PositionStore *store, Reader *reader, int partition, int lane,
 									  Bitmapset *partitions);
 
-/* Call before a series of questions, and after moving a position. */
+/* Forgets which gates were shut.  Call it before using those two, and after moving a position. */
 extern void barrier_recheck(void);
 
 #endif

@@ -1,89 +1,96 @@
 /*
  * seek.c
  *	  Putting a group's positions somewhere: seek and commit_offset.
+ *
+ * 'latest' and times are looked up in the snapshot of the calling statement.
+ * So what that snapshot shows of other tables, and the records that the group
+ * gets afterwards, leave nothing out between them.
  */
 #include "postgres.h"
 
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "group/member_store.h"
-#include "group/position_store.h"
+#include "group/partition_positions.h"
 #include "group/seek.h"
 #include "read/offset_search.h"
 #include "read/wakeup.h"
 #include "util/args.h"
 
-static Datum
-parse_time(const void *string)
+/*
+ * Records that the snapshot sees may lie beyond one that it does not, and so
+ * beyond the high watermark.  They are marked as done, or the group would get
+ * what the snapshot has already shown.
+ */
+static LanePosition
+end_of_snapshot(Reader *reader, int partition)
 {
-	return DirectFunctionCall3(timestamptz_in, CStringGetDatum(string),
-							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-}
+	LanePosition end = {.next_offset = high_watermark(reader, partition)};
 
-TimestampTz
-seek_target_arg(FunctionCallInfo fcinfo, int n, const char *name)
-{
-	char *target = TextDatumGetCString(DirectFunctionCall1(btrim1, required_arg(fcinfo, n, name)));
-	Datum time;
-
-	if (pg_strcasecmp(target, "earliest") == 0)
-		return SEEK_EARLIEST;
-	if (pg_strcasecmp(target, "latest") == 0)
-		return SEEK_LATEST;
-	if (!parse_or_fail(parse_time, target, &time))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("invalid %s \"%s\"", name, target),
-						errhint("Use 'earliest', 'latest' or a time such as '2030-01-31 12:00+00'. "
-								"For an offset, use topics.commit_offset().")));
-	return DatumGetTimestampTz(time);
-}
-
-static int64
-target_offset(Reader *reader, int partition, TimestampTz target)
-{
-	if (target == SEEK_EARLIEST)
-		return reader->layout->start_offsets[partition];
-	if (target == SEEK_LATEST)
-		return high_watermark(reader, partition);
-	return offset_for_time(reader, partition, target);
-}
-
-/* The offsets for "count" partitions from "first" on. */
-static int64 *
-target_offsets(const Topic *topic, TimestampTz target, int first, int count)
-{
-	Snapshot snapshot = register_latest_snapshot();
-	Reader	*reader = reader_open(topic, snapshot);
-	int64	*offsets = palloc(sizeof(int64) * count);
-
-	for (int i = 0; i < count; i++)
+	while (TransactionIdIsValid(reader->blocker))
 	{
-		CHECK_FOR_INTERRUPTS();
-		offsets[i] = target_offset(reader, first + i, target);
+		int64 from = reader->scan.row.last_offset + 1;
+
+		reader_resume(reader, partition, from, END_OF_LOG);
+		while (reader_next_batch(reader, true))
+			CHECK_FOR_INTERRUPTS();
+		if (reader->position > from)
+			ranges_add(&end.done, (DoneRange){1, 0, from, reader->position});
 	}
-	reader_close(reader);
-	UnregisterSnapshot(snapshot);
-	return offsets;
+	return end;
+}
+
+/* "topic" is the latest, since 'earliest' means what is still there. */
+static LanePosition
+find_target(const Topic *topic, Reader *reader, int partition, TimestampTz target)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (target == SEEK_EARLIEST)
+		return (LanePosition){.next_offset = topic->layout.start_offsets[partition]};
+	if (target == SEEK_LATEST)
+		return end_of_snapshot(reader, partition);
+	return (LanePosition){.next_offset = offset_for_time(reader, partition, target)};
 }
 
 /* A lane with no position is at offset 0, as are those of partitions added later. */
 void
 seek_new_group(const Topic *topic, const ConsumerGroup *group, TimestampTz target)
 {
-	int64		  *offsets = target_offsets(topic, target, 0, topic->layout.width);
-	PositionStore *store = positions_open(topic, group, true);
+	Reader		  *reader;
+	PositionStore *store;
 
+	topic = topic_latest(topic);
+	reader = reader_open(topic, GetActiveSnapshot());
+	store = positions_open(topic, group, true);
 	for (int partition = 0; partition < topic->layout.width; partition++)
 	{
-		CHECK_FOR_INTERRUPTS();
-		if (offsets[partition] > 0)
-			positions_set_offset(store, topic, partition, offsets[partition], NULL, true);
+		LanePosition start = find_target(topic, reader, partition, target);
+
+		if (start.next_offset > 0 || start.done.count > 0)
+			positions_move(store, topic, partition, &start, true);
 	}
 	positions_close(store);
+	reader_close(reader);
+}
+
+/*
+ * Consumers that we waited for may have gone past the end of our snapshot.
+ * Skipping to 'latest' must not hand their records out again.
+ */
+static void
+keep_newer_progress(PositionStore *store, int partition, Snapshot snapshot, LanePosition *target)
+{
+	for (int lane = 0; lane < store->group->lanes; lane++)
+	{
+		LanePosition position;
+
+		position_read(store, partition, lane, &position);
+		if (!position_is_visible(&position, snapshot))
+			position_add_progress(store, &position, &target->done);
+	}
 }
 
 static Datum
@@ -94,8 +101,8 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	ConsumerGroup *group;
 	PositionStore *store;
 	int			   first = PG_ARGISNULL(3) ? 0 : PG_GETARG_INT32(3);
-	int			   count;
-	int64		  *offsets;
+	int			   end;
+	Reader		  *reader;
 
 	prevent_if_read_only("topics.seek()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
@@ -103,23 +110,26 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	group = group_open(topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
 	member_list_refuse_external(topic, group, member_list_read(group));
 	topic = topic_latest(topic);
-	count = PG_ARGISNULL(3) ? topic->layout.width : 1;
-	offsets = target_offsets(topic, target, first, count);
+	end = PG_ARGISNULL(3) ? topic->layout.width : first + 1;
 
 	InitMaterializedSRF(fcinfo, 0);
+	reader = reader_open(topic, GetActiveSnapshot());
 	store = positions_open(topic, group, true);
-	for (int i = 0; i < count; i++)
+	for (int partition = first; partition < end; partition++)
 	{
-		int64 old_offset = positions_committed_offset(store, first + i, NULL);
-		Datum values[] = {Int32GetDatum(first + i), Int64GetDatum(Max(old_offset, 0)),
-						  Int64GetDatum(offsets[i])};
-		bool  nulls[lengthof(values)] = {false};
+		int64		 old_offset = positions_committed_offset(store, partition, NULL);
+		LanePosition position = find_target(topic, reader, partition, target);
+		Datum		 values[] = {Int32GetDatum(partition), Int64GetDatum(Max(old_offset, 0)), 0};
+		bool		 nulls[lengthof(values)] = {false};
 
-		CHECK_FOR_INTERRUPTS();
-		positions_set_offset(store, topic, first + i, offsets[i], NULL, true);
+		if (target == SEEK_LATEST)
+			keep_newer_progress(store, partition, reader->snapshot, &position);
+		positions_move(store, topic, partition, &position, true);
+		values[2] = Int64GetDatum(positions_next_offset(store, partition));
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	positions_close(store);
+	reader_close(reader);
 	wakeup_at_end(topic->id);
 	return 0;
 }
@@ -142,7 +152,7 @@ topics_seek_time(PG_FUNCTION_ARGS)
 static void
 check_offset(const Topic *topic, int partition, int64 offset)
 {
-	int64 highest = target_offsets(topic, SEEK_LATEST, partition, 1)[0];
+	int64 highest = latest_high_watermark(topic, partition);
 
 	if (offset < 0 || offset > highest)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -170,7 +180,10 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 	check_offset(topic, partition, offset);
 	store = positions_open(topic, group, true);
 
-	/* Moving back needs the stronger lock, and two upgrades would deadlock. */
+	/*
+	 * Moving back needs ExclusiveLock.  Give up ShareLock first, or two callers
+	 * would each wait for the other's.
+	 */
 	if (positions_are_past(store, partition, offset))
 	{
 		positions_close(store);
@@ -179,7 +192,8 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 		store = positions_open(topic, group, true);
 	}
 	member_list_refuse_external(topic, group, member_list_read(group));
-	positions_set_offset(store, topic, partition, offset, NULL, true);
+	positions_move(store, topic, partition, &(LanePosition){.next_offset = offset}, true);
 	positions_close(store);
+	wakeup_at_end(topic->id);
 	PG_RETURN_VOID();
 }

@@ -5,15 +5,8 @@
 #ifndef TOPICS_SEEK_H
 #define TOPICS_SEEK_H
 
-#include "datatype/timestamp.h"
-
 #include "group/group.h"
-
-#define SEEK_EARLIEST DT_NOBEGIN
-#define SEEK_LATEST	  DT_NOEND
-
-/* From 'earliest', 'latest' or a time. */
-extern TimestampTz seek_target_arg(FunctionCallInfo fcinfo, int n, const char *name);
+#include "group/seek_target.h"
 
 /* Gives a new group its positions. */
 extern void seek_new_group(const Topic *topic, const ConsumerGroup *group, TimestampTz target);

@@ -9,7 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "batch/records.h"
-#include "group/position_store.h"
+#include "group/partition_positions.h"
 #include "maintenance/detach.h"
 #include "maintenance/limits.h"
 #include "maintenance/retention.h"
@@ -185,7 +185,7 @@ find_unread(const SegmentStates *states, Unread *unread)
 
 		for (int p = 0; p < width; p++)
 		{
-			int64 offset = positions_committed_offset(positions, p, NULL);
+			int64 offset = positions_next_offset(positions, p);
 
 			CHECK_FOR_INTERRUPTS();
 			if (offset < unread->offsets[p])

@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "group/member_store.h"
-#include "group/position_store.h"
+#include "group/partition_positions.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/coordinator/subscription.h"

@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 
 #include "group/member_store.h"
-#include "group/position_store.h"
+#include "group/partition_positions.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/stored_group.h"

@@ -73,7 +73,8 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 		if (!group_lock(stored->topic, name, ExclusiveLock, false))
 			return KAFKA_BUSY;
 		/* It gets no positions, so that the client's auto.offset.reset decides where it starts. */
-		stored->group = group_insert(stored->topic, name, NULL);
+		stored->group = group_new(stored->topic, name);
+		group_insert(stored->group);
 	}
 	return group_allows(stored->topic, stored->group, GetUserId())
 			   ? KAFKA_OK
