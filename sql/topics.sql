@@ -62,6 +62,13 @@ SELECT topics.configure('orders', '{"compresion": "lz4"}');
 SELECT topics.configure('orders', '{"compression": "brotli"}');
 SELECT topics.configure('orders', '{"max_record_bytes": "65MB"}');
 SELECT topics.configure('orders', '{"retention": "soon"}');
+SELECT topics.configure('orders', '{"retention": "6M"}');
+SELECT topics.configure('orders', '{"retention": "1Y 6 M"}');
+SELECT topics.configure('orders', '{"retention": "86,400,000 ms"}');
+SELECT topics.configure('orders', '{"retention": "1 day 12"}');
+SELECT topics.configure('orders', jsonb_build_object('retention', plain))
+FROM unnest('{6 MONTHS, 6mon, P6M, 30m, 1h30m, 1.5 days, 1 day 12:00:00, "1 day, 2 hours"}'::text[]) AS plain;
+SELECT topics.configure('orders', '{"retention": null}');
 SELECT topics.configure('orders', '{"partitioner": "crc32"}');
 SELECT topics.configure('orders', '["compression"]');
 

@@ -13,6 +13,8 @@
 #include "meta/options.h"
 #include "util/args.h"
 
+#define DIGITS "0123456789"
+
 static void invalid_value(const Option *option, const char *value, const char *hint)
 	__attribute__((noreturn));
 
@@ -95,24 +97,41 @@ number_input(const void *input)
 	return Int64GetDatum(interval_to_usecs(DatumGetIntervalP(interval)));
 }
 
+/* The value has been checked, so this raises no error. */
 static int64
 parse_number(const Option *option, const char *value)
 {
-	Datum number;
-
 	if (option->type == OPTION_CHOICE)
 		return parse_choice(option, value);
 	if (option->type == OPTION_FLAGS)
 		return parse_flags(option, value);
+	return DatumGetInt64(number_input(&(Setting){option, value}));
+}
 
-	/* A bare number would be seconds here and milliseconds in Kafka. */
-	if (option->type == OPTION_DURATION && strcmp(value, "0") != 0 &&
-		value[strspn(value, "0123456789.+ ")] == '\0')
-		invalid_value(option, value, type_hint(option));
+/* Refuses the spellings that an interval would read as something that they may not mean. */
+static void
+check_duration_is_plain(const Option *option, const char *value)
+{
+	/* In ISO 8601's form, each number has one meaning. */
+	if (value[0] == 'P' || strcmp(value, "0") == 0)
+		return;
+	for (const char *at = strpbrk(value, DIGITS); at != NULL; at = strpbrk(at, DIGITS))
+	{
+		size_t length = strspn(at, DIGITS ".:");
+		bool   is_clock_time = memchr(at, ':', length) != NULL;
 
-	if (!parse_or_fail(number_input, &(Setting){option, value}, &number))
-		invalid_value(option, value, type_hint(option));
-	return DatumGetInt64(number);
+		at += length + strspn(at + length, " ");
+		if (at[0] == 'M' && !isalpha((unsigned char) at[1]))
+			invalid_value(option, value,
+						  "\"M\" could mean minutes or months. Write \"min\" or \"months\".");
+		if (at[0] == ',' && isdigit((unsigned char) at[1]))
+			invalid_value(option, value,
+						  "Write a number without commas, as in \"1500 ms\" or \"1.5 days\".");
+
+		/* A bare number would be seconds here and milliseconds in Kafka. */
+		if (!is_clock_time && !isalpha((unsigned char) at[0]))
+			invalid_value(option, value, type_hint(option));
+	}
 }
 
 static void
@@ -123,6 +142,11 @@ check_value(const Option *option, const char *value)
 
 	if (option->type == OPTION_STRING)
 		return;
+	if (option->type == OPTION_DURATION)
+		check_duration_is_plain(option, value);
+	if (option->choices == NULL &&
+		!parse_or_fail(number_input, &(Setting){option, value}, &(Datum){0}))
+		invalid_value(option, value, type_hint(option));
 	number = parse_number(option, value);
 	if (option->choices != NULL || option->type == OPTION_BOOL)
 		return;

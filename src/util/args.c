@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "util/args.h"
+#include "util/transact.h"
 
 Datum
 required_arg(FunctionCallInfo fcinfo, int n, const char *name)
@@ -52,30 +53,44 @@ max_records_arg(FunctionCallInfo fcinfo, int n)
 	return count;
 }
 
-/* Input functions hold nothing but memory, so their errors need no subtransaction. */
+typedef struct ParseCall
+{
+	Parser		parser;
+	const void *input;
+	Datum		result;
+} ParseCall;
+
+static bool
+call_parser(void *argument)
+{
+	ParseCall *call = argument;
+
+	call->result = call->parser(call->input);
+	return true;
+}
+
 bool
 parse_or_fail(Parser parser, const void *input, Datum *result)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	volatile bool parsed = true;
+	ParseCall  call = {parser, input};
+	ErrorData *error = NULL;
+	int		   category;
 
-	PG_TRY();
-	{
-		*result = parser(input);
-	}
-	PG_CATCH();
-	{
-		int category = ERRCODE_TO_CATEGORY(geterrcode());
+	/* A parallel query cannot start a subtransaction, so there the parser's own error stands. */
+	if (IsInParallelMode())
+		call_parser(&call);
+	else
+		error = try_subtransaction(call_parser, &call);
+	*result = call.result;
+	if (error == NULL)
+		return true;
 
-		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
-			category != ERRCODE_FEATURE_NOT_SUPPORTED)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		FlushErrorState();
-		parsed = false;
-	}
-	PG_END_TRY();
-	return parsed;
+	category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+		category != ERRCODE_FEATURE_NOT_SUPPORTED)
+		ReThrowError(error);
+	FreeErrorData(error);
+	return false;
 }
 
 int64

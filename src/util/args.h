@@ -25,8 +25,8 @@ extern int	 max_records_arg(FunctionCallInfo fcinfo, int n);
 extern TimestampTz deadline_arg(FunctionCallInfo fcinfo, int n, const char *name);
 
 /*
- * Runs a parser, such as a type's input function.  Returns false if it rejects the input,
- * so that the caller can raise a clearer error.
+ * Runs a parser, such as a type's input function, in a subtransaction.  Returns false if
+ * it rejects the input, so that the caller can raise a clearer error.
  */
 typedef Datum (*Parser)(const void *input);
 

@@ -42,16 +42,22 @@ typedef struct JsonCheck
 	Oid	  type;
 } JsonCheck;
 
+static bool
+has_json_syntax(Bytes json)
+{
+	return pg_parse_json(make_json_lexer_compat(json.data, json.len), &nullSemAction) ==
+		   JSON_SUCCESS;
+}
+
 static Datum
 is_valid_json(const void *input)
 {
 	const JsonCheck *check = input;
-	Bytes			 json = check->json;
 
-	if (pg_parse_json(make_json_lexer_compat(json.data, json.len), &nullSemAction) != JSON_SUCCESS)
+	if (!has_json_syntax(check->json))
 		return BoolGetDatum(false);
-	if (check->type == JSONBOID && may_overwhelm_jsonb(json))
-		DirectFunctionCall1(jsonb_in, CStringGetDatum(text_to_cstring(bytes_to_text(json))));
+	if (check->type == JSONBOID)
+		DirectFunctionCall1(jsonb_in, CStringGetDatum(text_to_cstring(bytes_to_text(check->json))));
 	return BoolGetDatum(true);
 }
 
@@ -60,7 +66,10 @@ check_json(Bytes json, Oid type)
 {
 	Datum valid;
 
-	if (!parse_or_fail(is_valid_json, &(JsonCheck){json, type}, &valid))
+	/* Most records cannot make a parser raise an error, and so need no subtransaction. */
+	if (type == JSONBOID ? !may_overwhelm_jsonb(json) : json.len <= PLAIN_JSON_BYTES)
+		valid = BoolGetDatum(has_json_syntax(json));
+	else if (!parse_or_fail(is_valid_json, &(JsonCheck){json, type}, &valid))
 		return "it has an escape, a number or a depth of nesting that the type cannot hold";
 	return DatumGetBool(valid) ? NULL : "it is not valid JSON";
 }
