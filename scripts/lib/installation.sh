@@ -93,6 +93,28 @@ install_upgrade_target() {
 	echo "$PREFIX$("$PG_CONFIG" --bindir)"
 }
 
+# The commit of the release whose data and dumps must keep opening.
+RELEASE_COMMIT=9ee6e84
+
+# For the tests of updates: makes a second private installation, and builds that release
+# for it.  The tests put either version's files there.  Without git's history they skip.
+install_release() {
+	local source=$BUILD/release-$RELEASE_COMMIT
+	git cat-file -e "$RELEASE_COMMIT^{commit}" 2>/dev/null || return 0
+	(
+		flock 9
+		[[ ! -e $source/.complete ]] || exit 0
+		mkdir -p "$source"
+		git archive "$RELEASE_COMMIT" | tar -x -C "$source"
+		make -s -C "$source" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" ${CC:+"CC=$CC"} >&2
+		touch "$source/.complete"
+	) 9>"$source.lock"
+	(install_under "$SCRATCH/release")
+	export PG_TOPICS_RELEASE_BUILD=$source
+	export PG_TOPICS_RELEASE_BINDIR
+	PG_TOPICS_RELEASE_BINDIR=$SCRATCH/release$("$PG_CONFIG" --bindir)
+}
+
 # Installs under the scratch directory and puts that installation first on PATH.
 install_privately() {
 	find_postgresql

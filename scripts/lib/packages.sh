@@ -27,6 +27,7 @@ LINT_PACKAGES=(
 # For scripts/test.
 TEST_PACKAGES=(
 	clang
+	git
 	kcat
 	libclang-rt-dev
 	libdbd-pg-perl
@@ -45,7 +46,6 @@ SLOW_TEST_PACKAGES=(
 	build-essential
 	debhelper
 	etcd-server
-	git
 	patroni
 	postgresql-server-dev-all
 	python3-etcd

@@ -24,6 +24,7 @@
 
 #include "admin/admin.h"
 #include "admin/ddl.h"
+#include "meta/extension_version.h"
 #include "meta/tables.h"
 #include "table/capture.h"
 #include "table/topic_table.h"
@@ -198,7 +199,8 @@ topics_after_ddl(PG_FUNCTION_ARGS)
 	Node	 *command = fired_by(fcinfo);
 	ListCell *cell;
 
-	if (IsBinaryUpgrade)
+	/* While the extension awaits its update, other tables must still be free to change. */
+	if (IsBinaryUpgrade || !extension_version_matches())
 		PG_RETURN_VOID();
 
 	if (IsA(command, GrantStmt))
@@ -230,6 +232,15 @@ collect_topic(HeapTuple row, TupleDesc desc, void *context)
 	*topics = lappend(*topics, topic);
 }
 
+/* This reads nothing of our catalog, and so works whatever its version. */
+static bool
+dropped_a_topic_table(void)
+{
+	return run_query("SELECT FROM pg_event_trigger_dropped_objects()"
+					 " WHERE object_type = 'foreign table' AND schema_name = '" TOPIC_SCHEMA "'",
+					 NULL, 0, NULL, NULL) > 0;
+}
+
 PG_FUNCTION_INFO_V1(topics_after_drop);
 Datum
 topics_after_drop(PG_FUNCTION_ARGS)
@@ -240,6 +251,8 @@ topics_after_drop(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	if (IsBinaryUpgrade || !(IsA(command, DropStmt) || IsA(command, DropOwnedStmt)))
+		PG_RETURN_VOID();
+	if (!extension_version_matches() && !dropped_a_topic_table())
 		PG_RETURN_VOID();
 	cascades = (IsA(command, DropStmt) ? ((DropStmt *) command)->behavior
 									   : ((DropOwnedStmt *) command)->behavior) == DROP_CASCADE;

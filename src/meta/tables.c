@@ -181,7 +181,7 @@ parse_statement(const char *sql)
 }
 
 uint64
-catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
+run_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	SavedUser	  saved = become_catalog_owner();
@@ -192,7 +192,6 @@ catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_r
 	int			  status;
 	uint64		  processed;
 
-	check_extension_version();
 	PushActiveSnapshot(snapshot);
 	SPI_connect();
 	types = palloc(sizeof(Oid) * nargs);
@@ -225,6 +224,13 @@ catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_r
 	UnregisterSnapshot(snapshot);
 	restore_user(saved);
 	return processed;
+}
+
+uint64
+catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
+{
+	check_extension_version();
+	return run_query(sql, args, nargs, each_row, context);
 }
 
 static void

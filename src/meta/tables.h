@@ -95,6 +95,10 @@ typedef void (*RowCallback)(HeapTuple row, TupleDesc desc, void *context);
 extern uint64 catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
 							void *context);
 
+/* The same, whatever the extension's version, for a query of PostgreSQL's own catalogs. */
+extern uint64 run_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
+						void *context);
+
 /* The first column of the result: a list of integers, or else of OIDs. */
 extern List *catalog_query_ids(const char *sql, const SqlArg *args, int nargs);
 

@@ -79,10 +79,11 @@ class Cluster:
         preload: bool = False,
         tcp: bool = False,
         standby_of: Cluster | None = None,
+        bindir: Path | None = None,
     ) -> None:
         if "PG_TOPICS_BINDIR" not in os.environ:
             raise RuntimeError("there is no private installation; use scripts/test or bench/run")
-        self.bindir = Path(os.environ["PG_TOPICS_BINDIR"])
+        self.bindir = bindir or Path(os.environ["PG_TOPICS_BINDIR"])
         user = os.environ.get("PG_TOPICS_SERVER_USER")
         self._owner = pwd.getpwnam(user) if user else None
         self.home = Path(tempfile.mkdtemp(prefix="c", dir=os.environ["PG_TOPICS_SCRATCH"]))
@@ -188,7 +189,7 @@ class Cluster:
 
     def standby(self, settings: Settings | None = None, *, tcp: bool = False) -> Cluster:
         """A streaming standby, which inherits this cluster's settings."""
-        return Cluster(settings, tcp=tcp, standby_of=self)
+        return Cluster(settings, tcp=tcp, standby_of=self, bindir=self.bindir)
 
     def wait_for_replay(self, primary: Cluster) -> None:
         lsn = primary.value("SELECT pg_current_wal_flush_lsn()")
@@ -222,6 +223,16 @@ class Cluster:
         """The environment in which a client program reaches this cluster."""
         address = {"PGHOST": str(self.home), "PGPORT": str(self.port)}
         return {**os.environ, **address, "PGDATABASE": dbname, "PGUSER": user}
+
+    def client(
+        self, program: str, *arguments: object, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs one of PostgreSQL's client programs, such as pg_dump, against this cluster."""
+        command = [str(self.bindir / program), *map(str, arguments)]
+        done = subprocess.run(command, env=self.env(), input=input, capture_output=True, text=True)
+        if check and done.returncode:
+            raise RuntimeError(f"{program} failed:\n{done.stderr[-4000:]}")
+        return done
 
     def connect(
         self, dbname: str = "postgres", user: str = SUPERUSER, *, autocommit: bool = True
