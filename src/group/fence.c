@@ -70,7 +70,8 @@ fenced(const ReceiptRange *range)
 			 errmsg("the receipt for offset " INT64_FORMAT
 					" in partition %d of topic \"%s\" is no longer valid",
 					range->receipt.offset, range->receipt.partition, range->source->topic->name),
-			 errdetail("Its lane has passed to another member of group \"%s\", or has been moved.",
+			 errdetail("Its lane has passed to another member of group \"%s\" or has been moved, "
+					   "or the group's filter has changed.",
 					   range->source->group->name),
 			 errhint("Drop the records in hand and poll again.")));
 }
@@ -93,9 +94,22 @@ receipt_lock_lane(const ReceiptRange *range, LanePosition *position)
 	return store;
 }
 
+/*
+ * A receipt also covers the records before it that failed the group's filter.
+ * Under another filter those may have been delivered, so it must not be accepted.
+ */
+int32
+receipt_lease(const ConsumerGroup *group, const LanePosition *position)
+{
+	const char *filter = group->config.filter;
+
+	return (int32) ((uint32) position->lease + (filter != NULL ? name_hash(filter) : 0));
+}
+
 void
 receipt_check_lease(const ReceiptRange *range, const LanePosition *position)
 {
-	if (position->lease != range->receipt.lease || position->member_id != range->receipt.member_id)
+	if (receipt_lease(range->source->group, position) != range->receipt.lease ||
+		position->member_id != range->receipt.member_id)
 		fenced(range);
 }

@@ -31,6 +31,9 @@ extern void invalid_receipt(void) __attribute__((noreturn));
 /* Checks a receipt's text and opens its group.  "sources" collects the groups met so far. */
 extern ReceiptRange receipt_open(Datum value, List **sources);
 
+/* What the lane's receipts carry as their lease at present. */
+extern int32 receipt_lease(const ConsumerGroup *group, const LanePosition *position);
+
 /* These raise TP001 if the lane has another owner, or the receipt's lease has ended. */
 extern PositionStore *receipt_lock_lane(const ReceiptRange *range, LanePosition *position);
 extern void			  receipt_check_lease(const ReceiptRange *range, const LanePosition *position);

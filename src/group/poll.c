@@ -19,10 +19,10 @@
 #include "group/cache.h"
 #include "group/change_lanes.h"
 #include "group/dead_letter.h"
+#include "group/fence.h"
 #include "group/lane_scan.h"
 #include "group/manage.h"
 #include "group/members.h"
-#include "group/receipt.h"
 #include "read/result.h"
 #include "util/args.h"
 #include "write/xact.h"
@@ -32,7 +32,8 @@ typedef struct PollCall
 	char		*group_name;
 	char		*member_name;
 	int32		 member_id;
-	int			 room; /* for more records */
+	int32		 lease; /* for the current lane's receipts */
+	int			 room;	/* for more records */
 	bool		 changed_member_list;
 	RecordResult result;
 } PollCall;
@@ -73,7 +74,7 @@ put_delivery(PollCall *call, LaneScan *scan, const Record *record, int attempt, 
 
 	delivery.receipt.group_id = scan->group->id;
 	delivery.receipt.member_id = call->member_id;
-	delivery.receipt.lease = position->lease;
+	delivery.receipt.lease = call->lease;
 	delivery.receipt.partition = (uint16) position->partition;
 	delivery.receipt.lane = (uint8) position->lane;
 	delivery.receipt.attempt = (uint8) Min(attempt, PG_UINT8_MAX);
@@ -226,6 +227,7 @@ deliver_records(PollCall *call, LaneScan *scan, Record *record)
 		position_revoke(position);
 		position->member_id = call->member_id;
 	}
+	call->lease = receipt_lease(scan->group, position);
 	do
 	{
 		int attempt = was_tried(position, record->offset) ? 2 : 1;

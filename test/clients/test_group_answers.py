@@ -99,7 +99,11 @@ def test_scattered_acks_survive_changes_of_lanes_but_not_a_seek(client):
     deliveries = client.poll("a", 1000)
     assert offsets(deliveries) == sorted(pending) and client.ack(deliveries[1::2])
     client.sql("SELECT topics.seek('t', 'g', 'earliest')")
-    assert offsets(client.poll("a", 1000)) == list(range(400))
+    deliveries = client.poll("a", 1000)
+    assert offsets(deliveries) == list(range(400)) and client.ack(deliveries[1::3])
+    assert stored_ranges(client) > 0
+    client.sql("SELECT topics.drop_group('t', 'g')")
+    assert stored_ranges(client) == 0
 
 
 def test_many_stored_ranges_that_add_up_to_one_are_folded(client):
