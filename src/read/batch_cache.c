@@ -2,8 +2,8 @@
  * batch_cache.c
  *	  The rest of a batch that a call stopped in, kept for the next call.
  *
- * A committed row never changes, so its table, partition and last offset name
- * its content for good.
+ * A committed row never changes, so its table, partition and last offset
+ * identify its content, and the cache needs no invalidation.
  */
 #include "postgres.h"
 
@@ -36,41 +36,44 @@ batch_cache_slot(const Reader *reader)
 void
 batch_cache_save(const Reader *reader)
 {
-	CachedBatch *mark = batch_cache_slot(reader);
+	CachedBatch *cached = batch_cache_slot(reader);
 	size_t		 size = reader->decoder.end - reader->decoder.next;
 
+	Assert(reader->decoding);
 	if (reader->decoder.remaining == 0 || size > MAX_CACHED_BYTES)
 		return;
-	if (mark->records == NULL)
-		mark->records = MemoryContextAlloc(TopMemoryContext, MAX_CACHED_BYTES);
+	if (cached->records == NULL)
+		cached->records = MemoryContextAlloc(TopMemoryContext, MAX_CACHED_BYTES);
 
-	mark->segment = RelationGetRelid(reader->scan.open.heap);
-	mark->partition = reader->partition;
-	mark->last_offset = reader->scan.row.last_offset;
-	mark->batch = reader->batch;
-	mark->batch.records = NULL_BYTES;
-	mark->decoder = reader->decoder;
-	mark->decoder.next = memcpy(mark->records, reader->decoder.next, size);
-	mark->decoder.end = mark->records + size;
+	cached->segment = RelationGetRelid(reader->scan.open.heap);
+	cached->partition = reader->partition;
+	cached->last_offset = reader->scan.row.last_offset;
+	cached->batch = reader->batch;
+	cached->batch.records = NULL_BYTES;
+	cached->decoder = reader->decoder;
+	cached->decoder.next = memcpy(cached->records, reader->decoder.next, size);
+	cached->decoder.end = cached->records + size;
 }
 
 bool
 batch_cache_restore(Reader *reader)
 {
-	CachedBatch *mark = batch_cache_slot(reader);
+	CachedBatch *cached = batch_cache_slot(reader);
 
-	if (mark->last_offset != reader->scan.row.last_offset || mark->partition != reader->partition ||
-		mark->segment != RelationGetRelid(reader->scan.open.heap) ||
-		reader->position <= mark->decoder.base_offset + mark->decoder.previous_delta)
+	Assert(reader->scan.state == ROW_COMMITTED);
+	if (cached->last_offset != reader->scan.row.last_offset ||
+		cached->partition != reader->partition ||
+		cached->segment != RelationGetRelid(reader->scan.open.heap) ||
+		reader->position <= cached->decoder.base_offset + cached->decoder.previous_delta)
 		return false;
 
 	/* A copy, as another reader may take the slot while this one is open. */
 	resetStringInfo(&reader->inflated);
-	appendBinaryStringInfo(&reader->inflated, mark->records,
-						   (int) (mark->decoder.end - mark->records));
-	reader->batch = mark->batch;
-	reader->base_offset = mark->decoder.base_offset;
-	reader->decoder = mark->decoder;
+	appendBinaryStringInfo(&reader->inflated, cached->records,
+						   (int) (cached->decoder.end - cached->records));
+	reader->batch = cached->batch;
+	reader->base_offset = cached->decoder.base_offset;
+	reader->decoder = cached->decoder;
 	reader->decoder.next = reader->inflated.data;
 	reader->decoder.end = reader->inflated.data + reader->inflated.len;
 	return true;

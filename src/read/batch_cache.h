@@ -8,9 +8,9 @@
 #ifndef TOPICS_BATCH_CACHE_H
 #define TOPICS_BATCH_CACHE_H
 
-#include "read/reader.h"
+#include "read/reader_state.h"
 
-/* The reader is decoding a batch. */
+/* Keeps what is left of the batch that the reader is decoding. */
 extern void batch_cache_save(const Reader *reader);
 
 /*

@@ -23,6 +23,7 @@
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "pgstat.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -30,7 +31,6 @@
 
 #include "meta/tables.h"
 #include "read/call_scan.h"
-#include "read/result.h"
 
 #define SCAN_NAME "topic records"
 
@@ -79,27 +79,31 @@ static void
 call_function(CallScanState *state)
 {
 	LOCAL_FCINFO(fcinfo, FUNC_MAX_ARGS);
-	ExprContext	 *econtext = state->base.ss.ps.ps_ExprContext;
-	TupleDesc	  desc = state->direct.desc;
-	ReturnSetInfo result = {.type = T_ReturnSetInfo,
-							.econtext = econtext,
-							.expectedDesc = desc,
-							.allowedModes = SFRM_Materialize};
-	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
-	FmgrInfo	  function;
-	ListCell	 *cell;
+	ExprContext				*econtext = state->base.ss.ps.ps_ExprContext;
+	TupleDesc				 desc = state->direct.desc;
+	ReturnSetInfo			 result = {.type = T_ReturnSetInfo,
+									   .econtext = econtext,
+									   .expectedDesc = desc,
+									   .allowedModes = SFRM_Materialize};
+	MemoryContext			 caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	FmgrInfo				 function;
+	PgStat_FunctionCallUsage usage;
+	ListCell				*cell;
 
 	fmgr_info(state->call->funcid, &function);
 	fmgr_info_set_expr((Node *) state->call, &function);
 	InitFunctionCallInfoData(*fcinfo, &function, list_length(state->arguments),
-							 state->call->inputcollid, (Node *) &state->direct, (Node *) &result);
+							 state->call->inputcollid, (Node *) state, (Node *) &result);
 	foreach (cell, state->arguments)
 	{
 		NullableDatum *argument = &fcinfo->args[foreach_current_index(cell)];
 
 		argument->value = ExecEvalExpr(lfirst(cell), econtext, &argument->isnull);
 	}
+	pgstat_init_function_usage(fcinfo, &usage);
 	FunctionCallInvoke(fcinfo);
+	pgstat_end_function_usage(&usage, true);
+	Assert(result.setResult == NULL);
 	MemoryContextSwitchTo(caller);
 	state->called = true;
 
@@ -130,19 +134,32 @@ next_row(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
-}
-
+/*
+ * ExecScan will not do.  While an UPDATE rechecks a row, some minor releases
+ * take any scan without a table for a pushed-down join, and ask it for no rows.
+ */
 static TupleTableSlot *
 exec_scan(CustomScanState *node)
 {
-	CHECK_FOR_INTERRUPTS();
-	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
-		return next_row(&node->ss);
-	return ExecScan(&node->ss, next_row, recheck_row);
+	PlanState *plan = &node->ss.ps;
+
+	for (;;)
+	{
+		TupleTableSlot *slot;
+
+		CHECK_FOR_INTERRUPTS();
+		slot = next_row(&node->ss);
+		if (TupIsNull(slot))
+			return NULL;
+		if (plan->qual == NULL && plan->ps_ProjInfo == NULL)
+			return slot;
+
+		ResetExprContext(plan->ps_ExprContext);
+		plan->ps_ExprContext->ecxt_scantuple = slot;
+		if (ExecQual(plan->qual, plan->ps_ExprContext))
+			return plan->ps_ProjInfo != NULL ? ExecProject(plan->ps_ProjInfo) : slot;
+		InstrCountFiltered1(plan, 1);
+	}
 }
 
 /* The executor calls this at the end of each run, such as a cursor's FETCH. */
@@ -178,6 +195,17 @@ static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
 											   .ReScanCustomScan = rescan,
 											   .ShutdownCustomScan = pause_scan};
 
+/* As an aggregate's functions get their node for a context, ours get this one. */
+DirectRows *
+call_scan_rows(FunctionCallInfo fcinfo)
+{
+	CallScanState *state = (CallScanState *) fcinfo->context;
+
+	if (state == NULL || !IsA(state, CustomScanState) || state->base.methods != &exec_methods)
+		return NULL;
+	return &state->direct;
+}
+
 static Node *
 create_state(CustomScan *plan)
 {
@@ -202,7 +230,7 @@ only_call(const RangeTblEntry *entry)
 	return IsA(call, FuncExpr) ? (FuncExpr *) call : NULL;
 }
 
-/* The columns that the query uses, those of the scan's result first, so that it need not project. */
+/* The columns that the query uses.  Those of the result come first, which saves a projection. */
 static List *
 used_columns(const RelOptInfo *rel)
 {

@@ -2,8 +2,10 @@
  * deferred.c
  *	  Records of a large result that are read only as the query asks for them.
  *
- * A call settles which records it returns before the first row goes out.  To
- * hold them all would take a temporary file, so it keeps runs of offsets.
+ * A call decides which records it returns before the first row goes out.  To
+ * hold them all would take a temporary file, so it keeps runs of offsets.  They
+ * are read again with the call's snapshot.  Stored rows never change, and each
+ * offset is checked, so the query gets the same records or an error.
  */
 #include "postgres.h"
 
@@ -27,7 +29,7 @@ struct DeferredRecords
 {
 	MemoryContext	 context;
 	Reader			*reader;
-	Tuplestorestate *earlier_runs; /* or NULL; lanes can make a run of each record */
+	Tuplestorestate *earlier_runs; /* or NULL; with lanes, each record may be a run */
 	TupleTableSlot	*slot;
 	RecordRun		 last_run;
 
@@ -43,7 +45,7 @@ deferred_create(const Reader *source)
 	deferred->context = CurrentMemoryContext;
 	deferred->reader = reader_open(source->topic, RegisterSnapshot(source->snapshot));
 
-	/* News of a newer layout may have come meanwhile. */
+	/* The call's own layout must serve, even if the cache has got a newer one since. */
 	if (source->layout->cached)
 		deferred->reader->layout = source->layout;
 	SET_VARSIZE(&deferred->last_run, sizeof(RecordRun));
@@ -75,6 +77,7 @@ deferred_add(DeferredRecords *deferred, int partition, int64 offset, const RowTa
 {
 	RecordRun *run = &deferred->last_run;
 
+	Assert(!deferred->in_last_run);
 	if (run->from == run->end || run->end != offset || run->partition != partition ||
 		(tag != NULL && memcmp(tag, &run->tag, sizeof(RowTag)) != 0))
 	{

@@ -15,11 +15,11 @@ typedef struct RowTag
 
 typedef struct DeferredRecords DeferredRecords;
 
-/* They will be read with this reader's snapshot.  It keeps the current memory context. */
+/* They will be read with this reader's snapshot.  The current memory context must last. */
 extern DeferredRecords *deferred_create(const Reader *source);
 extern void deferred_add(DeferredRecords *deferred, int partition, int64 offset, const RowTag *tag);
 
-/* Once all are added.  What it returns is valid until the next call. */
+/* Call it only when all have been added.  What it returns is valid until the next call. */
 extern bool deferred_next(DeferredRecords *deferred, int *partition, Record *record,
 						  const RowTag **tag);
 extern void deferred_rewind(DeferredRecords *deferred);

@@ -4,144 +4,17 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "common/int.h"
 
 #include "read/offset_search.h"
 #include "util/millis.h"
-
-/* Ends the reader's range.  False if the snapshot predates the partition. */
-static bool
-take_reader(Reader *reader, int partition)
-{
-	bool exists;
-
-	reader_resume(reader, partition, 0, 0);
-	exists = !reader->finished;
-	reader->finished = true;
-	return exists;
-}
-
-/* NULL if the segment has nothing of the partition that is still retained. */
-static SegmentScan *
-scan_segment(Reader *reader, int segment, int partition, int64 lowest, int64 highest,
-			 ScanDirection direction)
-{
-	const Layout *layout = reader->layout;
-	int64		  start = layout->segments[segment].start_offsets[partition];
-	SegmentScan	 *scan;
-
-	if (layout_segment_end(layout, segment, partition) <=
-		Max(start, layout->start_offsets[partition]))
-		return NULL;
-	scan = reader_use_segment(reader, segment);
-	if (scan != NULL)
-		segment_scan_range(scan, partition, lowest, highest, direction);
-	return scan;
-}
-
-/* A writer counts its own rows: whoever trusts its saved watermark sees them committed. */
-static bool
-is_settled(Reader *reader, bool for_writer)
-{
-	SegmentScan *scan = &reader->scan;
-
-	if (for_writer)
-		return scan->state == ROW_COMMITTED || TransactionIdIsCurrentTransactionId(scan->xmin);
-	if (scan->state != ROW_COMMITTED)
-		return false;
-	reader_await_durable(reader, scan->xmin);
-	return true;
-}
-
-static int64
-last_saved_watermark(Reader *reader, int partition, int64 lowest, int64 below, bool for_writer)
-{
-	int64 start = reader->layout->start_offsets[partition];
-
-	for (int i = layout_find_segment(reader->layout, partition, below); i >= 0; i--)
-	{
-		SegmentScan *scan = scan_segment(reader, i, partition, Max(start, lowest), below - 1,
-										 BackwardScanDirection);
-
-		while (scan != NULL && segment_scan_next(scan))
-		{
-			if (scan->row.saved_watermark != NO_WATERMARK && is_settled(reader, for_writer))
-				return Max(scan->row.saved_watermark, start);
-		}
-		if (reader->layout->segments[i].start_offsets[partition] <= lowest)
-			break;
-	}
-	return NO_WATERMARK;
-}
-
-/*
- * Back to a known watermark, then forward.  The first undecided row's offset
- * would not do: if it and the row before it abort, lower offsets come again.
- */
-static int64
-find_watermark(Reader *reader, int partition, int64 below, int64 guess, bool for_writer)
-{
-	const Layout *layout = reader->layout;
-	int64		  watermark = NO_WATERMARK;
-	int			  last;
-
-	if (!take_reader(reader, partition))
-		return 0;
-	if (guess >= 0)
-		watermark = last_saved_watermark(reader, partition, guess, guess + 1, for_writer);
-	if (watermark == NO_WATERMARK)
-		watermark = last_saved_watermark(reader, partition, 0, below, for_writer);
-	if (watermark == NO_WATERMARK)
-		watermark = layout->start_offsets[partition];
-	last = layout_find_segment(layout, partition, below);
-	for (int i = layout_find_segment(layout, partition, watermark); i <= last; i++)
-	{
-		SegmentScan *scan =
-			scan_segment(reader, i, partition, watermark, below - 1, ForwardScanDirection);
-
-		while (scan != NULL && segment_scan_next(scan))
-		{
-			if (!is_settled(reader, for_writer))
-			{
-				reader->blocker = scan->xmin;
-				return watermark;
-			}
-			watermark = scan->row.last_offset + 1;
-		}
-	}
-	return watermark;
-}
-
-int64
-high_watermark(Reader *reader, int partition)
-{
-	return find_watermark(reader, partition, END_OF_LOG, -1, false);
-}
-
-int64
-high_watermark_below(Reader *reader, int partition, int64 below)
-{
-	return find_watermark(reader, partition, below, -1, false);
-}
-
-int64
-watermark_for_writer(Reader *reader, int partition, int64 guess)
-{
-	int64 watermark;
-
-	/* A commit must not queue behind, say, VACUUM FULL of a sealed segment. */
-	reader->impatient = true;
-	watermark = find_watermark(reader, partition, END_OF_LOG, guess, true);
-	return reader->gave_up ? NO_WATERMARK : watermark;
-}
 
 /* Puts reader->scan on the partition's last row in the segment. */
 static bool
 find_last_row(Reader *reader, int segment, int partition)
 {
 	SegmentScan *scan =
-		scan_segment(reader, segment, partition, 0, END_OF_LOG, BackwardScanDirection);
+		reader_scan_segment(reader, segment, partition, 0, END_OF_LOG, BackwardScanDirection);
 
 	return scan != NULL && segment_scan_next(scan);
 }
@@ -151,7 +24,7 @@ end_offset(Reader *reader, int partition)
 {
 	const Layout *layout = reader->layout;
 
-	if (!take_reader(reader, partition))
+	if (!reader_begin_search(reader, partition))
 		return 0;
 	for (int i = layout->nsegments - 1; i >= 0; i--)
 	{
@@ -164,13 +37,16 @@ end_offset(Reader *reader, int partition)
 bool
 segment_summary(Reader *reader, int segment, int partition, RunningSummary *summary)
 {
-	if (!take_reader(reader, partition) || !find_last_row(reader, segment, partition))
+	if (!reader_begin_search(reader, partition) || !find_last_row(reader, segment, partition))
 		return false;
 	*summary = reader->scan.row.summary;
 	return true;
 }
 
-/* The rows that end below "low" are earlier than the time; those from "high" on are not. */
+/*
+ * A search along the offsets for the first row whose running maximum reaches a
+ * time.  Rows that end below "low" fall short, and those from "high" on do not.
+ */
 typedef struct TimeSearch
 {
 	SegmentScan *scan;
@@ -185,7 +61,10 @@ typedef struct TimeSearch
 
 #define ROWS_PER_PROBE 4
 
-/* A B-tree tests a whole page's entries at once, unless the range ends sooner. */
+/*
+ * A B-tree scan tests all of a page's entries before it returns the first, so
+ * we try a range of a few rows before the whole rest.
+ */
 static bool
 start_probe(TimeSearch *search, int64 from)
 {
@@ -204,6 +83,7 @@ probe(TimeSearch *search, int64 from)
 {
 	const SegmentRow *row = &search->scan->row;
 
+	Assert(search->low <= from && from < search->high);
 	if (!start_probe(search, from))
 	{
 		search->high = from;
@@ -224,7 +104,7 @@ probe(TimeSearch *search, int64 from)
 	}
 }
 
-/* Where the time would be at a steady rate, less a little, as probes go forward. */
+/* Where the time would be at a steady rate.  We aim a little low, as a probe reads forward. */
 static int64
 interpolate(const TimeSearch *search)
 {
@@ -280,7 +160,7 @@ segment_time_range(Reader *reader, int segment, int partition, int64 min_timesta
 		*from = skip_earlier_rows(&reader->scan, partition, *from, rows_end, summary.max_timestamp,
 								  min_timestamp);
 
-	/* Once the running maximum is further ahead than any record is late, we are past. */
+	/* Once the running maximum is past the range by more than any lateness, no record can match. */
 	if (summary.lateness != UNBOUNDED_LATENESS &&
 		!pg_add_s64_overflow(max_timestamp, summary.lateness, &latest_needed) &&
 		latest_needed < summary.max_timestamp)
@@ -302,14 +182,12 @@ first_at_or_after(Reader *reader, int64 timestamp, Record *record)
 	{
 		if (reader->batch.max_timestamp < timestamp)
 			continue;
-		reader_decode_batch(reader);
-		while (batch_decoder_next(&reader->decoder, record))
+		reader_begin_batch(reader, from);
+		while (reader_next_in_batch(reader, record))
 		{
-			if (record->offset >= from && record->timestamp >= timestamp)
+			if (record->timestamp >= timestamp)
 				return true;
 		}
-		if (reader->decoder.error != NULL)
-			reader_corrupt(reader, reader->decoder.error);
 	}
 	return false;
 }
@@ -340,7 +218,7 @@ count_records(Reader *reader, int partition, int64 from, int max_batches)
 	int64  position;
 	Record record;
 
-	/* The first batch may be partly behind us. */
+	/* The first batch may begin below "from", so its header's count will not do. */
 	reader_seek(reader, partition, from, END_OF_LOG);
 	while (reader_next(reader, &record))
 	{

@@ -8,30 +8,15 @@
 #define TOPICS_OFFSET_SEARCH_H
 
 #include "read/reader.h"
-
-/*
- * One past the last committed record before the first undecided row.  Sets
- * reader->blocker to that row's transaction.
- */
-extern int64 high_watermark(Reader *reader, int partition);
-
-/* The same, looking only at the rows that end below an offset. */
-extern int64 high_watermark_below(Reader *reader, int partition, int64 below);
-
-/*
- * The same for a writer, whose own rows do not hold it back.  "guess" is where
- * the row with the last saved watermark probably ends.  Returns NO_WATERMARK rather
- * than wait for a lock.
- */
-extern int64 watermark_for_writer(Reader *reader, int partition, int64 guess);
+#include "read/watermark.h"
 
 /* One past the last row that has not aborted. */
 extern int64 end_offset(Reader *reader, int partition);
 
-/* Finds the first readable record at or after the time.  Its bytes are gone. */
+/* Finds the first readable record at or after the time.  Only its offset and time are valid. */
 extern bool find_by_time(Reader *reader, int partition, int64 timestamp, Record *record);
 
-/* Its offset, or else the high watermark. */
+/* That record's offset, or the high watermark if there is none. */
 extern int64 offset_for_time(Reader *reader, int partition, TimestampTz ts);
 
 /* What holds for all of a partition's rows in a segment; false if it has none. */

@@ -22,7 +22,7 @@ typedef struct ReadCall
 	int			 partition;
 	int64		 from;
 	int			 max_records;
-	bool		 only_look; /* the transaction's snapshot must not show what we find */
+	bool		 only_look; /* return nothing that the transaction's snapshot lacks */
 	RecordResult result;
 } ReadCall;
 

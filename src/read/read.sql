@@ -17,7 +17,7 @@ CREATE FUNCTION topics.read(
 RETURNS SETOF topics.record LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
 AS 'MODULE_PATHNAME', 'topics_read';
 COMMENT ON FUNCTION topics.read IS
-    'A partition''s records in offset order, waiting up to "wait" for the first; moves no cursor';
+    'A partition''s records in offset order, waiting up to "wait" for the first; moves no group';
 
 CREATE FUNCTION topics.read_bytes(
     topic text, partition int, from_offset bigint DEFAULT NULL, max_records int DEFAULT 500,

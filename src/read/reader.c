@@ -4,16 +4,12 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "access/xlog.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "read/batch_cache.h"
-#include "read/offset_search.h"
 #include "read/reader.h"
+#include "read/watermark.h"
 #include "store/maintenance_request.h"
-#include "store/segment_ddl.h"
 
 Reader *
 reader_open(const Topic *topic, Snapshot snapshot)
@@ -37,19 +33,6 @@ reader_open(const Topic *topic, Snapshot snapshot)
 	return reader;
 }
 
-/* Unlocks it too: a topic may have more segments than the lock table has room for. */
-static void
-close_segment(Reader *reader)
-{
-	if (reader->open_segment < 0)
-		return;
-	maintenance_note_aborted(reader->topic, reader->layout->segments[reader->open_segment].id,
-							 reader->scan.aborted_rows);
-	reader->open_segment = -1;
-	segment_scan_end(&reader->scan);
-	segment_close(reader->scan.open, AccessShareLock);
-}
-
 void
 reader_pause(Reader *reader)
 {
@@ -62,7 +45,7 @@ reader_pause(Reader *reader)
 	{
 		batch_cache_save(reader);
 
-		/* So few bytes may be in a page. */
+		/* A small batch is decoded in place, in the page that we are about to unpin. */
 		if (rest < BLCKSZ)
 		{
 			decoder->next =
@@ -70,7 +53,7 @@ reader_pause(Reader *reader)
 			decoder->end = decoder->next + rest;
 		}
 	}
-	close_segment(reader);
+	reader_close_segment(reader);
 	reader->segment = -1;
 	reader->positioned = false;
 }
@@ -80,57 +63,8 @@ reader_close(Reader *reader)
 {
 	if (reader->decoding && reader->open_segment >= 0)
 		batch_cache_save(reader);
-	close_segment(reader);
+	reader_close_segment(reader);
 	MemoryContextDelete(reader->context);
-}
-
-SegmentScan *
-reader_use_segment(Reader *reader, int segment)
-{
-	Segment		 *stored = &reader->layout->segments[segment];
-	MemoryContext caller;
-	OpenSegment	  open;
-
-	if (reader->open_segment == segment)
-		return &reader->scan;
-
-	close_segment(reader);
-	if (!reader->impatient)
-		open = segment_open(reader->topic, stored, AccessShareLock);
-	else if (!segment_try_open(stored, AccessShareLock, &open))
-	{
-		reader->gave_up = true;
-		return NULL;
-	}
-	caller = MemoryContextSwitchTo(reader->context);
-	segment_scan_begin(&reader->scan, open, reader->snapshot);
-	MemoryContextSwitchTo(caller);
-	reader->open_segment = segment;
-	return &reader->scan;
-}
-
-/*
- * With synchronous_commit off, a commit is visible before it is on disk.  If a
- * crash undid it after we had delivered its records, their offsets would be
- * given out again.
- */
-void
-reader_await_durable(Reader *reader, TransactionId xid)
-{
-	XLogRecPtr commit;
-
-	if (reader->all_flushed || xid == reader->durable_xid || !TransactionIdIsNormal(xid))
-		return;
-	if (!TransactionIdIsValid(reader->durable_xid) &&
-		(RecoveryInProgress() || !XLogNeedsFlush(GetXLogInsertRecPtr())))
-	{
-		reader->all_flushed = true;
-		return;
-	}
-	commit = TransactionIdGetCommitLSN(xid);
-	if (!XLogRecPtrIsInvalid(commit))
-		XLogFlush(commit);
-	reader->durable_xid = xid;
 }
 
 void
@@ -172,23 +106,6 @@ reader_seek(Reader *reader, int partition, int64 from, int64 end)
 }
 
 void
-reader_corrupt(const Reader *reader, const char *problem)
-{
-	int segment = reader->open_segment >= 0 ? reader->open_segment
-											: layout_find_segment(reader->layout, reader->partition,
-																  reader->scan.row.last_offset);
-
-	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("corrupt batch ending at offset " INT64_FORMAT
-					" in partition %d of topic \"%s\": %s",
-					reader->scan.row.last_offset, reader->partition, reader->topic->name, problem),
-			 errdetail("It is in table topics_data.%s.",
-					   segment_table_name(reader->layout->segments[segment].id)),
-			 errhint("Restore from a backup, or move past it with topics.commit_offset().")));
-}
-
-void
 reader_load_records(Reader *reader, char *room)
 {
 	MemoryContext caller = MemoryContextSwitchTo(reader->batch_context);
@@ -205,6 +122,7 @@ load_batch(Reader *reader, bool header_only)
 	MemoryContext caller;
 	const char	 *problem;
 
+	Assert(reader->scan.state == ROW_COMMITTED);
 	reader_await_durable(reader, reader->scan.xmin);
 	MemoryContextReset(reader->batch_context);
 	caller = MemoryContextSwitchTo(reader->batch_context);
@@ -257,7 +175,7 @@ enter_segment(Reader *reader, ScanDirection direction)
 	return false;
 }
 
-/* Moves to the next row, which is committed, or ends the range. */
+/* Moves to the next committed row.  An undecided one ends the range. */
 static bool
 next_row(Reader *reader, ScanDirection direction)
 {
@@ -301,7 +219,7 @@ next_readable_row(Reader *reader)
 	if (!next_row(reader, ForwardScanDirection))
 		return false;
 
-	/* Most seeks at the end of a partition find nothing, and skip this. */
+	/* The check waits until there is a row, as most seeks to a partition's end find none. */
 	if (reader->checked_below)
 		return true;
 	check_below(reader);
@@ -329,6 +247,8 @@ reader_next_batch(Reader *reader, bool header_only)
 bool
 reader_previous_batch(Reader *reader)
 {
+	Assert(reader->end != END_OF_LOG);
+	reader->decoding = reader->counting = false;
 	while (next_row(reader, BackwardScanDirection) &&
 		   reader->scan.row.last_offset >= reader->position)
 	{
@@ -355,28 +275,46 @@ reader_decode_batch(Reader *reader)
 
 /* Unless compaction has left holes, the header alone says which offsets a batch has. */
 static bool
+can_count_batch(const Reader *reader)
+{
+	return reader->offsets_only && reader->batch.count - 1 == reader->batch.last_offset_delta;
+}
+
+static void
+skip_records_below(Reader *reader, int64 from)
+{
+	if (from > reader->base_offset)
+		batch_decoder_skip_to(&reader->decoder, from);
+}
+
+void
+reader_begin_batch(Reader *reader, int64 from)
+{
+	reader->counting = can_count_batch(reader);
+	if (reader->counting)
+	{
+		reader->next_counted = Max(from, reader->base_offset);
+		return;
+	}
+	reader_decode_batch(reader);
+	skip_records_below(reader, from);
+}
+
+/* Starts on the current row's records, and reads no more of it than they need. */
+static bool
 open_batch(Reader *reader)
 {
-	if (reader->offsets_only)
+	if (!reader->offsets_only && batch_cache_restore(reader))
+		skip_records_below(reader, reader->position);
+	else
 	{
 		if (!load_if_in_range(reader, true))
 			return false;
-		reader->counting = reader->batch.count - 1 == reader->batch.last_offset_delta;
-		if (reader->counting)
-		{
-			reader->position = Max(reader->position, reader->base_offset);
-			return true;
-		}
+		if (!can_count_batch(reader))
+			reader_load_records(reader, NULL);
+		reader_begin_batch(reader, reader->position);
 	}
-	if (!batch_cache_restore(reader))
-	{
-		if (!load_if_in_range(reader, false))
-			return false;
-		reader_decode_batch(reader);
-	}
-	if (reader->position > reader->base_offset)
-		batch_decoder_skip_to(&reader->decoder, reader->position);
-	reader->decoding = true;
+	reader->decoding = !reader->counting;
 	return true;
 }
 
@@ -385,27 +323,17 @@ reader_next(Reader *reader, Record *record)
 {
 	do
 	{
-		if (reader->decoding)
+		if (reader->decoding || reader->counting)
 		{
-			if (likely(batch_decoder_next(&reader->decoder, record)))
+			if (likely(reader_next_in_batch(reader, record) && record->offset < reader->end))
 			{
-				if (likely(record->offset < reader->end))
-				{
-					reader->position = record->offset + 1;
-					return true;
-				}
+				Assert(record->offset >= reader->position);
+				reader->position = record->offset + 1;
+				return true;
 			}
-			else if (reader->decoder.error != NULL)
-				reader_corrupt(reader, reader->decoder.error);
 
 			/* Compaction may have left a hole at the batch's end. */
 			reader->position = Min(reader->scan.row.last_offset + 1, reader->end);
-		}
-		else if (reader->counting && reader->position <= reader->scan.row.last_offset &&
-				 reader->position < reader->end)
-		{
-			*record = (Record){reader->position++, -1, NULL_BYTES, NULL_BYTES, NULL_BYTES};
-			return true;
 		}
 		reader->decoding = reader->counting = false;
 	} while (next_readable_row(reader) && open_batch(reader));

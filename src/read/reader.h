@@ -8,51 +8,7 @@
 #ifndef TOPICS_READER_H
 #define TOPICS_READER_H
 
-#include "batch/records.h"
-#include "store/stored_batch.h"
-
-#define END_OF_LOG PG_INT64_MAX
-
-typedef struct Reader
-{
-	const Topic	 *topic;
-	const Layout *layout;
-	Snapshot	  snapshot;
-
-	/* The range being read.  Offsets below "position" are behind us. */
-	int	  partition;
-	int64 position;
-	int64 end;
-
-	/* For this range: whether reader_next may leave out all but a record's offset. */
-	bool offsets_only;
-	bool needs_keys; /* its caller picks records by key, so that must stay unset */
-
-	/* The transaction whose undecided row ended the range, if any. */
-	TransactionId blocker;
-
-	/* The current batch; scan.row is its row. */
-	Batch batch;
-	int64 base_offset;
-
-	/* The rest is private to the log module. */
-	int			   segment;		 /* where the range has got to */
-	int			   open_segment; /* what "scan" is on, or -1 */
-	bool		   positioned;
-	bool		   finished;
-	bool		   decoding;
-	bool		   counting; /* through a batch that was not read */
-	bool		   checked_below;
-	bool		   all_flushed;
-	bool		   impatient; /* reader_use_segment returns NULL rather than wait */
-	bool		   gave_up;
-	TransactionId  durable_xid;
-	SegmentScan	   scan;
-	BatchDecoder   decoder;
-	StringInfoData inflated;
-	MemoryContext  context;
-	MemoryContext  batch_context;
-} Reader;
+#include "read/reader_state.h"
 
 /* The caller keeps the snapshot active or registered, and the topic table locked. */
 extern Reader *reader_open(const Topic *topic, Snapshot snapshot);
@@ -65,8 +21,8 @@ extern void reader_pause(Reader *reader);
 extern void reader_seek(Reader *reader, int partition, int64 from, int64 end);
 
 /*
- * The same from an offset that a reader has reached before, as a position's is.
- * This saves checking that no undecided row lies below it.
+ * The same from an offset that some reader has reached before, such as a
+ * group's position.  This saves checking that no undecided row lies below it.
  */
 extern void reader_resume(Reader *reader, int partition, int64 from, int64 end);
 
@@ -77,27 +33,42 @@ extern void reader_jump(Reader *reader, int partition, int64 from);
 extern bool reader_next(Reader *reader, Record *record);
 
 /*
- * Or by whole batches, the first and last of which may reach outside the
- * range.  The checksum has been verified, unless only the header was wanted.
+ * Reads the range by whole batches instead.  The first and last may reach
+ * outside it.  The checksum has been verified, unless only the header was wanted.
  * reader_decode_batch makes reader->decoder ready for the current batch.
  */
 extern bool reader_next_batch(Reader *reader, bool header_only);
 extern void reader_decode_batch(Reader *reader);
 
-/* After a header, the rest.  A large batch's records are put in "room", if that is given. */
+/* Loads the records after a header.  A large batch's are put in "room", if that is given. */
 extern void reader_load_records(Reader *reader, char *room);
 
 /*
- * Or backward by whole batches.  The range must end at or below the high
- * watermark; reader->end is what moves.
+ * Reads the range backward by whole batches, which lowers reader->end.  The
+ * range must end at or below the high watermark.
  */
 extern bool reader_previous_batch(Reader *reader);
 
-/* Raises XX001, naming the current batch. */
-extern void reader_corrupt(const Reader *reader, const char *problem) __attribute__((noreturn));
+/*
+ * Starts on the current batch's records from an offset on.  If offsets_only is
+ * set and the header tells which offsets the batch has, nothing is decoded.
+ */
+extern void reader_begin_batch(Reader *reader, int64 from);
 
-/* For offset_search.c: puts reader->scan on the given segment. */
-extern SegmentScan *reader_use_segment(Reader *reader, int segment);
-extern void			reader_await_durable(Reader *reader, TransactionId xid);
+/* The next of those, whatever the range.  Its bytes are valid until the next batch. */
+static inline bool
+reader_next_in_batch(Reader *reader, Record *record)
+{
+	if (reader->counting)
+	{
+		*record = (Record){reader->next_counted++, -1, NULL_BYTES, NULL_BYTES, NULL_BYTES};
+		return record->offset <= reader->scan.row.last_offset;
+	}
+	if (likely(batch_decoder_next(&reader->decoder, record)))
+		return true;
+	if (reader->decoder.error != NULL)
+		reader_corrupt(reader, reader->decoder.error);
+	return false;
+}
 
 #endif

@@ -21,10 +21,10 @@
 
 #define MAX_RECHECK_DELAY (25 * USECS_PER_MSEC)
 
-/* So that callers do not spin while replay waits for someone else. */
+/* A wait lasts this long before it yields to replay, which may be waiting for someone else. */
 #define SHORTEST_YIELDING_WAIT (100 * USECS_PER_MSEC)
 
-/* The channels to signal when this transaction ends.  No allocation can fail then. */
+/* The channels to signal when this transaction ends.  They are static, as nothing may fail then. */
 static bool	  is_due[CHANNEL_SLOTS];
 static uint16 due[CHANNEL_SLOTS];
 static int	  ndue;
@@ -57,7 +57,10 @@ wakeup_at_end(int32 topic_id)
 
 	if (is_due[number])
 		return;
+
+	/* Attach to shared memory now, while an error can still abort the transaction. */
 	shared_state();
+	Assert(ndue < CHANNEL_SLOTS);
 	is_due[number] = true;
 	due[ndue++] = (uint16) number;
 }
@@ -86,7 +89,10 @@ wakeup_end_transaction(void)
 	wake_waiters(&shared_state()->any_topic);
 }
 
-/* Either the committer sees our flag, or we then see its count. */
+/*
+ * We set the flag and then read the count; a committer raises the count and then
+ * reads the flag.  Both are full barriers, so one of us sees the other.
+ */
 static void
 join_waiters(Channel *channel)
 {
@@ -127,7 +133,7 @@ sleep_until(int32 topic_id, uint64 count, TimestampTz until)
 	ConditionVariableCancelSleep();
 }
 
-/* Our statement's snapshot may be what it waits for, and then no record can come. */
+/* Replay may be waiting for our statement's snapshot, and then no record can come. */
 static bool
 replay_is_held_up(void)
 {

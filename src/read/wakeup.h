@@ -27,7 +27,7 @@ typedef enum LookResult
 	LOOK_DONE
 } LookResult;
 
-/* It may bring *look_again_at forward.  What it allocates is freed. */
+/* It may make *look_again_at earlier.  What it allocates is freed after each look. */
 typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot,
 								   TimestampTz *look_again_at, void *context);
 

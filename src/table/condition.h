@@ -24,7 +24,7 @@ typedef struct Condition
 extern bool condition_from_clause(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *clause,
 								  Condition *condition);
 
-/* A plan holds the value apart from the rest. */
+/* For a plan's fdw_private.  The value goes in fdw_exprs, where the planner can fix it up. */
 extern List		*condition_pack(const Condition *condition);
 extern Condition condition_unpack(List *packed, Expr *value);
 

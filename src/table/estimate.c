@@ -39,7 +39,7 @@ sample_partitions(IntSet *partitions, int width)
 	return count;
 }
 
-/* The share of the span's first offsets that compaction has left a record at. */
+/* The share of the span's offsets that still have a record, judged by its first batches. */
 static double
 span_density(PrunedScan *pruned)
 {
@@ -90,8 +90,8 @@ retained_offsets(PrunedScan *pruned, int64 partition)
 }
 
 /*
- * Finding a time takes a binary search, so we do it in the largest partition
- * and assume the same share of the others, unless it has nothing of that time.
+ * Finding a time takes a search, so we search only the largest partition and
+ * assume the same share of the others.  If it has no match, we search them all.
  */
 static double
 count_by_largest(PrunedScan *pruned, const Selection *selection, int64 largest, double retained)

@@ -24,7 +24,7 @@
 /* To fetch, inflate and step over one record, in units of cpu_operator_cost. */
 #define RECORD_COST 3
 
-/* For max_parallel_workers_per_gather to apply as it does to a heap. */
+/* The planner chooses a number of workers by pages, so we convert records to those. */
 #define RECORDS_PER_PAGE 50
 
 typedef struct TablePlanning
@@ -86,7 +86,7 @@ is_constant(List *pathkey)
 	return pathkey != NIL && EC_MUST_BE_REDUNDANT(linitial_node(PathKey, pathkey)->pk_eclass);
 }
 
-/* The useful part of the order that *flags asks for. */
+/* The part of the order in *flags that the query can use.  It may add PLAN_SOLE_PARTITION. */
 static List *
 order_pathkeys(PlannerInfo *root, RelOptInfo *rel, int *flags)
 {
@@ -159,7 +159,7 @@ add_parameterized_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *parame
 	add_path(rel, make_path(root, rel, &estimate, 1, NIL, parameters->ppi_req_outer, 0));
 }
 
-/* One for each set of tables that can supply a condition's value, and one for all of them. */
+/* Adds a path for each set of tables that can supply a condition's value, and one for all. */
 static void
 add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 {

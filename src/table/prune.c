@@ -3,7 +3,7 @@
  *	  Pruning partitions and segments, and reading what is left in either
  *	  direction.
  *
- * Every span ends at or below the high watermark.  Else a scan that jumped
+ * Every span ends at or below the high watermark.  Otherwise a scan that jumped
  * over an undecided row would find records that a full scan does not.
  */
 #include "postgres.h"
@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "batch/records.h"
 #include "read/offset_search.h"
 #include "table/prune.h"
 
@@ -63,7 +62,7 @@ pruned_scan_watermark(PrunedScan *pruned, int partition)
 	return pruned->watermarks[partition] - 1;
 }
 
-/* Returns -1 when there is none left. */
+/* The next selected partition, or -1 when there is none left. */
 static int
 choose_partition(PrunedScan *pruned)
 {
@@ -74,10 +73,10 @@ choose_partition(PrunedScan *pruned)
 
 	if (partition < 0)
 		return -1;
-	if (pruned->claims != NULL)
+	if (pruned->shared_partition != NULL)
 	{
 		do
-			partition = pg_atomic_fetch_add_u32(pruned->claims, 1);
+			partition = pg_atomic_fetch_add_u32(pruned->shared_partition, 1);
 		while (partition < width && !intset_contains(wanted, partition));
 	}
 	else if (!intset_round(wanted, &partition, down))
@@ -201,18 +200,18 @@ pruned_scan_next_span(PrunedScan *pruned)
 				 (!selection->by_time || narrow_span_by_time(pruned)))
 			break;
 	}
+	Assert(pruned->from < pruned->end && pruned->end < pruned->watermarks[pruned->partition]);
 	pruned->counts.partitions += !pruned->partition_counted;
 	pruned->partition_counted = true;
 	return true;
 }
 
 static pg_attribute_always_inline bool
-decode_selected(PrunedScan *pruned, Record *record)
+next_selected(PrunedScan *pruned, Record *record)
 {
 	const Selection *selection = pruned->selection;
-	BatchDecoder	*decoder = &pruned->reader->decoder;
 
-	while (batch_decoder_next(decoder, record) && record->offset < pruned->end)
+	while (reader_next_in_batch(pruned->reader, record) && record->offset < pruned->end)
 	{
 		if ((!selection->by_key || selection_has_key(selection, record->key)) &&
 			(!selection->by_time ||
@@ -221,30 +220,29 @@ decode_selected(PrunedScan *pruned, Record *record)
 			 intset_contains(&selection->offsets, record->offset)))
 			return true;
 	}
-	if (decoder->error != NULL)
-		reader_corrupt(pruned->reader, decoder->error);
 	return false;
 }
 
+/* A batch can only be decoded forward, so a backward scan stacks its records. */
 static void
 stack_batch(PrunedScan *pruned)
 {
 	Record record;
 
-	pruned->remaining = 0;
-	while (decode_selected(pruned, &record))
+	pruned->stacked = 0;
+	while (next_selected(pruned, &record))
 	{
 		if (pruned->stack == NULL)
 		{
 			pruned->stack_size = 128;
 			pruned->stack = palloc(sizeof(Record) * pruned->stack_size);
 		}
-		else if (pruned->remaining == pruned->stack_size)
+		else if (pruned->stacked == pruned->stack_size)
 		{
 			pruned->stack_size *= 2;
 			pruned->stack = repalloc_huge(pruned->stack, sizeof(Record) * pruned->stack_size);
 		}
-		pruned->stack[pruned->remaining++] = record;
+		pruned->stack[pruned->stacked++] = record;
 	}
 }
 
@@ -253,27 +251,14 @@ begin_batch(PrunedScan *pruned)
 {
 	const Selection *selection = pruned->selection;
 	Reader			*reader = pruned->reader;
-	const Batch		*batch = &reader->batch;
 
-	if (clamp_millis(batch->max_timestamp) < selection->times.min)
+	if (clamp_millis(reader->batch.max_timestamp) < selection->times.min)
 		return BATCH_FINISHED;
 
-	if (pruned->offsets_only && !selection->by_key && !selection->by_time &&
-		selection->offsets.members == NULL && batch->count - 1 == batch->last_offset_delta)
-	{
-		int64 from = Max(pruned->from, reader->base_offset);
-		int64 end = Min(pruned->end, reader->base_offset + batch->count);
-
-		pruned->next_offset = pruned->order.offsets_descend ? end - 1 : from;
-		pruned->remaining = end - from;
-		return BATCH_COUNTING;
-	}
-
-	reader_decode_batch(reader);
-	if (reader->base_offset < pruned->from)
-		batch_decoder_skip_to(&reader->decoder, pruned->from);
+	reader->offsets_only = pruned->offsets_only && !selection->by_key && !selection->by_time;
+	reader_begin_batch(reader, pruned->from);
 	if (!pruned->order.offsets_descend)
-		return BATCH_DECODING;
+		return BATCH_FORWARD;
 	stack_batch(pruned);
 	return BATCH_REVERSED;
 }
@@ -315,21 +300,14 @@ pruned_scan_next(PrunedScan *pruned, Record *record)
 	{
 		switch (pruned->mode)
 		{
-			case BATCH_DECODING:
-				if (decode_selected(pruned, record))
+			case BATCH_FORWARD:
+				if (next_selected(pruned, record))
 					return true;
 				break;
 			case BATCH_REVERSED:
-				if (pruned->remaining == 0)
+				if (pruned->stacked == 0)
 					break;
-				*record = pruned->stack[--pruned->remaining];
-				return true;
-			case BATCH_COUNTING:
-				if (pruned->remaining <= 0)
-					break;
-				pruned->remaining--;
-				*record = (Record){pruned->next_offset, 0, NULL_BYTES, NULL_BYTES, {NULL, 0}};
-				pruned->next_offset += pruned->order.offsets_descend ? -1 : 1;
+				*record = pruned->stack[--pruned->stacked];
 				return true;
 			case BATCH_FINISHED:
 				break;

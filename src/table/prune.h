@@ -30,9 +30,8 @@ typedef struct PruneCounts
 typedef enum BatchMode
 {
 	BATCH_FINISHED,
-	BATCH_DECODING,
-	BATCH_REVERSED, /* from "stack" */
-	BATCH_COUNTING	/* only offsets are wanted, and the batch has no gaps */
+	BATCH_FORWARD,
+	BATCH_REVERSED /* from "stack" */
 } BatchMode;
 
 typedef struct PrunedScan
@@ -40,8 +39,8 @@ typedef struct PrunedScan
 	Reader			 *reader;
 	ScanOrder		  order;
 	bool			  offsets_only;
-	bool			  estimating; /* the end offset will do for the high watermark */
-	pg_atomic_uint32 *claims;	  /* if set, processes share out the partitions */
+	bool			  estimating;		/* the end offset will do for the high watermark */
+	pg_atomic_uint32 *shared_partition; /* in a parallel scan, the next to be taken */
 	PruneCounts		  counts;
 
 	/* The current span. */
@@ -60,8 +59,7 @@ typedef struct PrunedScan
 	bool			 partition_counted;
 	bool			 in_span;
 	BatchMode		 mode;
-	int64			 next_offset;
-	int64			 remaining;
+	int64			 stacked;
 	Record			*stack;
 	int64			 stack_size;
 } PrunedScan;
@@ -73,13 +71,13 @@ extern void		   pruned_scan_close(PrunedScan *pruned);
 /* Starts, or starts again.  The selection must last until the next start. */
 extern void pruned_scan_start(PrunedScan *pruned, const Selection *selection);
 
-/* The record is in pruned scan->partition, and valid until the next call. */
+/* The record is in pruned->partition, and valid until the next call. */
 extern bool pruned_scan_next(PrunedScan *pruned, Record *record);
 
-/* Or by spans, reading no records. */
+/* Goes by spans instead, and reads no records. */
 extern bool pruned_scan_next_span(PrunedScan *pruned);
 
-/* The partition's high watermark, which stays the same for the pruned scan's life. */
+/* The partition's high watermark, which stays the same until the scan is closed. */
 extern int64 pruned_scan_watermark(PrunedScan *pruned, int partition);
 
 #endif

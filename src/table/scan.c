@@ -71,7 +71,10 @@ apply_condition(ForeignScanState *node, int n, Selection *selection)
 	selection_restrict(selection, &scan->conditions[n], value, isnull);
 }
 
-/* A resize does not wait for readers, so it can fall between planning and the snapshot. */
+/*
+ * The plan relies on there being one partition.  A resize does not wait for
+ * readers, so it can fall between planning and the snapshot.
+ */
 static void
 check_sole_partition(PrunedScan *pruned)
 {
@@ -149,7 +152,7 @@ shared_size(ForeignScanState *node, ParallelContext *parallel)
 static void
 attach_shared(ForeignScanState *node, shm_toc *toc, void *shared)
 {
-	((TableScan *) node->fdw_state)->pruned->claims = shared;
+	((TableScan *) node->fdw_state)->pruned->shared_partition = shared;
 }
 
 static void
@@ -178,7 +181,7 @@ explain_conditions(const TableScan *scan, ExplainState *explain)
 		const Condition *condition = &scan->conditions[i];
 		Node			*value = (Node *) condition->value;
 
-		/* Naming a parameter takes the plan above us, which a wrapper is not shown. */
+		/* To name a parameter we would need the plan above us, which EXPLAIN does not pass. */
 		appendStringInfo(&text, condition->is_array ? "%s%s %s ANY (%s)" : "%s%s %s %s",
 						 i > 0 ? " AND " : "",
 						 quote_identifier(topic_table_column_names[condition->column]),
@@ -262,7 +265,7 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 	if (explain->verbose)
 		explain_columns(scan, explain);
 
-	/* Workers keep their counts to themselves. */
+	/* Parallel workers do not report their counts, so ours would be too low. */
 	if (explain->analyze && scan->pruned != NULL && !node->ss.ps.plan->parallel_aware)
 		ExplainPropertyInteger("Batches Read", NULL, scan->pruned->counts.batches, explain);
 }

@@ -32,7 +32,7 @@ intset_round(const IntSet *set, int64 *value, bool down)
 		int low = 0;
 		int high = set->nmembers;
 
-		/* Find the first member past those that are too small, or small enough. */
+		/* Find the first member above "nearest" if rounding down, else the first not below it. */
 		while (low < high)
 		{
 			int middle = low + (high - low) / 2;
@@ -95,7 +95,7 @@ neighbours_of(Datum value, Oid type)
 			break;
 	}
 
-	/* Out of range, it lies between the finite times and an infinity. */
+	/* A value that is out of range lies between the finite times and an infinity. */
 	if (overflow > 0)
 		return (Neighbours){INFINITY_MILLIS - 1, INFINITY_MILLIS};
 	if (overflow < 0)

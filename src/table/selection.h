@@ -11,7 +11,7 @@
 
 #include "table/condition.h"
 
-/* The integers from min to max; of those, only the members if there is a list. */
+/* The integers from min to max.  If "members" is set, only those of them that it lists. */
 typedef struct IntSet
 {
 	int64  min;

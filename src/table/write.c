@@ -19,7 +19,7 @@
 typedef struct TableInsert
 {
 	const Topic *topic;
-	uint64		 found_at; /* catalog_changes, as the statement itself may resize */
+	uint64		 found_at; /* catalog_changes then; the statement may resize the topic */
 } TableInsert;
 
 static void
@@ -115,7 +115,7 @@ refuse_change(Relation table, const char *action, const char *hint)
 					errdetail("Records can only be added."), errhint("%s", hint)));
 }
 
-/* The planner asks this of UPDATE and DELETE, before the executor's hintless refusal. */
+/* The planner calls this for UPDATE and DELETE.  The executor would refuse with no hint. */
 static void
 refuse_update_or_delete(PlannerInfo *root, Index index, RangeTblEntry *entry, Relation table)
 {
