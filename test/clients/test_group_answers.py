@@ -261,3 +261,26 @@ def test_a_locked_dead_letter_topic_holds_up_no_poll(client, other):
         [healthy] = client.poll("a")
         assert client.ack([healthy])
     assert client.poll("a") == [] and dead_letters(client) == [b"fatal"]
+
+
+def test_a_reason_that_is_not_utf8_does_not_block_a_dead_letter(cluster, database):
+    name = f"{database}_ascii"
+    cluster.sql(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'")
+    with Client(cluster.dsn(name) + " client_encoding=UTF8") as client:
+        client.sql("CREATE EXTENSION pg_topics")
+        with_dead_letters(client, max_attempts=1)
+        client.produce("k", "v")
+        client.sql(r"SELECT topics.nack(receipt, '0', E'\xff') FROM topics.poll('t', 'g', 'a')")
+        reason = client.value("SELECT headers -> 'dead_letter.reason' FROM topic.dead")
+    cluster.sql(f"DROP DATABASE {name} WITH (FORCE)")
+    assert reason == {"base64": "/w=="}
+
+
+def test_the_largest_record_can_become_a_dead_letter(client):
+    with_dead_letters(client, max_attempts=1)
+    client.sql("""SELECT topics.configure('t', '{"max_record_bytes": "64MB"}')""")
+    client.sql("SELECT topics.produce('t', NULL, repeat('x', 64 << 20))")
+    client.sql(
+        "SELECT topics.nack(receipt, '0', repeat('y', 5000)) FROM topics.poll('t', 'g', 'a')"
+    )
+    assert client.value("SELECT length(value) FROM topic.dead") == 64 << 20
