@@ -80,13 +80,6 @@ RESET extra_float_digits;
 SELECT key, (value::json->'new')::text = (SELECT to_json(kinds)::text FROM kinds) AS as_to_json FROM news();
 SELECT key FROM topic.by_time;
 
--- A row that the topic cannot take fails the statement, so no change goes unpublished.
-SELECT topics.capture('kinds', 'wide');
-UPDATE kinds SET j = '"\u0000"';
-SELECT topics.configure('by_time', '{"max_record_bytes": "1kB"}');
-\set VERBOSITY sqlstate
-UPDATE kinds SET list = ARRAY[repeat('x', 2000)];
-\set VERBOSITY default
 DROP TABLE kinds;
 
 -- Partitions, present and future, publish under the captured table's name.

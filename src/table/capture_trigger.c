@@ -1,6 +1,6 @@
 /*
  * capture_trigger.c
- *	  The trigger that turns a captured table's changes into records.
+ *	  The trigger that publishes a captured table's changes.
  *
  * It writes with the privilege of the captured table's owner, so whoever may
  * change the table needs none on the topic.
@@ -22,21 +22,17 @@
 
 #include "meta/tables.h"
 #include "table/capture.h"
-#include "table/row_json.h"
-#include "write/produce.h"
+#include "table/capture_record.h"
 
 /* Lasts for one statement on one table. */
 typedef struct Publisher
 {
-	const char	  *topic_name;
-	const Topic	  *topic;
-	uint64		   opened_at; /* catalog_changes */
-	Oid			   source;	  /* the captured table, of which this may be a partition */
-	Oid			   owner;
-	char		  *source_name;
-	char		  *source_fields; /* "schema":...,"table":... */
-	RowWriter	  *writer;
-	StringInfoData value;
+	const char	*topic_name;
+	uint64		 opened_at; /* catalog_changes */
+	Oid			 source;	/* the captured table, of which this may be a partition */
+	Oid			 owner;
+	char		*source_name;
+	ChangeWriter changes;
 } Publisher;
 
 /* A partitioned table whose TRUNCATE has been published, so its partitions need not be. */
@@ -57,7 +53,7 @@ static struct
 static void
 describe_source(Publisher *publisher, Relation source)
 {
-	StringInfo fields = &publisher->value;
+	StringInfo fields = &publisher->changes.value;
 
 	publisher->source = RelationGetRelid(source);
 	publisher->owner = source->rd_rel->relowner;
@@ -66,7 +62,7 @@ describe_source(Publisher *publisher, Relation source)
 	escape_json(fields, get_namespace_name(RelationGetNamespace(source)));
 	appendStringInfoString(fields, ",\"table\":");
 	escape_json(fields, publisher->source_name);
-	publisher->source_fields = pstrdup(fields->data);
+	publisher->changes.source_fields = pstrdup(fields->data);
 }
 
 /* The ancestor that the partition's trigger was cloned from. */
@@ -98,9 +94,9 @@ make_publisher(Relation table, const Trigger *trigger)
 	Publisher *publisher = palloc0(sizeof(Publisher));
 
 	publisher->topic_name = pstrdup(trigger->tgargs[0]);
-	publisher->writer = row_writer_create(
+	publisher->changes.rows = row_writer_create(
 		RelationGetDescr(table), capture_key_columns(table, trigger), trigger->tgnargs - 1);
-	initStringInfo(&publisher->value);
+	initStringInfo(&publisher->changes.value);
 	if (trigger->tgisclone)
 		describe_ancestor(publisher, table);
 	else
@@ -114,80 +110,7 @@ open_topic(Publisher *publisher)
 	if (likely(publisher->opened_at == catalog_changes))
 		return;
 	publisher->opened_at = catalog_changes;
-	publisher->topic = topic_open_as(publisher->topic_name, publisher->owner, TOPIC_WRITE);
-}
-
-static bool
-is_compacted(const Publisher *publisher)
-{
-	return (publisher->topic->config.cleanup & CLEANUP_COMPACT) != 0;
-}
-
-static void
-produce(const Publisher *publisher, const char *key, Bytes value, int partition)
-{
-	Record record = {.timestamp = CURRENT_TIME, .key = NULL_BYTES, .value = value};
-
-	if (key != NULL)
-		record.key = bytes_from_string(key, (int) strlen(key));
-	produce_record(publisher->topic, &record, TEXTOID,
-				   publisher->writer->valid_jsonb ? JSONBOID : JSONOID, partition);
-}
-
-static void
-append_row(Publisher *publisher, const char *label, TupleTableSlot *row)
-{
-	appendStringInfoString(&publisher->value, label);
-	if (row == NULL)
-		appendStringInfoString(&publisher->value, "null");
-	else
-		row_append_json(publisher->writer, row, &publisher->value);
-}
-
-static Bytes
-change_json(Publisher *publisher, const char *operation, TupleTableSlot *old, TupleTableSlot *new)
-{
-	StringInfo value = &publisher->value;
-
-	resetStringInfo(value);
-	appendStringInfoString(value, "{\"op\":\"");
-	appendStringInfoString(value, operation);
-	appendStringInfoString(value, "\",");
-	appendStringInfoString(value, publisher->source_fields);
-	append_row(publisher, ",\"old\":", old);
-	append_row(publisher, ",\"new\":", new);
-	appendStringInfoChar(value, '}');
-	return bytes_from_string(value->data, value->len);
-}
-
-static void
-publish_insert(Publisher *publisher, const char *key, TupleTableSlot *row)
-{
-	produce(publisher, key, change_json(publisher, "insert", NULL, row), ANY_PARTITION);
-}
-
-static void
-publish_delete(Publisher *publisher, const char *key, TupleTableSlot *row)
-{
-	produce(publisher, key, change_json(publisher, "delete", row, NULL), ANY_PARTITION);
-	if (is_compacted(publisher))
-		produce(publisher, key, NULL_BYTES, ANY_PARTITION);
-}
-
-/* A changed key is a delete and an insert, so that each key's history is complete. */
-static void
-publish_update(Publisher *publisher, TupleTableSlot *old, TupleTableSlot *new)
-{
-	char *old_key = row_key(publisher->writer, old);
-	char *new_key = row_key(publisher->writer, new);
-
-	if (old_key == NULL || new_key == NULL ? old_key == new_key : strcmp(old_key, new_key) == 0)
-		produce(publisher, new_key, change_json(publisher, "update", old, new), ANY_PARTITION);
-	else
-	{
-		publish_delete(publisher, old_key, old);
-		publish_insert(publisher, new_key, new);
-	}
+	publisher->changes.topic = topic_open_as(publisher->topic_name, publisher->owner, TOPIC_WRITE);
 }
 
 static void
@@ -204,7 +127,7 @@ publish_all_as_deleted(Publisher *publisher, Relation table)
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		publish_delete(publisher, row_key(publisher->writer, row), row);
+		publish_delete(&publisher->changes, row);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -233,7 +156,7 @@ truncation_is_published(const Publisher *publisher)
 	{
 		Truncation *done = lfirst(cell);
 
-		if (done->source == publisher->source && done->topic_id == publisher->topic->id)
+		if (done->source == publisher->source && done->topic_id == publisher->changes.topic->id)
 			return true;
 	}
 	return false;
@@ -245,7 +168,7 @@ remember_truncation(const Publisher *publisher)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Truncation	 *done = palloc(sizeof(Truncation));
 
-	*done = (Truncation){publisher->source, publisher->topic->id};
+	*done = (Truncation){publisher->source, publisher->changes.topic->id};
 	truncating.published = lappend(truncating.published, done);
 	MemoryContextSwitchTo(caller);
 }
@@ -259,12 +182,10 @@ publish_truncate(Publisher *publisher, Relation table)
 {
 	if (truncation_is_published(publisher))
 		return;
-	if (RelationGetRelid(table) == publisher->source && !is_compacted(publisher))
+	if (RelationGetRelid(table) == publisher->source &&
+		!topic_is_compacted(publisher->changes.topic))
 	{
-		Bytes value = change_json(publisher, "truncate", NULL, NULL);
-
-		for (int partition = 0; partition < publisher->topic->layout.partitions; partition++)
-			produce(publisher, NULL, value, partition);
+		publish_truncation(&publisher->changes);
 		remember_truncation(publisher);
 	}
 	else if (table->rd_rel->relkind == RELKIND_RELATION)
@@ -280,11 +201,11 @@ publish(Publisher *publisher, TriggerData *fired)
 	if (TRIGGER_FIRED_BY_TRUNCATE(fired->tg_event))
 		publish_truncate(publisher, fired->tg_relation);
 	else if (TRIGGER_FIRED_BY_UPDATE(fired->tg_event))
-		publish_update(publisher, row, fired->tg_newslot);
+		publish_update(&publisher->changes, row, fired->tg_newslot);
 	else if (TRIGGER_FIRED_BY_INSERT(fired->tg_event))
-		publish_insert(publisher, row_key(publisher->writer, row), row);
+		publish_insert(&publisher->changes, row);
 	else
-		publish_delete(publisher, row_key(publisher->writer, row), row);
+		publish_delete(&publisher->changes, row);
 }
 
 static void

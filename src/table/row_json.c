@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -18,7 +19,10 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "batch/batch.h"
+#include "table/capture_text.h"
 #include "table/row_json.h"
+#include "write/validate.h"
 
 struct ColumnWriter
 {
@@ -194,22 +198,70 @@ row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys)
 	return writer;
 }
 
-void
-row_append_json(RowWriter *writer, TupleTableSlot *row, StringInfo out)
+static bool
+is_key_column(const RowWriter *writer, int n)
+{
+	for (int i = 0; i < writer->nkeys; i++)
+	{
+		if (writer->keys[i] == n)
+			return true;
+	}
+	return false;
+}
+
+/* These types only grow as JSON, and a huge value would overflow PostgreSQL's 1 GB on the way. */
+static bool
+is_too_large(const RowWriter *writer, TupleTableSlot *row, int n)
+{
+	Oid type = writer->columns[n].type;
+
+	return (type == TEXTOID || type == VARCHAROID || type == BYTEAOID || type == JSONOID) &&
+		   !row->tts_isnull[n] && toast_raw_datum_size(row->tts_values[n]) > MAX_RECORD_BYTES;
+}
+
+/* Replaces the JSON from "start" on with a string that holds it, if the form asks for that. */
+static void
+quote_if_needed(StringInfo out, int start, RowForm form)
+{
+	char *json = out->data + start;
+	bool  is_container =
+		json[strspn(json, " \t\r\n")] == '[' || json[strspn(json, " \t\r\n")] == '{';
+
+	if (!(form == ROW_FLAT && is_container) &&
+		check_type(captured_text_to_utf8(json, out->len - start, true), JSONBOID) == NULL)
+		return;
+	json = pstrdup(json);
+	out->len = start;
+	escape_json(out, json);
+	pfree(json);
+}
+
+bool
+row_append_json(RowWriter *writer, TupleTableSlot *row, RowForm form, bool only_key, StringInfo out)
 {
 	char separator = '{';
 
 	slot_getallattrs(row);
 	for (int i = 0; i < writer->ncolumns; i++)
 	{
-		if (writer->columns[i].label == NULL)
+		int start;
+
+		if (writer->columns[i].label == NULL || (only_key && !is_key_column(writer, i)))
 			continue;
+		if (is_too_large(writer, row, i))
+			return false;
 		appendStringInfoChar(out, separator);
 		appendStringInfoString(out, writer->columns[i].label);
+		start = out->len;
 		append_value(writer, row, i, out);
+		if (out->len > MAX_RECORD_BYTES)
+			return false;
+		if (form != ROW_AS_IS)
+			quote_if_needed(out, start, form);
 		separator = ',';
 	}
 	appendStringInfoChar(out, '}');
+	return true;
 }
 
 char *

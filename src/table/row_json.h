@@ -21,7 +21,7 @@ typedef struct RowWriter
 	int			  nkeys;
 	int			 *keys;		   /* indexes into columns */
 	FmgrInfo	  key_output;  /* for a key of one column */
-	bool		  valid_jsonb; /* no column can hold JSON that jsonb refuses */
+	bool		  valid_jsonb; /* no column's type allows a string or number that jsonb refuses */
 } RowWriter;
 
 /* A trigger sees no value for a dropped or a virtual generated column. */
@@ -34,7 +34,17 @@ column_is_stored(Form_pg_attribute column)
 
 extern RowWriter *row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys);
 
-extern void row_append_json(RowWriter *writer, TupleTableSlot *row, StringInfo out);
+/* What jsonb cannot hold, such as \u0000 in a json column, can be written as a string. */
+typedef enum RowForm
+{
+	ROW_AS_IS,
+	ROW_FOR_JSONB, /* each column that jsonb refuses is a string that holds its JSON */
+	ROW_FLAT	   /* so is every array and object */
+} RowForm;
+
+/* Returns false, leaving part of the row, once it is sure to be too large for a record. */
+extern bool row_append_json(RowWriter *writer, TupleTableSlot *row, RowForm form, bool only_key,
+							StringInfo out);
 
 /* One column's text, which may be NULL, or a JSON array of several. */
 extern char *row_key(RowWriter *writer, TupleTableSlot *row);
