@@ -5,7 +5,7 @@
  * A promotion starts a timeline, and the offsets of the commits that the new
  * primary never got are given out again.  Nothing of ours runs at a promotion.
  * So a transaction that writes to a topic first stores the topic's high
- * watermarks, unless it sees that one on this timeline has.  Racing writers
+ * watermarks, unless it finds them stored for this timeline.  Racing writers
  * each store their own, so none waits and none depends on another's commit.
  * The least is where the timeline began.
  */
@@ -15,16 +15,33 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "access/xlogrecovery.h"
+#include "utils/array.h"
 #include "utils/snapmgr.h"
 
+#include "meta/catalog_scan.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
 #include "read/timeline.h"
+#include "store/tail.h"
 #include "util/args.h"
 #include "util/errcodes.h"
 
-/* A dump or pg_upgrade brings rows whose timelines are another cluster's. */
-#define SYSTEM_ARG INT8_ARG((int64) GetSystemIdentifier())
+enum
+{
+	START_TOPIC_ID,
+	START_SYSTEM,
+	START_TIMELINE,
+	START_OFFSETS
+};
+
+static const CatalogColumn start_columns[] = {
+	[START_TOPIC_ID] = {"topic_id", INT4OID},
+	[START_SYSTEM] = {"system", INT8OID},
+	[START_TIMELINE] = {"timeline", INT8OID},
+	[START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
+};
+
+static CatalogTable start_table = CATALOG_TABLE("timeline", start_columns);
 
 #define STILL_CURRENT (-1)
 
@@ -39,12 +56,45 @@ current_timeline(void)
 	return timeline;
 }
 
+/* SnapshotSelf sees all that has committed, and takes no predicate locks under SERIALIZABLE. */
 static void
-take_first_column(HeapTuple row, TupleDesc desc, void *value)
+begin_scan_of_starts(CatalogScan *scan, const Topic *topic)
 {
-	bool isnull;
+	catalog_scan_begin(scan, &start_table, "timeline_pkey", SnapshotSelf, START_TOPIC_ID, 1,
+					   &(Datum){Int32GetDatum(topic->id)});
+}
 
-	*(Datum *) value = heap_getattr(row, 1, desc, &isnull);
+static bool
+next_start_after(CatalogScan *scan, TimeLineID timeline)
+{
+	while (catalog_scan_next(scan))
+	{
+		/* A dump or pg_upgrade brings rows whose timelines are another cluster's. */
+		if ((uint64) DatumGetInt64(scan->values[START_SYSTEM]) == GetSystemIdentifier() &&
+			DatumGetInt64(scan->values[START_TIMELINE]) > timeline)
+			return true;
+	}
+	return false;
+}
+
+/* The transaction that stored a start of this timeline; FrozenTransactionId unless it is ours. */
+static TransactionId
+find_start(const Topic *topic, TimeLineID timeline)
+{
+	TransactionId xmin = InvalidTransactionId;
+	CatalogScan	  scan;
+
+	begin_scan_of_starts(&scan, topic);
+	while (!TransactionIdIsValid(xmin) && next_start_after(&scan, timeline - 1))
+	{
+		if (DatumGetInt64(scan.values[START_TIMELINE]) != timeline)
+			continue;
+		xmin = HeapTupleHeaderGetXmin(scan.row->t_data);
+		if (!TransactionIdIsCurrentTransactionId(xmin))
+			xmin = FrozenTransactionId;
+	}
+	catalog_scan_end(&scan);
+	return xmin;
 }
 
 static void
@@ -63,8 +113,8 @@ store_start(const Topic *topic, TimeLineID timeline)
 	catalog_execute(
 		"INSERT INTO topics_data.timeline (topic_id, id, system, timeline, start_offsets)"
 		" VALUES ($1, $2, $3, $4, $5)",
-		INT4_ARG(topic->id), INT8_ARG(catalog_next_id("timeline_ids")), SYSTEM_ARG,
-		INT8_ARG(timeline), INT8S_ARG(offsets, width));
+		INT4_ARG(topic->id), INT8_ARG(catalog_next_id("timeline_ids")),
+		INT8_ARG((int64) GetSystemIdentifier()), INT8_ARG(timeline), INT8S_ARG(offsets, width));
 	pfree(offsets);
 }
 
@@ -72,24 +122,17 @@ void
 timeline_note_write(Topic *topic)
 {
 	TimeLineID timeline = GetWALInsertionTimeLine();
-	Datum	   xmin = 0;
 
 	if (timeline == 1 || topic->timeline_noted_by == FrozenTransactionId ||
 		TransactionIdIsCurrentTransactionId(topic->timeline_noted_by))
 		return;
 
-	if (catalog_query("SELECT xmin FROM topics_data.timeline"
-					  " WHERE topic_id = $1 AND system = $2 AND timeline = $3 LIMIT 1",
-					  SQL_ARGS(INT4_ARG(topic->id), SYSTEM_ARG, INT8_ARG(timeline)),
-					  take_first_column, &xmin) == 0)
+	topic->timeline_noted_by = find_start(topic, timeline);
+	if (!TransactionIdIsValid(topic->timeline_noted_by))
 	{
 		store_start(topic, timeline);
 		topic->timeline_noted_by = GetCurrentTransactionId();
 	}
-	else if (TransactionIdIsCurrentTransactionId(DatumGetTransactionId(xmin)))
-		topic->timeline_noted_by = DatumGetTransactionId(xmin);
-	else
-		topic->timeline_noted_by = FrozenTransactionId;
 }
 
 static bool
@@ -105,16 +148,20 @@ timeline_in_history(TimeLineID timeline)
 int64
 timeline_end(Reader *reader, int partition, TimeLineID timeline)
 {
-	Datum end = 0;
+	int64		end = PG_INT64_MAX;
+	CatalogScan scan;
 
-	catalog_query("SELECT least(min(coalesce(start_offsets[$4 + 1], 0)), $5)"
-				  " FROM topics_data.timeline"
-				  " WHERE topic_id = $1 AND system = $2 AND timeline > $3",
-				  SQL_ARGS(INT4_ARG(reader->topic->id), SYSTEM_ARG, INT8_ARG(timeline),
-						   INT4_ARG(partition), INT8_ARG(PG_INT64_MAX)),
-				  take_first_column, &end);
-	return DatumGetInt64(end) != PG_INT64_MAX ? DatumGetInt64(end)
-											  : high_watermark(reader, partition);
+	begin_scan_of_starts(&scan, reader->topic);
+	while (next_start_after(&scan, timeline))
+	{
+		bool  isnull;
+		Datum start = array_get_element(scan.values[START_OFFSETS], 1, &(int){partition + 1}, -1,
+										sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, &isnull);
+
+		end = Min(end, isnull ? 0 : DatumGetInt64(start));
+	}
+	catalog_scan_end(&scan);
+	return end != PG_INT64_MAX ? end : high_watermark(reader, partition);
 }
 
 /* The partition need not exist: the failover may have lost the resize that made it. */
@@ -149,6 +196,39 @@ end_of_timeline_arg(const Topic *topic, int partition, FunctionCallInfo fcinfo, 
 	return end;
 }
 
+/*
+ * A backup that is started without recovery.signal loses commits, yet stays on
+ * its timeline.  All that shows it is a position past the end of the log.
+ */
+static void
+check_within_log(const Topic *opened, int partition, int64 position)
+{
+	Topic *topic = topic_latest(opened);
+	int64  end = 0;
+
+	/* A standby may just not have replayed that far. */
+	if (RecoveryInProgress())
+		return;
+	if (partition < topic->layout.width)
+	{
+		/* With the segment's lock in hand, the bound is never "unknown". */
+		OpenSegment open =
+			segment_open(topic, layout_active_segment(&topic->layout), AccessShareLock);
+
+		end = tail_upper_bound(topic, partition);
+		segment_close(open, AccessShareLock);
+	}
+	if (position > end)
+		ereport(ERROR,
+				(errcode(ERRCODE_TOPICS_LOG_CUT),
+				 errmsg("offset " INT64_FORMAT " is past the end of partition %d of topic \"%s\"",
+						position, partition, topic->name),
+				 errdetail("The partition ends at " INT64_FORMAT ". The server may have been "
+						   "restored from a backup, or the topic made again.",
+						   end),
+				 errhint("Find a new position, for example with topics.offset_for_time().")));
+}
+
 PG_FUNCTION_INFO_V1(topics_timeline);
 Datum
 topics_timeline(PG_FUNCTION_ARGS)
@@ -181,7 +261,9 @@ topics_check_position(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(2))
 		PG_RETURN_NULL();
 	end = end_of_timeline_arg(topic, partition, fcinfo, 3);
-	if (end != STILL_CURRENT && PG_GETARG_INT64(2) > end)
+	if (end == STILL_CURRENT)
+		check_within_log(topic, partition, PG_GETARG_INT64(2));
+	else if (PG_GETARG_INT64(2) > end)
 		ereport(ERROR,
 				(errcode(ERRCODE_TOPICS_LOG_CUT),
 				 errmsg("a failover cut partition %d of topic \"%s\" below offset " INT64_FORMAT,

@@ -23,4 +23,4 @@ COMMENT ON FUNCTION topics.timeline_end IS
 CREATE FUNCTION topics.check_position(topic text, partition int, next_offset bigint, timeline int)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'topics_check_position';
 COMMENT ON FUNCTION topics.check_position IS
-    'Returns next_offset, or raises TP004 if a failover since that timeline has cut the log below it';
+    'Returns next_offset, or raises TP004 if a failover or a restore since that timeline has cut the log below it';

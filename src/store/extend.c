@@ -21,46 +21,30 @@
 /* Spare pages stay below the sixteenth at which VACUUM would lock the table to truncate it. */
 #define SPARE_FRACTION 32
 
-#if HAVE_BULK_EXTENSION
-static uint32
-add_pages(Relation heap, uint32 count, BlockNumber *first)
-{
-	Buffer buffers[MAX_RUN_PAGES];
-
-	*first = ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, NULL, 0, count, buffers, &count);
-	for (uint32 i = 0; i < count; i++)
-		ReleaseBuffer(buffers[i]);
-	return count;
-}
-#else
-static uint32
-add_pages(Relation heap, uint32 count, BlockNumber *first)
-{
-	return 0;
-}
-#endif
-
 void
 grow_if_at_end(Relation heap, int more_bytes, BlockNumber *known_size)
 {
+#if HAVE_BULK_EXTENSION
 	BlockNumber in_use = RelationGetTargetBlock(heap) + 1;
+	Buffer		buffers[MAX_RUN_PAGES];
 	BlockNumber first;
 	uint32		count;
 
-	if (!HAVE_BULK_EXTENSION || in_use < *known_size)
+	if (in_use < *known_size)
 		return;
 	*known_size = RelationGetNumberOfBlocks(heap);
 	count = Min(Max(more_bytes / BLCKSZ, *known_size / SPARE_FRACTION), MAX_RUN_PAGES);
 	if (in_use < *known_size || count < MIN_RUN_PAGES)
 		return;
 
-	count = add_pages(heap, count, &first);
-	if (count == 0)
-		return;
+	first = ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, NULL, 0, count, buffers, &count);
+	for (uint32 i = 0; i < count; i++)
+		ReleaseBuffer(buffers[i]);
 	for (uint32 i = 0; i < count; i++)
 		RecordPageWithFreeSpace(heap, first + i, BLCKSZ - SizeOfPageHeaderData);
 	FreeSpaceMapVacuumRange(heap, first, first + count);
 	*known_size = first + count;
+#endif
 }
 
 void
