@@ -63,3 +63,45 @@ FROM (SELECT topic_id FROM topics_data.producer WHERE name = 'p'
 LEFT JOIN topics_data.topic t ON t.id = r.topic_id
 WHERE t.name = 'kept' OR t.id IS NULL
 GROUP BY 1;
+
+-- Another role's record under a number that is taken is refused, and never dropped as a repeat.
+CREATE ROLE regress_first_sender;
+CREATE ROLE regress_second_sender;
+GRANT INSERT ON topic.payments TO regress_first_sender, regress_second_sender;
+SET ROLE regress_first_sender;
+SELECT topics.produce('payments', 'k', 'first', producer => 'app', sequence => 0);
+SET ROLE regress_second_sender;
+SELECT topics.produce('payments', 'k', 'second', producer => 'app', sequence => 0);
+\echo :LAST_ERROR_SQLSTATE
+-- It may carry the sequence on, and then repeat its own numbers.
+SELECT topics.produce('payments', 'k', 'second', producer => 'app', sequence => 1) FROM generate_series(1, 2);
+SET ROLE regress_first_sender;
+SELECT topics.produce('payments', 'k', 'first', producer => 'app', sequence => 1);
+BEGIN;
+SELECT topics.produce('payments', 'k', 'first', producer => 'app', sequence => 2);
+SET ROLE regress_second_sender;
+SELECT topics.produce('payments', 'k', 'second', producer => 'app', sequence => 2);
+ROLLBACK;
+RESET ROLE;
+SELECT value FROM topic.payments;
+DROP OWNED BY regress_first_sender, regress_second_sender;
+DROP ROLE regress_first_sender, regress_second_sender;
+
+-- Names take no room in the lock table, and each savepoint undoes just its own.
+BEGIN;
+SELECT count(topics.produce('kept', 'k', 'v', producer => 'n' || i, sequence => 0))
+FROM generate_series(1, 30000) AS i;
+DO $$
+BEGIN
+    FOR i IN 1..30000 LOOP
+        BEGIN
+            PERFORM topics.produce('kept', 'k', 'v', producer => 'n' || i, sequence => 1);
+            PERFORM 1 / (i % 3);
+        EXCEPTION WHEN division_by_zero THEN
+        END;
+    END LOOP;
+END $$;
+SELECT count(*) < 20 AS few_locks FROM pg_locks WHERE pid = pg_backend_pid();
+COMMIT;
+SELECT topics.last_sequence('kept', 'n' || i), count(*) FROM generate_series(1, 30000) AS i
+GROUP BY 1 ORDER BY 1;

@@ -13,6 +13,7 @@
 #include "group/cache.h"
 #include "store/maintenance_request.h"
 #include "transaction.h"
+#include "write/deferral.h"
 #include "write/xact.h"
 
 static void
@@ -57,6 +58,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 void
 transaction_init(void)
 {
+	deferral_init();
 	RegisterXactCallback(on_transaction, NULL);
 	RegisterSubXactCallback(on_subtransaction, NULL);
 }

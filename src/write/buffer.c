@@ -277,6 +277,20 @@ buffer_visit(int32 topic_id, RecordVisitor records, BatchVisitor batches, void *
 				 context);
 }
 
+/* A rollback keeps the records that came before its savepoint, and may have to write them again. */
+static bool
+rollback_needs_records(TopicBuffer *buffer)
+{
+	ListCell *cell;
+
+	foreach (cell, undo_states(buffer->undo))
+	{
+		if (((Positions *) lfirst(cell))->end > 0)
+			return true;
+	}
+	return false;
+}
+
 void
 buffer_mark_written(int32 topic_id)
 {
@@ -285,8 +299,7 @@ buffer_mark_written(int32 topic_id)
 	undo_save(&buffer->undo, &buffer->at, sizeof(Positions));
 	buffer->at.written = buffer->at.end;
 
-	/* No rollback can need the records again. */
-	if (buffer->undo == NULL)
+	if (!rollback_needs_records(buffer))
 	{
 		buffer->at = (Positions){0, 0};
 		truncate_stream(buffer);

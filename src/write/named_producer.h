@@ -9,7 +9,8 @@
 
 /*
  * Takes the producer's next sequence number.  Returns false for a repeat, and
- * raises an error for a jump.  Waits for another transaction of this producer.
+ * raises an error for a jump, or for a number that another role has used.
+ * Waits for another transaction of this producer.
  */
 extern bool producer_accept(const Topic *topic, const char *name, int64 sequence);
 

@@ -5,5 +5,6 @@ CREATE TABLE topics_data.producer (
     name text COLLATE "C" NOT NULL,
     version bigint NOT NULL,
     sequence bigint NOT NULL,
+    sent_by text,                               -- the role; by name, as it may be dropped
     PRIMARY KEY (topic_id, name, version)
 );

@@ -16,6 +16,7 @@
 #include "util/args.h"
 #include "util/millis.h"
 #include "write/buffer.h"
+#include "write/deferral.h"
 #include "write/flush.h"
 #include "write/named_producer.h"
 #include "write/produce.h"
@@ -69,9 +70,9 @@ refuse_record(const Topic *topic, const Record *record, RecordFault fault, const
 			 errhint("Correct it, or change the topic's types with topics.set_types().")));
 }
 
-int
-produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
-			   int partition)
+static int
+check_and_buffer(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
+				 int partition)
 {
 	BufferedRecord buffered = {*record, partition, false};
 	const char	  *reason;
@@ -93,6 +94,16 @@ produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value
 		buffered.record.timestamp = timestamp_to_millis(GetCurrentTimestamp());
 	buffer_add(topic, &buffered);
 	return buffered.partition;
+}
+
+int
+produce_record(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
+			   int partition)
+{
+	partition = check_and_buffer(topic, record, key_type, value_type, partition);
+	if (unlikely(!can_defer_to_commit()))
+		buffer_flush(topic->id, partition);
+	return partition;
 }
 
 /* Returns false if the call repeats a named producer's earlier one. */
@@ -154,10 +165,10 @@ produce_call(FunctionCallInfo fcinfo, Oid value_type, bool append)
 		topic_check_partition(topic, partition, topic->layout.partitions);
 	}
 
-	partition = produce_record(topic, &record, key_type, value_type, partition);
-	if (append)
-		return position_datum(fcinfo, partition, buffer_flush(topic->id, partition));
-	PG_RETURN_INT32(partition);
+	if (!append)
+		PG_RETURN_INT32(produce_record(topic, &record, key_type, value_type, partition));
+	partition = check_and_buffer(topic, &record, key_type, value_type, partition);
+	return position_datum(fcinfo, partition, buffer_flush(topic->id, partition));
 }
 
 #define PRODUCE_FUNCTION(name, value_type, append) \

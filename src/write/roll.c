@@ -12,6 +12,7 @@
 #include "store/segment_ddl.h"
 #include "store/tail.h"
 #include "util/undo.h"
+#include "write/deferral.h"
 #include "write/roll.h"
 #include "write/writer.h"
 
@@ -111,15 +112,19 @@ roll_at_commit(const Topic *topic)
 	pending = list_append_unique_int(pending, topic->id);
 	npending = list_length(pending);
 	MemoryContextSwitchTo(caller);
+
+	/* Going through the list again is harmless, as an empty segment is not rolled. */
+	if (!can_defer_to_commit())
+		roll_pre_commit();
 }
 
 void
-roll_pre_commit(bool prepare)
+roll_pre_commit(void)
 {
 	ListCell *cell;
 
 	/* A prepared roll would keep the gate closed until COMMIT PREPARED. */
-	if (prepare && pending != NIL)
+	if (transaction_is_preparing() && pending != NIL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot PREPARE a transaction that has rolled a topic"),
 						errhint("Call topics.roll() in a transaction of its own.")));

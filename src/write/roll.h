@@ -22,7 +22,7 @@ extern int64 *roll_now(const Topic *topic, int partitions);
 /* Makes the first segment of a topic that is being created. */
 extern void roll_first_segment(int32 topic_id, int partitions);
 
-extern void roll_pre_commit(bool prepare);
+extern void roll_pre_commit(void);
 extern void roll_end_subtransaction(bool commit);
 extern void roll_end_transaction(void);
 

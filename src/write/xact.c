@@ -10,12 +10,12 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "read/wakeup.h"
 #include "write/buffer.h"
+#include "write/deferral.h"
 #include "write/flush.h"
 #include "write/named_producer.h"
 #include "write/roll.h"
@@ -39,6 +39,7 @@ write_pre_commit(bool prepare)
 	List		 *topic_ids = buffer_topic_ids();
 	ListCell	 *cell;
 
+	deferral_pre_commit(prepare);
 	if (topic_ids != NIL || producers_are_pending())
 	{
 		/* TOAST wants one. */
@@ -49,11 +50,15 @@ write_pre_commit(bool prepare)
 		PopActiveSnapshot();
 	}
 	buffer_close_files();
-	roll_pre_commit(prepare);
+	roll_pre_commit();
 
-	if (!prepare && !XLogRecPtrIsInvalid(expendable_to) && expendable_to == XactLastRecEnd)
-		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
-						  true, 0, false);
+	/*
+	 * A commit waits for the disk and for standbys only if this is set.  Unlike
+	 * turning synchronous_commit off, clearing it is undone by any later write,
+	 * such as one in another library's callback.
+	 */
+	if (!prepare && expendable_to == XactLastRecEnd)
+		XactLastRecEnd = InvalidXLogRecPtr;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -63,6 +68,7 @@ write_end_transaction(bool commit)
 	if (!commit)
 		writer_forget_tails();
 	expendable_to = InvalidXLogRecPtr;
+	deferral_end_transaction();
 	wakeup_end_transaction();
 	writer_end_transaction();
 	buffer_end_transaction();

@@ -26,7 +26,7 @@ for my $wait (
 	[ q{read('t', 0, wait => '5 min')}, 'Extension' ],
 	[ q{wait('t', 'g', '5 min')}, 'Extension' ],
 	[ q{poll('t', 'members', 'm', wait => '5 min')}, 'Extension' ],
-	[ q{produce('t', 'k', 'v', producer => 'p', sequence => 0)}, 'advisory' ],
+	[ q{produce('t', 'k', 'v', producer => 'p', sequence => 0)}, 'transactionid' ],
 	[ q{resize('t', 2)}, 'virtualxid' ],
 	[ q{set_types('t', 'bytea', 'bytea')}, 'virtualxid' ],
 	[ q{drop_topic('t')}, 'virtualxid' ])

@@ -1,0 +1,1 @@
+ALTER TABLE topics_data.producer ADD sent_by text;
