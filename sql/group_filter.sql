@@ -50,6 +50,14 @@ SELECT topics.produce_bytes('binary', 'x', '\xff00'), topics.produce_bytes('bina
 SELECT topics.create_group('binary', 'g', config => '{"filter": "!exists($.value)"}');
 SELECT value FROM topics.consume_bytes('binary', 'g');
 
+-- A string matches however it is spelt.
+SELECT count(topics.produce('t', 'spelt', value)) FROM unnest(ARRAY[
+    '"a\/b"', '"a/b"', '"\u0061/b"', '"\ud83d\ude00"', '"x\ty"', '["p", "q"]', '"\u0071"']) AS value;
+SELECT filter, passing(filter) FROM unnest(ARRAY[
+    '$.value == "a/b"', '$.value == "😀"', '$.value == "x\ty"', '$.value[*] == "q"',
+    '$.value == "q" || $.value starts with "a/"', '$.value == "q" || $.value == 7',
+    '$.key == "spelt" && !($.value starts with "a")']) AS filter;
+
 -- It agrees with PostgreSQL's own reading of the values.
 SELECT topics.drop_topic('t');
 SELECT topics.create_topic('t', 2);

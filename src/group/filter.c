@@ -18,6 +18,7 @@
 
 #include "group/filter.h"
 #include "group/filter_document.h"
+#include "group/filter_precheck.h"
 
 #define FILTER_EXAMPLE "$.value.type == \"paid\""
 
@@ -27,6 +28,7 @@ struct RecordFilter
 	MemoryContext record_context; /* NULL until the filter has been parsed */
 	Datum		  path;
 	DocumentParts parts;
+	Precheck	 *precheck;
 };
 
 static void
@@ -140,12 +142,9 @@ find_parts(RecordFilter *filter)
 }
 
 static bool
-is_predicate(Datum path)
+is_predicate(const JsonPathItem *top)
 {
-	JsonPathItem top;
-
-	jspInit(&top, DatumGetJsonPathP(path));
-	switch (top.type)
+	switch (top->type)
 	{
 		case jpiBool:
 		case jpiAnd:
@@ -161,7 +160,7 @@ is_predicate(Datum path)
 		case jpiExists:
 		case jpiStartsWith:
 		case jpiLikeRegex:
-			return !jspHasNext(&top);
+			return !jspHasNext(top);
 		default:
 			return false;
 	}
@@ -170,11 +169,15 @@ is_predicate(Datum path)
 static void
 parse_filter(RecordFilter *filter)
 {
+	JsonPathItem top;
+
 	filter->path = DirectFunctionCall1(jsonpath_in, CStringGetDatum(filter->source));
-	if (!is_predicate(filter->path))
+	jspInit(&top, DatumGetJsonPathP(filter->path));
+	if (!is_predicate(&top))
 		refuse(filter->source, "It selects items, and is not true or false.",
 			   "Write a comparison such as " FILTER_EXAMPLE ", or put the path in exists().");
 	find_parts(filter);
+	filter->precheck = precheck_create(&top);
 }
 
 static void
@@ -237,7 +240,10 @@ filter_passes(RecordFilter *filter, const Record *record)
 		parse_filter(filter);
 		filter->record_context =
 			AllocSetContextCreate(CurrentMemoryContext, "pg_topics filter", ALLOCSET_DEFAULT_SIZES);
+		MemoryContextSwitchTo(caller);
 	}
+	if (!precheck_allows(filter->precheck, record))
+		return false;
 
 	MemoryContextSwitchTo(filter->record_context);
 	error_context_stack = &callback;

@@ -1,0 +1,20 @@
+/*
+ * filter_precheck.h
+ *	  Ruling out records by the strings that a filter requires, without parsing them.
+ */
+#ifndef TOPICS_FILTER_PRECHECK_H
+#define TOPICS_FILTER_PRECHECK_H
+
+#include "utils/jsonpath.h"
+
+#include "batch/batch.h"
+
+typedef struct Precheck Precheck;
+
+/* Returns NULL if the predicate requires no string.  It points into the path. */
+extern Precheck *precheck_create(JsonPathItem *predicate);
+
+/* False only if the predicate cannot be true of the record.  NULL allows every record. */
+extern bool precheck_allows(const Precheck *check, const Record *record);
+
+#endif
