@@ -52,10 +52,12 @@ SELECT value FROM topics.consume_bytes('binary', 'g');
 
 -- A string matches however it is spelt.
 SELECT count(topics.produce('t', 'spelt', value)) FROM unnest(ARRAY[
-    '"a\/b"', '"a/b"', '"\u0061/b"', '"\ud83d\ude00"', '"x\ty"', '["p", "q"]', '"\u0071"']) AS value;
+    '"a\/b"', '"a/b"', '"\u0061/b"', '"\ud83d\ude00"', '"x\ty"', '["p", "q"]', '"\u0071"',
+    '"\ud83d"', '"\ud83d\n"', '"\ude00"', '"\\\""']) AS value;
 SELECT filter, passing(filter) FROM unnest(ARRAY[
     '$.value == "a/b"', '$.value == "😀"', '$.value == "x\ty"', '$.value[*] == "q"',
     '$.value == "q" || $.value starts with "a/"', '$.value == "q" || $.value == 7',
+    '$.value starts with "\\ud"', '$.value == "\\\""',
     '$.key == "spelt" && !($.value starts with "a")']) AS filter;
 
 -- It agrees with PostgreSQL's own reading of the values.

@@ -16,13 +16,12 @@
 #include "batch/headers.h"
 #include "batch/headers_json.h"
 #include "group/filter_document.h"
-#include "util/args.h"
 
 /* A value that is nested deeper is taken for a string, rather than overflow the stack. */
 #define MAX_DEPTH 1000
 
-/* A number with no exponent and fewer digits than this always fits the type numeric. */
-#define MAX_PLAIN_DIGITS 1000
+/* A number whose length and exponent are both below this always fits the type numeric. */
+#define MAX_NUMBER_SCALE 5000
 
 typedef struct Builder
 {
@@ -80,40 +79,88 @@ has_escape(Bytes bytes)
 	return memchr(bytes.data, '\\', bytes.len) != NULL;
 }
 
-static Datum
-parse_jsonb(const void *string)
+/* Reads the four hexadecimal digits of a \u escape, which the lexer has checked. */
+static pg_wchar
+read_code_unit(const char **next)
 {
-	return DirectFunctionCall1(jsonb_in, CStringGetDatum(string));
+	char digits[5] = {0};
+
+	memcpy(digits, *next, 4);
+	*next += 4;
+	return (pg_wchar) strtoul(digits, NULL, 16);
 }
 
-/* A token that jsonb cannot hold, such as "\u0000" or 1e999999, stays a string as it is spelt. */
+/* Reads what follows a backslash.  Returns 0 for what text cannot hold. */
+static pg_wchar
+read_escape(const char **next, const char *end)
+{
+	static const char letters[] = "bfnrt";
+	char			  letter = *(*next)++;
+	const char		 *control = strchr(letters, letter);
+	pg_wchar		  first;
+	pg_wchar		  second;
+
+	if (letter != 'u')
+		return control != NULL ? "\b\f\n\r\t"[control - letters] : letter;
+	first = read_code_unit(next);
+	if (!is_utf16_surrogate_first(first))
+		return is_utf16_surrogate_second(first) ? 0 : first;
+	if (end - *next < 2 || memcmp(*next, "\\u", 2) != 0)
+		return 0;
+	*next += 2;
+	second = read_code_unit(next);
+	return is_utf16_surrogate_second(second) ? surrogate_pair_to_codepoint(first, second) : 0;
+}
+
+/* A string that has \u0000 or half a surrogate pair stays as it is spelt. */
+static Bytes
+unescape(Bytes spelling)
+{
+	const char	  *next = spelling.data;
+	const char	  *end = next + spelling.len;
+	unsigned char *result = palloc(spelling.len); /* no escape is shorter than its character */
+	int32		   length = 0;
+
+	while (next < end)
+	{
+		pg_wchar character;
+
+		if (*next++ != '\\')
+		{
+			result[length++] = next[-1];
+			continue;
+		}
+		character = read_escape(&next, end);
+		if (character == 0)
+			return spelling;
+		length += pg_utf_mblen(unicode_to_utf8(character, result + length));
+	}
+	return (Bytes){(char *) result, length};
+}
+
+/* A number too large for jsonb becomes a string, and text that the database cannot hold, null. */
 static void
 convert_token(const JsonLexContext *lexer, JsonbValue *scalar)
 {
 	Bytes bytes = token_bytes(lexer);
-	bool  is_string = lexer->token_type == JSON_TOKEN_STRING;
-	char *spelling;
-	Datum parsed;
 
-	if (!make_string(bytes, scalar))
+	if (lexer->token_type == JSON_TOKEN_NUMBER && bytes.len < MAX_NUMBER_SCALE)
 	{
+		char *spelling = pnstrdup(bytes.data, bytes.len);
+		char *letter = strpbrk(spelling, "eE");
+		long  exponent = letter != NULL ? strtol(letter + 1, NULL, 10) : 0;
+
+		if (exponent > -MAX_NUMBER_SCALE && exponent < MAX_NUMBER_SCALE)
+		{
+			scalar->type = jbvNumeric;
+			scalar->val.numeric = DatumGetNumeric(
+				DirectFunctionCall3(numeric_in, CStringGetDatum(spelling),
+									ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+			return;
+		}
+	}
+	if (!make_string(has_escape(bytes) ? unescape(bytes) : bytes, scalar))
 		*scalar = (JsonbValue){.type = jbvNull};
-		return;
-	}
-	if (is_string && !has_escape(bytes))
-		return;
-
-	spelling = pnstrdup(scalar->val.string.val, scalar->val.string.len);
-	if (!is_string && bytes.len < MAX_PLAIN_DIGITS && strpbrk(spelling, "eE") == NULL)
-	{
-		scalar->type = jbvNumeric;
-		scalar->val.numeric =
-			DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(spelling),
-												ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-	}
-	else if (parse_or_fail(parse_jsonb, is_string ? psprintf("\"%s\"", spelling) : spelling,
-						   &parsed))
-		JsonbExtractScalar(&DatumGetJsonbP(parsed)->root, scalar);
 }
 
 static bool
