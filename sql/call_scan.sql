@@ -5,6 +5,7 @@ EXPLAIN (COSTS OFF) SELECT key FROM topics.read('t', 0) WHERE value <> '2';
 SELECT upper(key) FROM topics.read('t', 0) WHERE value <> '2';
 
 -- Its calls count in the statistics of functions.
+SELECT topics.create_group('t', 'g');
 BEGIN;
 SET LOCAL track_functions = 'all';
 SELECT count(*) FROM topics.read('t', 0);

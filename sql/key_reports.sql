@@ -80,7 +80,7 @@ SELECT topics.create_topic('orders', 6);
 SELECT count(topics.produce('orders', 'order-' || i % 4, i::text)) FROM generate_series(1, 12) i;
 SELECT topics.create_group('orders', 'behind'), topics.create_group('orders', 'done', 'latest'),
        topics.create_group('orders', 'laned', config => '{"lanes": 4}');
-SELECT count(topics.ack(receipt)) FROM topics.poll('orders', 'laned', 'ann')
+SELECT count(topics.ack(receipt)) FROM unnest(ARRAY(SELECT d FROM topics.poll('orders', 'laned', 'ann') d))
 WHERE key = 'order-3' OR value IN ('5', '9');
 SELECT * FROM topics.remap_risk('orders', 8);
 SELECT * FROM topics.remap_waits('orders', 12);

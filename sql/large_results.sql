@@ -58,13 +58,13 @@ RESET enable_material;
 
 -- An open cursor keeps its rows across a savepoint, their removal and the commit.
 BEGIN;
-DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT partition, "offset", length(value) FROM topics.consume('mixed', 'held', 10000);
+DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT partition, "offset", length(value) FROM topics.read('mixed', 1, NULL, 10000);
 SAVEPOINT s;
-MOVE 1000 IN c;
+MOVE 500 IN c;
 RELEASE s;
 SELECT FROM topics.delete_records('mixed', 1, 1500);
 SAVEPOINT s;
-MOVE 1000 IN c;
+MOVE 500 IN c;
 ROLLBACK TO s;
 COMMIT;
 MOVE ALL IN c;
@@ -79,7 +79,7 @@ SELECT count(*) FROM topics.consume('binary', 'g', 1000);
 
 -- That holds for one who stops early, or would catch the error later and commit.
 DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM topics.consume('binary', 'g', 1000); END $$;
-WITH i AS (INSERT INTO got (key) SELECT 'some' WHERE EXISTS (SELECT FROM topics.consume('binary', 'g', 1000)))
+WITH i AS (INSERT INTO got (key) SELECT 'some' WHERE EXISTS (SELECT FROM topics.read('binary', 0, NULL, 1000)))
 SELECT;
 CREATE FUNCTION fetch_until_error(scroll text, OUT fetched int) LANGUAGE plpgsql AS $$
 DECLARE

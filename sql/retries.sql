@@ -7,11 +7,11 @@ CREATE VIEW stuck AS
 SELECT partition, state, record_offset, member, attempts, last_error, retry_at > now() AS later
 FROM topics.lanes WHERE state <> 'caught up';
 CREATE VIEW dead AS SELECT key, value, headers FROM topic."mail.dead";
-CREATE VIEW next AS SELECT * FROM topics.poll('mail', 'g', 'ann');
+CREATE VIEW next AS SELECT * FROM unnest(ARRAY(SELECT d FROM topics.poll('mail', 'g', 'ann') d));
 
 -- Without a dead-letter topic, a record is retried for ever.
 SELECT attempt, topics.nack(receipt)
-FROM generate_series(1, 7) n, topics.poll('mail', 'g', 'ann', 500 + n) WHERE value = 'bad';
+FROM generate_series(1, 7) n, unnest(ARRAY(SELECT d FROM topics.poll('mail', 'g', 'ann', 500 + n) d)) WHERE value = 'bad';
 
 -- A delay holds up the record's lane and no other.
 SELECT topics.nack(receipt, '1 hour', 'mailbox full') FROM next WHERE value = 'bad';

@@ -125,4 +125,13 @@
 #define create_wait_event_set_compat(size) CreateWaitEventSet(TopMemoryContext, size)
 #endif
 
+/* 18 drops the last argument of ExecutorRun. */
+#if PG_VERSION_NUM >= 180000
+#define EXECUTE_ONCE_PARAMETER
+#define EXECUTE_ONCE_ARGUMENT
+#else
+#define EXECUTE_ONCE_PARAMETER , bool execute_once
+#define EXECUTE_ONCE_ARGUMENT  , execute_once
+#endif
+
 #endif

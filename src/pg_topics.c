@@ -8,6 +8,7 @@
 
 #include "admin/ddl.h"
 #include "group/cache.h"
+#include "group/delivery_guard.h"
 #include "kafka/listener.h"
 #include "maintenance/worker.h"
 #include "meta/extension_version.h"
@@ -29,6 +30,7 @@ _PG_init(void)
 	topic_cache_init();
 	transaction_init();
 	call_scan_init();
+	delivery_guard_init();
 	group_cache_init();
 	ddl_init();
 	maintenance_request_init();

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 
 #include "group/cache.h"
+#include "group/delivery_guard.h"
 #include "store/maintenance_request.h"
 #include "transaction.h"
 #include "write/deferral.h"
@@ -23,11 +24,13 @@ on_transaction(XactEvent event, void *arg)
 	{
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PRE_PREPARE:
+			handovers_pre_commit();
 			write_pre_commit(event == XACT_EVENT_PRE_PREPARE);
 			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PREPARE:
+			delivery_guard_end_transaction();
 			maintenance_end_transaction(event == XACT_EVENT_ABORT);
 			group_cache_end_transaction(event == XACT_EVENT_COMMIT);
 			write_end_transaction(event == XACT_EVENT_COMMIT);
@@ -43,9 +46,11 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 	switch (event)
 	{
 		case SUBXACT_EVENT_COMMIT_SUB:
+			handovers_end_subtransaction(true, parent);
 			write_end_subtransaction(true);
 			break;
 		case SUBXACT_EVENT_ABORT_SUB:
+			handovers_end_subtransaction(false, parent);
 			maintenance_abort_subtransaction();
 			group_cache_abort_subtransaction();
 			write_end_subtransaction(false);

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "group/change_lanes.h"
+#include "group/delivery_guard.h"
 #include "group/lane_scan.h"
 #include "group/manage.h"
 #include "read/result.h"
@@ -72,6 +73,7 @@ topics_consume(PG_FUNCTION_ARGS)
 	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, GetActiveSnapshot(),
 				true);
 	take_records(&result, &scan, max_records);
+	guard_delivery(fcinfo, DELIVERY_CONSUME, result.count);
 	result_end(&result);
 	return 0;
 }

@@ -9,18 +9,14 @@ CREATE TYPE topics.raw_delivery AS (
     attempt int, receipt text);
 COMMENT ON TYPE topics.raw_delivery IS 'A delivery whose key and value are bytes';
 
-CREATE FUNCTION topics_data.consume_support(internal)
-RETURNS internal LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_consume_support';
-COMMENT ON FUNCTION topics_data.consume_support IS 'Refuses a LIMIT directly over consume';
-
 CREATE FUNCTION topics.consume(topic text, group_name text, max_records int DEFAULT 500)
-RETURNS SETOF topics.record LANGUAGE c ROWS 500 SUPPORT topics_data.consume_support
+RETURNS SETOF topics.record LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
 AS 'MODULE_PATHNAME', 'topics_consume';
 COMMENT ON FUNCTION topics.consume IS
     'A group''s next records, exactly once: its positions move with the transaction';
 
 CREATE FUNCTION topics.consume_bytes(topic text, group_name text, max_records int DEFAULT 500)
-RETURNS SETOF topics.raw_record LANGUAGE c ROWS 500 SUPPORT topics_data.consume_support
+RETURNS SETOF topics.raw_record LANGUAGE c ROWS 500 SUPPORT topics_data.records_support
 AS 'MODULE_PATHNAME', 'topics_consume';
 COMMENT ON FUNCTION topics.consume_bytes IS 'As consume, with binary keys and values';
 

@@ -20,6 +20,7 @@
 #include "group/change_lanes.h"
 #include "group/dead_letter.h"
 #include "group/fence.h"
+#include "group/delivery_guard.h"
 #include "group/lane_scan.h"
 #include "group/manage.h"
 #include "group/members.h"
@@ -340,9 +341,11 @@ topics_poll(PG_FUNCTION_ARGS)
 	bool		first_to_write = !TransactionIdIsValid(GetTopTransactionIdIfAny());
 
 	prevent_if_read_only("topics.poll()");
+	guard_delivery(fcinfo, DELIVERY_POLL, 0);
 	result_begin(&call.result, fcinfo, "poll_bytes");
 	call.result.tag_columns = delivery_columns;
 	wakeup_wait(topic, deadline, poll_once, &call);
+	guard_delivery(fcinfo, DELIVERY_POLL, call.result.count);
 	result_end(&call.result);
 
 	/* If a crash forgets a delivery, its records are only delivered again. */

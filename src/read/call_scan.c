@@ -5,12 +5,11 @@
  * A Function Scan forms each row into a tuple, stores it and takes it apart
  * again, which costs as much as all the rest of reading.  This node calls the
  * same function once, as a Function Scan does, and hands on its values as they
- * are.  It serves the functions whose support function is one of ours.  Calls
+ * are.  It serves the functions whose support function is the one below.  Calls
  * whose arguments can change, and whole-row references, keep the Function Scan.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
@@ -29,7 +28,6 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "meta/tables.h"
 #include "read/call_scan.h"
 
 #define SCAN_NAME "topic records"
@@ -297,13 +295,27 @@ needs_whole_row(const RelOptInfo *rel)
 	return false;
 }
 
+/*
+ * A function names this as its support function to say that it returns its rows
+ * through result_take.  The planner's call loads the library, and so our hooks.
+ */
+PG_FUNCTION_INFO_V1(topics_records_support);
+Datum
+topics_records_support(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(NULL);
+}
+
 static bool
 returns_through_result(Oid function)
 {
-	Oid support = get_func_support(function);
+	Oid		 support = get_func_support(function);
+	FmgrInfo info;
 
-	return OidIsValid(support) &&
-		   get_func_namespace(support) == get_namespace_oid(DATA_SCHEMA, true);
+	if (!OidIsValid(support))
+		return false;
+	fmgr_info(support, &info);
+	return info.fn_addr == topics_records_support;
 }
 
 static void
@@ -329,14 +341,6 @@ add_call_path(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->methods = &path_methods;
 	rel->pathlist = list_make1(path);
-}
-
-/* Calling it loads the library, and so the hook, before the planner makes paths. */
-PG_FUNCTION_INFO_V1(topics_records_support);
-Datum
-topics_records_support(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(NULL);
 }
 
 void
