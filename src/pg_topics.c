@@ -10,7 +10,7 @@
 #include "group/cache.h"
 #include "group/delivery_guard.h"
 #include "kafka/listener.h"
-#include "maintenance/worker.h"
+#include "maintenance/launcher.h"
 #include "meta/extension_version.h"
 #include "meta/invalidation.h"
 #include "meta/topic.h"

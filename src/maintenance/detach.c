@@ -22,6 +22,7 @@
 #include "maintenance/detach.h"
 #include "maintenance/segment_state.h"
 #include "meta/tables.h"
+#include "store/maintenance_request.h"
 #include "store/segment_ddl.h"
 
 /* Dropping a segment holds about this many locks until the transaction ends. */

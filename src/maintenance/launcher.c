@@ -1,6 +1,6 @@
 /*
  * launcher.c
- *	  With preload: starts the worker of each database that is due, used or not.
+ *	  The process that starts maintenance in databases that nobody is using.
  */
 #include "postgres.h"
 
@@ -12,14 +12,15 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
+#include "storage/latch.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "maintenance/worker.h"
-#include "store/shmem.h"
+#include "maintenance/launcher.h"
+#include "store/database_schedule.h"
 
 #define NAP_MS			1000
 #define SHORT_NAP_MS	20
@@ -45,7 +46,7 @@ launcher_init(void)
 		RegisterBackgroundWorker(&launcher);
 }
 
-/* The database that has waited longest, or InvalidOid if none is due. */
+/* Returns the database that has waited longest, or InvalidOid if none is due. */
 static Oid
 most_overdue_database(void)
 {
@@ -67,7 +68,7 @@ most_overdue_database(void)
 		if (!database->datallowconn || database->datistemplate ||
 			database->datconnlimit == INVALID_DATABASE)
 			continue;
-		due_at = schedule_of_database(database->oid)->due_at;
+		due_at = schedule_database_due_at(database->oid);
 		if (due_at <= earliest)
 		{
 			earliest = due_at;
@@ -100,9 +101,9 @@ topics_launcher_main(Datum arg)
 		}
 
 		/* Idle databases can wait their turn for a worker slot. */
-		if (maintenance_enabled && shared_state()->maintenance.running <= max_worker_processes / 2)
+		if (maintenance_enabled && schedule_running_workers() <= max_worker_processes / 2)
 			database = most_overdue_database();
-		if (OidIsValid(database) && !maintenance_request(database, WORKER_RETENTION))
+		if (OidIsValid(database) && !schedule_wake_worker(database, WORKER_RETENTION))
 			database = InvalidOid;
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

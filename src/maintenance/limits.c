@@ -7,7 +7,7 @@
 #include "common/int.h"
 
 #include "maintenance/limits.h"
-#include "store/maintenance_request.h"
+#include "store/database_schedule.h"
 
 #define MEGABYTE INT64CONST(1048576)
 

@@ -17,7 +17,7 @@
 #include "util/args.h"
 
 static Task *
-new_job(const Topic *topic)
+new_task(const Topic *topic)
 {
 	Task *task = palloc(sizeof(Task));
 
@@ -26,20 +26,20 @@ new_job(const Topic *topic)
 }
 
 static List *
-jobs_for_caller(FunctionCallInfo fcinfo)
+tasks_for_caller(FunctionCallInfo fcinfo)
 {
 	List	 *tasks = NIL;
 	ListCell *cell;
 
 	if (!PG_ARGISNULL(0))
 		return list_make1(
-			new_job(topic_get(required_string(fcinfo, 0, "topic"), GetUserId(), TOPIC_ADMIN)));
+			new_task(topic_get(required_string(fcinfo, 0, "topic"), GetUserId(), TOPIC_ADMIN)));
 	foreach (cell, topic_list_ids())
 	{
 		Topic *topic = topic_find_by_id(lfirst_int(cell));
 
 		if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_ADMIN))
-			tasks = lappend(tasks, new_job(topic));
+			tasks = lappend(tasks, new_task(topic));
 	}
 	return tasks;
 }
@@ -47,7 +47,7 @@ jobs_for_caller(FunctionCallInfo fcinfo)
 static void
 maintain_topic(const Task *wanted, int error_level)
 {
-	/* The last look is to note what the compaction has left due. */
+	/* The last pass notes what the compaction has left due. */
 	static const WorkerKind kinds[] = {WORKER_RETENTION, WORKER_COMPACTION, WORKER_RETENTION};
 
 	for (size_t i = 0; i < lengthof(kinds); i++)
@@ -71,7 +71,7 @@ topics_maintain(PG_FUNCTION_ARGS)
 	ListCell	 *cell;
 	MemoryContext context;
 	Task		  task;
-	bool		  do_chores;
+	bool		  tidy_database;
 
 	prevent_if_read_only("topics.maintain()");
 	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
@@ -82,18 +82,18 @@ topics_maintain(PG_FUNCTION_ARGS)
 				 errhint("It commits as it goes. Call it on its own, with autocommit on.")));
 
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	tasks = jobs_for_caller(fcinfo);
-	do_chores = tasks != NIL || has_privs_of_role(GetUserId(), ROLE_PG_DATABASE_OWNER);
+	tasks = tasks_for_caller(fcinfo);
+	tidy_database = tasks != NIL || has_privs_of_role(GetUserId(), ROLE_PG_DATABASE_OWNER);
 	SPI_commit();
 
-	context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics job", ALLOCSET_DEFAULT_SIZES);
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics task", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
 	foreach (cell, tasks)
 	{
 		maintain_topic(lfirst(cell), error_level);
 		MemoryContextReset(context);
 	}
-	if (do_chores)
+	if (tidy_database)
 	{
 		task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, true);
 		drop_detached_segments(&task);
@@ -103,6 +103,6 @@ topics_maintain(PG_FUNCTION_ARGS)
 	SPI_finish();
 
 	/* Whatever had to wait is now the worker's. */
-	maintenance_request(MyDatabaseId, WORKER_RETENTION);
+	schedule_wake_worker(MyDatabaseId, WORKER_RETENTION);
 	PG_RETURN_VOID();
 }

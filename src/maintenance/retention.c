@@ -15,6 +15,7 @@
 #include "maintenance/retention.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
+#include "store/maintenance_request.h"
 #include "store/stored_batch.h"
 #include "util/args.h"
 #include "util/errcodes.h"
@@ -95,7 +96,7 @@ end_of_records(Reader *reader, int partition, int64 from, int64 end)
 	return found > from ? found : 0;
 }
 
-/* No offset moves back. */
+/* Also notes where the last removed record was.  No offset moves back. */
 static void
 move_start_offsets(Reader *reader, const int64 *targets)
 {
@@ -285,7 +286,9 @@ expiry_apply(const SegmentStates *states, const Expiry *expiry)
 	const int64	 *first_kept = layout->segments[expiry->segments].start_offsets;
 	int64		 *targets = palloc(sizeof(int64) * layout->width);
 
-	/* A mark lies below its segment where the log before it ends in a gap. */
+	Assert(expiry->segments <= states->active);
+
+	/* If a partition ends in a gap before a segment, that segment's mark can lie below its start. */
 	for (int p = 0; p < layout->width; p++)
 		targets[p] = Max(expiry->start_offsets[p], first_kept[p]);
 	move_start_offsets(states->reader, targets);

@@ -31,7 +31,7 @@ typedef struct Expiry
 
 extern Expiry expiry_plan(Task *task, const SegmentStates *states);
 
-/* These need ShareUpdateExclusiveLock on the topic table, and a segment states that is up to date. */
+/* These need ShareUpdateExclusiveLock on the topic's table, and segment states that still hold. */
 extern void expiry_apply(const SegmentStates *states, const Expiry *expiry);
 extern void mark_store(const SegmentStates *states, const int64 *offsets, TimestampTz written_at);
 

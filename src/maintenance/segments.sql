@@ -21,12 +21,12 @@ LEFT JOIN topics_data.topic t ON t.id = s.topic_id
 LEFT JOIN pg_catalog.pg_class c
     ON c.relname = ('segment_' || s.id)::pg_catalog.name
     AND c.relnamespace = 'topics_data'::pg_catalog.regnamespace
-LEFT JOIN pg_catalog.pg_class handle
-    ON handle.relname = t.relation::pg_catalog.name
-    AND handle.relnamespace = 'topic'::pg_catalog.regnamespace
+LEFT JOIN pg_catalog.pg_class topic_table
+    ON topic_table.relname = t.relation::pg_catalog.name
+    AND topic_table.relnamespace = 'topic'::pg_catalog.regnamespace
 WHERE CASE WHEN t.id IS NULL THEN pg_catalog.pg_has_role('pg_database_owner', 'USAGE')
-           ELSE pg_catalog.has_table_privilege(handle.oid, 'SELECT, INSERT')
-                OR pg_catalog.pg_has_role(handle.relowner, 'USAGE') END
+           ELSE pg_catalog.has_table_privilege(topic_table.oid, 'SELECT, INSERT')
+                OR pg_catalog.pg_has_role(topic_table.relowner, 'USAGE') END
 ORDER BY t.name, s.position, s.id;
 COMMENT ON VIEW topics.segments IS 'The tables that hold each topic''s records, oldest first';
 GRANT SELECT ON topics.segments TO PUBLIC;

@@ -94,7 +94,7 @@ call_step(void *argument)
 	/* A roll keeps producers out until it commits, which must not wait for a standby. */
 	set_local("synchronous_commit", "local");
 
-	/* Where we do queue, it is for a moment: just long enough to make autovacuum yield. */
+	/* If a step does queue for a lock, it is just long enough to make autovacuum yield. */
 	set_local("lock_timeout", "50ms");
 	set_local("deadlock_timeout", "20ms");
 
@@ -135,6 +135,7 @@ task_run(Task *task, Step step, void *arg)
 	MemoryContext caller;
 	ErrorData	 *error;
 
+	Assert(task->topic == NULL); /* steps do not nest */
 	CHECK_FOR_INTERRUPTS();
 	XactIsoLevel = XACT_READ_COMMITTED;
 	XactReadOnly = false;

@@ -8,7 +8,8 @@
 #ifndef TOPICS_TASK_H
 #define TOPICS_TASK_H
 
-#include "store/maintenance_request.h"
+#include "meta/topic.h"
+#include "store/topic_schedule.h"
 
 #define NO_TOPIC 0
 
@@ -18,7 +19,7 @@ typedef struct Task
 	WorkerKind kind;
 	bool	   forced; /* by CALL: be thorough, and a little patient with locks */
 
-	Topic *topic; /* during a step, with AccessShareLock on its topic table */
+	Topic *topic; /* during a step, with AccessShareLock on the topic's table */
 	Oid	   relid;
 	bool   gone; /* the topic does not exist */
 

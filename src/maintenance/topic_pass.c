@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "maintenance/compact.h"
@@ -12,37 +13,48 @@
 #include "maintenance/retention.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/vacuum.h"
+#include "meta/tables.h"
 #include "store/segment_ddl.h"
 #include "write/roll.h"
 
-/* A topic that is being written gets a look at least this often. */
+/* A topic that is being written gets a pass at least this often. */
 #define LONGEST_UNSEEN USECS_PER_MINUTE
 
-/* One that has had no write for this long gets a mark. */
+/* One that has had no write for this long is quiet, and gets a mark (see retention.h). */
 #define QUIET_AFTER USECS_PER_SEC
 
-/* Bytes are counted roughly, so we look halfway to a limit, down to this part of a segment. */
+/*
+ * Written bytes are counted roughly, so the next pass comes halfway to a limit.
+ * But at least one such part of a segment lies between two passes.
+ */
 #define SMALLEST_STRIDE 16
 
 #define MAX_STEPS 16
 
 typedef struct TopicPass
 {
-	TopicSchedule before; /* the topic's slot as we found it */
+	TopicSchedule before; /* as the first step found it */
 	bool		  loaded;
 	bool		  again; /* take another step */
 	bool		  changed;
 
-	/* These are tried once. */
+	/* A pass tries each of these once. */
 	bool marked;
 	bool rolled;
 	bool settled;
 
+	/* The last step sets these. */
 	TimestampTz due_at;
 	TimestampTz write_due_at;
 	int64		due_after_bytes;
 	TimestampTz compact_at;
 } TopicPass;
+
+static TopicRef
+ref_of(const Task *task)
+{
+	return (TopicRef){task->topic_id, task->relid};
+}
 
 /* A restore makes the indexes last.  Until it has, we must not touch what it still needs. */
 static bool
@@ -66,7 +78,7 @@ is_loaded(Task *task)
 	return true;
 }
 
-/* Whether we may change the topic on the strength of our segment states. */
+/* Locks the topic, and returns whether the segment states that we read before still hold. */
 static bool
 lock_if_unchanged(Task *task, TopicPass *pass)
 {
@@ -103,8 +115,9 @@ is_quiet(const TopicPass *pass, const SegmentStates *states)
 static bool
 try_mark(Task *task, TopicPass *pass, const SegmentStates *states)
 {
-	int64	   *offsets;
-	TimestampTz written_at;
+	int64		 *offsets;
+	TopicSchedule schedule;
+	TimestampTz	  written_at;
 
 	if (pass->marked || !wants_marks(states) || !(task->forced || is_quiet(pass, states)))
 		return false;
@@ -112,8 +125,9 @@ try_mark(Task *task, TopicPass *pass, const SegmentStates *states)
 	if (offsets == NULL)
 		return false;
 
-	/* Read after the offsets, so that it covers every write below them. */
-	written_at = schedule_read_topic(task->topic_id, task->relid, false).written_at;
+	/* The time is read after the offsets, so that it covers every write below them. */
+	schedule_read_topic(ref_of(task), &schedule);
+	written_at = schedule.written_at;
 	if (written_at == 0 || written_at > GetCurrentTimestamp())
 		written_at = GetCurrentTimestamp();
 	if (lock_if_unchanged(task, pass))
@@ -145,6 +159,7 @@ try_settle(Task *task, TopicPass *pass, const SegmentStates *states)
 
 	while (states->states[i].settled)
 		i++;
+	Assert(i <= states->active);
 	if (pass->settled || i == states->active)
 		return false;
 	segment_states_settle(task, states);
@@ -153,7 +168,7 @@ try_settle(Task *task, TopicPass *pass, const SegmentStates *states)
 }
 
 static void
-plan_return(Task *task, TopicPass *pass, const SegmentStates *states, const Expiry *expiry)
+plan_next_pass(Task *task, TopicPass *pass, const SegmentStates *states, const Expiry *expiry)
 {
 	int64		segment_bytes = topic_segment_bytes(task->topic);
 	int64		room = segment_bytes - states->states[states->active].bytes;
@@ -164,7 +179,10 @@ plan_return(Task *task, TopicPass *pass, const SegmentStates *states, const Expi
 	if (pass->compact_at > states->now)
 		pass->due_at = Min(pass->due_at, pass->compact_at);
 
-	/* An overdue roll found only aborted rows, or will be due again by the next write. */
+	/*
+	 * A roll that is still overdue was tried in this pass, and perhaps found only
+	 * aborted rows.  Coming back at once would loop, so it waits for a write.
+	 */
 	if (!states->active_is_empty && roll_at > states->now)
 		pass->due_at = Min(pass->due_at, roll_at);
 	pass->write_due_at = Min(roll_at, states->now + LONGEST_UNSEEN);
@@ -179,6 +197,21 @@ plan_return(Task *task, TopicPass *pass, const SegmentStates *states, const Expi
 		pass->due_at = Min(pass->due_at, pass->before.written_at + QUIET_AFTER);
 }
 
+/*
+ * A transaction asks for a pass as it commits, just before it invalidates the
+ * cached topic.  A pass that trusted the cache would use up that request and
+ * miss the change.
+ */
+static bool
+is_stale(const Topic *topic)
+{
+	Snapshot snapshot = register_latest_snapshot();
+	Topic	*stored = topic_load(TOPIC_BY_ID, Int32GetDatum(topic->id), snapshot);
+
+	UnregisterSnapshot(snapshot);
+	return stored == NULL || stored->layout_xmin != topic->layout_xmin;
+}
+
 /* Takes the first action that is due, if any. */
 static void
 take_step(Task *task, void *arg)
@@ -189,7 +222,11 @@ take_step(Task *task, void *arg)
 
 	if (!pass->loaded)
 	{
-		pass->before = schedule_read_topic(task->topic_id, task->relid, true);
+		schedule_add_topic(ref_of(task));
+		schedule_read_topic(ref_of(task), &pass->before);
+		pass->again = is_stale(task->topic);
+		if (pass->again)
+			return;
 		pass->loaded = pass->before.loaded || is_loaded(task);
 		if (!pass->loaded)
 			return;
@@ -207,37 +244,35 @@ take_step(Task *task, void *arg)
 	}
 	else if (!try_mark(task, pass, &states) && !try_roll(task, pass, &states) &&
 			 !try_settle(task, pass, &states))
-		plan_return(task, pass, &states, &expiry);
+		plan_next_pass(task, pass, &states, &expiry);
 	segment_states_close(&states);
 }
 
-/* The slot is locked. */
-static void
-close_duty(const Task *task, TopicSchedule *slot, TimestampTz due_at, TimestampTz now)
+/* Returns what the task's kind of worker still owes the topic. */
+static Duty
+remaining_duty(const Task *task, TimestampTz due_at, TimestampTz now)
 {
-	Duty *duty = &slot->duties[task->kind];
+	Duty		  duty = {.due_at = due_at};
+	TopicSchedule schedule;
+	const Duty	 *previous = &schedule.duties[task->kind];
 
-	memcpy(duty->problem, task->problem, sizeof(duty->problem));
-	if (task->problem[0] == '\0')
-	{
-		duty->late_since = 0;
-		duty->due_at = due_at;
-		return;
-	}
-	if (duty->late_since == 0)
-		duty->late_since = Min(duty->due_at, now);
-	duty->due_at = Min(due_at, task_retry_at(task, duty->late_since, now));
+	if (task->problem[0] == '\0' || !schedule_read_topic(ref_of(task), &schedule))
+		return duty;
+	strlcpy(duty.problem, task->problem, sizeof(duty.problem));
+	duty.late_since = previous->late_since != 0 ? previous->late_since : Min(previous->due_at, now);
+	duty.due_at = Min(due_at, task_retry_at(task, duty.late_since, now));
+	return duty;
 }
 
 static bool
 pass_for_retention(Task *task)
 {
-	TopicPass	   pass = {.due_at = NEVER, .compact_at = NEVER, .due_after_bytes = NEVER};
-	int			   steps = 0;
-	TimestampTz	   now;
-	TopicSchedule *slot;
-	Duty		  *compaction;
+	TopicPass	pass = {.due_at = NEVER, .compact_at = NEVER, .due_after_bytes = NEVER};
+	int			steps = 0;
+	TimestampTz now;
+	PassOutcome outcome;
 
+	schedule_read_topic(ref_of(task), &pass.before);
 	do
 	{
 		pass.again = false;
@@ -245,45 +280,38 @@ pass_for_retention(Task *task)
 	if (steps == MAX_STEPS)
 		task_postpone(task, "the topic keeps changing under its maintenance");
 
+	/* The topic was dropped, or is not yet committed.  Its commit makes a new request. */
+	if (task->gone)
+	{
+		schedule_remove_topic(ref_of(task), pass.before.requests);
+		return true;
+	}
+
 	now = GetCurrentTimestamp();
-	slot = schedule_lock_topic(task->topic_id, task->relid, false);
-	if (slot == NULL)
-		return pass.changed;
-
-	/* What came in meanwhile may have escaped the last segment states. */
-	if (slot->written_at != pass.before.written_at && pass.write_due_at != 0)
-		pass.due_at = Min(pass.due_at, Max(pass.write_due_at, now + QUIET_AFTER));
-	close_duty(task, slot, pass.due_at, now);
-	if (slot->requests != pass.before.requests && task->problem[0] == '\0')
-		slot->duties[WORKER_RETENTION].due_at = now;
-
-	slot->loaded |= pass.loaded;
-	slot->last_run = now;
-	slot->write_due_at =
-		task->problem[0] != '\0' ? slot->duties[WORKER_RETENTION].due_at : pass.write_due_at;
-	slot->bytes_due =
-		pass.due_after_bytes == NEVER ? NEVER : pass.before.bytes + pass.due_after_bytes;
-
-	/* After a failure, the compaction worker keeps to its own timetable. */
-	compaction = &slot->duties[WORKER_COMPACTION];
-	if (slot->loaded && (slot->needs_vacuum || pass.compact_at <= now) &&
-		compaction->late_since == 0)
-		compaction->due_at = Min(compaction->due_at, now);
-	SpinLockRelease(&slot->mutex);
+	outcome = (PassOutcome){
+		.duty = remaining_duty(task, pass.due_at, now),
+		.due_if_written =
+			pass.write_due_at != 0 ? Max(pass.write_due_at, now + QUIET_AFTER) : NEVER,
+		.write_due_at = pass.write_due_at,
+		.due_after_bytes = pass.due_after_bytes,
+		.loaded = pass.loaded,
+		.needs_compaction = pass.compact_at <= now,
+	};
+	schedule_end_retention_pass(ref_of(task), &pass.before, &outcome, now);
 	return pass.changed;
 }
 
 static bool
 pass_for_compaction(Task *task)
 {
-	TopicSchedule *slot = schedule_lock_topic(task->topic_id, task->relid, true);
-	TopicSchedule  before = *slot;
-	TimestampTz	   now;
-	bool		   vacuumed = false;
+	TopicRef	  topic = ref_of(task);
+	TopicSchedule before;
+	TimestampTz	  now;
+	Duty		  duty;
+	bool		  vacuumed = false;
 
-	slot->needs_vacuum &= !before.loaded;
-	SpinLockRelease(&slot->mutex);
-
+	if (!schedule_begin_compaction_pass(topic, &before))
+		return false;
 	if (before.loaded && before.needs_vacuum)
 	{
 		vacuum_segments(task, before.vacuum_segment);
@@ -293,35 +321,13 @@ pass_for_compaction(Task *task)
 		compact_topic(task);
 
 	now = GetCurrentTimestamp();
-	slot = schedule_lock_topic(task->topic_id, task->relid, false);
-	if (slot == NULL)
-		return true;
-	slot->needs_vacuum |= before.needs_vacuum && !vacuumed;
-	close_duty(task, slot, NEVER, now);
-
-	/* The retention worker drops what we detached, and says when we are next needed. */
-	slot->requests++;
-	slot->duties[WORKER_RETENTION].due_at = Min(slot->duties[WORKER_RETENTION].due_at, now);
-	SpinLockRelease(&slot->mutex);
+	duty = remaining_duty(task, NEVER, now);
+	schedule_end_compaction_pass(topic, &duty, before.needs_vacuum && !vacuumed, now);
 	return true;
 }
 
 bool
 topic_pass(Task *task)
 {
-	Oid			   relid = task->relid;
-	bool		   changed;
-	TopicSchedule *slot;
-
-	changed = task->kind == WORKER_RETENTION ? pass_for_retention(task) : pass_for_compaction(task);
-
-	/* The slot's topic was dropped, or is not yet committed. */
-	if ((task->gone || task->relid != relid) &&
-		(slot = schedule_lock_topic(task->topic_id, relid, false)) != NULL)
-	{
-		slot->database = InvalidOid;
-		slot->claimed_at = 0;
-		SpinLockRelease(&slot->mutex);
-	}
-	return changed || task->gone;
+	return task->kind == WORKER_RETENTION ? pass_for_retention(task) : pass_for_compaction(task);
 }

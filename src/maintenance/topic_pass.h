@@ -8,7 +8,7 @@
 #include "maintenance/task.h"
 
 /*
- * Does the work of task->kind.  A retention visit that finds work for the
+ * Does the work of task->kind.  A retention pass that finds work for the
  * compaction worker makes that duty due.  Returns whether the topic changed.
  */
 extern bool topic_pass(Task *task);

@@ -32,7 +32,7 @@ typedef struct Check
 	ReturnSetInfo *result;
 	MemoryContext  row_context;
 
-	/* Of the partition being walked. */
+	/* These are for the partition being checked. */
 	int64		   next_offset;
 	RunningSummary summary;
 } Check;

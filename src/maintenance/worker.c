@@ -22,102 +22,72 @@
 #include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
 #include "meta/tables.h"
-#include "store/shmem.h"
 
-/* Topics that have no slot, or that nobody uses, get a look this often. */
+/* A sweep finds the topics that nobody has used since the server started. */
 #define SWEEP_INTERVAL (5 * USECS_PER_MINUTE)
-#define TRIM_INTERVAL  (30 * USECS_PER_SEC)
+
+/* A sweep that is asked for comes no sooner than this after the last. */
+#define SWEEP_PAUSE			 USECS_PER_SEC
+#define SWEEP_PAUSE_ON_ERROR USECS_PER_MINUTE
+
+#define TRIM_INTERVAL (30 * USECS_PER_SEC)
 
 /* Rather than exit and start again, a worker waits for what is due this soon. */
 #define LINGER (USECS_PER_SEC * 5 / 4)
 
-/* After a change it waits this long for more, as a topic under load soon brings it. */
+/* After changing a topic it waits this long, as a topic under load soon needs more. */
 #define LINGER_AFTER_CHANGE (USECS_PER_SEC / 2)
 
-static MaintenanceState *maintenance;
-static DatabaseSchedule *database;
-static WorkerKind		 my_kind;
-static MemoryContext	 task_context;
+static WorkerKind	 my_kind;
+static MemoryContext task_context;
 
-static bool		   have_detached = true; /* for all we know */
+static bool		   may_have_detached = true; /* there may be segments to drop */
 static TimestampTz linger_until;
 
 static void
-detach(int code, Datum arg)
-{
-	SpinLockAcquire(&maintenance->mutex);
-	if (database->workers[my_kind].latch == MyLatch)
-		database->workers[my_kind].latch = NULL;
-	maintenance->running--;
-	SpinLockRelease(&maintenance->mutex);
-}
-
-/* Returns false if the database has such a worker already. */
-static bool
-attach(void)
-{
-	WorkerState *worker;
-	bool		 vacant;
-
-	maintenance = &shared_state()->maintenance;
-	database = schedule_of_database(MyDatabaseId);
-	worker = &database->workers[my_kind];
-
-	SpinLockAcquire(&maintenance->mutex);
-	maintenance->running++;
-	vacant = worker->latch == NULL;
-	if (vacant)
-		*worker = (WorkerState){.latch = MyLatch};
-	SpinLockRelease(&maintenance->mutex);
-	before_shmem_exit(detach, 0);
-	return vacant;
-}
-
-static void
-pass(int32 topic_id, Oid relid, WorkerKind kind)
+make_pass(TopicRef topic, WorkerKind kind)
 {
 	MemoryContext caller = MemoryContextSwitchTo(task_context);
-	Task		  task = task_begin(topic_id, relid, kind, false);
+	Task		  task = task_begin(topic.id, topic.relid, kind, false);
 
 	if (topic_pass(&task))
 	{
-		have_detached = true;
+		may_have_detached = true;
 		linger_until = GetCurrentTimestamp() + LINGER_AFTER_CHANGE;
 
 		/* The change left dead rows in the catalog. */
-		pg_atomic_fetch_add_u32(&database->versions, 1);
+		schedule_count_version();
 	}
 	task_report(&task, WARNING);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(task_context);
 }
 
-/* Makes the visits that are due, if asked to, and returns when the next one is. */
-static TimestampTz
-scan_slots(WorkerKind kind, bool make_passes)
+static void
+make_due_passes(WorkerKind kind)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz next = NEVER;
+	int64		position = 0;
+	TopicRef	topic;
+	TimestampTz due_at;
 
-	for (int i = 0; i < MAINTENANCE_TOPIC_SLOTS; i++)
+	while (schedule_next_topic(&position, kind, &topic, &due_at))
 	{
-		TopicSchedule *slot = &maintenance->topics[i];
-		TimestampTz	   due_at;
-		int32		   topic_id;
-		Oid			   relid;
-
-		if (slot->database != MyDatabaseId)
-			continue;
-		SpinLockAcquire(&slot->mutex);
-		due_at = slot->database == MyDatabaseId ? slot->duties[kind].due_at : NEVER;
-		topic_id = slot->topic_id;
-		relid = slot->relid;
-		SpinLockRelease(&slot->mutex);
-
-		if (make_passes && due_at <= now)
-			pass(topic_id, relid, kind);
-		next = Min(next, due_at);
+		if (due_at <= now)
+			make_pass(topic, kind);
 	}
+}
+
+static TimestampTz
+next_pass_at(WorkerKind kind)
+{
+	TimestampTz next = NEVER;
+	int64		position = 0;
+	TopicRef	topic;
+	TimestampTz due_at;
+
+	while (schedule_next_topic(&position, kind, &topic, &due_at))
+		next = Min(next, due_at);
 	return next;
 }
 
@@ -136,136 +106,161 @@ list_topics(Task *task, void *arg)
 	}
 }
 
-/* A crash may have left aborted rows, and we cannot tell it from a clean restart. */
 static void
-claim_slot(Task *task, void *is_new)
+sweep_topic(Task *task, void *arg)
 {
-	TopicSchedule *slot = schedule_lock_topic(task->topic_id, task->relid, true);
+	const Sweep *sweep = arg;
+	TopicRef	 topic = {task->topic_id, task->relid};
 
-	*(bool *) is_new = slot->last_run == 0 || database->sweep_at == 0;
-	slot->needs_vacuum |= database->sweep_at == 0;
-	SpinLockRelease(&slot->mutex);
+	schedule_add_topic(topic);
+
+	/* A crash may have left aborted rows, and we cannot tell it from a clean restart. */
+	if (sweep->thorough)
+	{
+		schedule_request_vacuum(topic, 0, GetCurrentTimestamp());
+		schedule_request_pass(topic, GetCurrentTimestamp());
+	}
 }
 
 static void
-sweep(void)
+sweep_topics(void)
 {
-	Task	  listing = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
-	List	 *topics = NIL;
-	ListCell *cell;
+	MemoryContext caller = MemoryContextSwitchTo(task_context);
+	Sweep		  sweep = schedule_begin_sweep();
+	Task		  listing = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	List		 *topics = NIL;
+	bool		  listed = task_run(&listing, list_topics, &topics);
+	bool		  failed = false;
+	ListCell	 *cell;
 
-	if (!task_run(&listing, list_topics, &topics))
-	{
-		task_report(&listing, WARNING);
-		return;
-	}
+	task_report(&listing, WARNING);
 	foreach (cell, topics)
 	{
 		Task task = task_begin(lfirst_int(cell), InvalidOid, WORKER_RETENTION, false);
-		bool is_new = false;
 
-		if (task_run(&task, claim_slot, &is_new) && is_new)
-			pass(task.topic_id, task.relid, WORKER_RETENTION);
-		task_report(&task, WARNING);
+		task_run(&task, sweep_topic, &sweep);
+
+		/* If the schedule cannot grow, one warning does for all topics. */
+		if (!failed)
+			task_report(&task, WARNING);
+		failed |= task.error != NULL;
 	}
-	database->sweep_at = GetCurrentTimestamp() + SWEEP_INTERVAL;
+	if (listed)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		schedule_end_sweep(sweep, now + (failed ? SWEEP_PAUSE_ON_ERROR : SWEEP_PAUSE),
+						   now + SWEEP_INTERVAL);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(task_context);
 }
 
-/* These two return when they are next needed. */
+/* Returns when it is next needed. */
 static TimestampTz
-drop_detached(void)
+drop_if_due(WorkerNotes *notes)
 {
 	static TimestampTz retry_at;
 	Task			   task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
 	TimestampTz		   now = GetCurrentTimestamp();
 
-	if (!have_detached)
+	if (!may_have_detached)
 		return NEVER;
 	if (now < retry_at)
 		return retry_at;
-	if (drop_detached_segments(&task) || database->drop_late_since == 0)
-		database->drop_late_since = now;
+	if (drop_detached_segments(&task) || notes->drop_late_since == 0)
+		notes->drop_late_since = now;
 	task_report(&task, WARNING);
 
-	have_detached = task.problem[0] != '\0';
-	if (have_detached)
-		return retry_at = task_retry_at(&task, database->drop_late_since, GetCurrentTimestamp());
-	database->drop_late_since = 0;
+	may_have_detached = task.problem[0] != '\0';
+	if (may_have_detached)
+		return retry_at = task_retry_at(&task, notes->drop_late_since, GetCurrentTimestamp());
+	notes->drop_late_since = 0;
 	return NEVER;
 }
 
+/* Returns when it is next needed. */
 static TimestampTz
-trim(void)
+trim_if_due(WorkerNotes *notes)
 {
 	Task		task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
-	Trim		trim = {.horizon = database->trim_horizon};
-	uint32		versions = pg_atomic_read_u32(&database->versions);
+	Trim		trim = {.horizon = notes->trim_horizon};
+	uint32		versions = schedule_versions();
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (versions == 0)
 		return NEVER;
-	if (database->trim_at == 0)
-		database->trim_at = now + TRIM_INTERVAL;
-	if (versions < database->versions_due && now < database->trim_at)
-		return database->trim_at;
+	if (notes->trim_at == 0)
+		notes->trim_at = now + TRIM_INTERVAL;
+	if (versions < notes->versions_due && now < notes->trim_at)
+		return notes->trim_at;
 
-	pg_atomic_write_u32(&database->versions, 0);
+	schedule_reset_versions();
 	trim_catalog(&task, &trim);
 	task_report(&task, WARNING);
 	if (trim.unfinished)
-		pg_atomic_fetch_add_u32(&database->versions, 1);
+		schedule_count_version();
 
-	/* A trim reads every row, so it waits for as many new ones. */
-	if (trim.horizon != database->trim_horizon)
-		database->versions_due =
-			(uint32) Min(Max(trim.rows, MAINTENANCE_VERSIONS_DUE), PG_INT32_MAX);
-	database->trim_horizon = trim.horizon;
-	database->trim_at = trim.unfinished ? now + TRIM_INTERVAL : 0;
-	return trim.unfinished ? database->trim_at : NEVER;
+	/* A trim reads every row, so the next one waits for as many new versions. */
+	if (trim.horizon != notes->trim_horizon)
+		notes->versions_due = (uint32) Min(Max(trim.rows, MIN_VERSIONS_DUE), PG_INT32_MAX);
+	notes->trim_horizon = trim.horizon;
+	notes->trim_at = trim.unfinished ? now + TRIM_INTERVAL : 0;
+	return trim.unfinished ? notes->trim_at : NEVER;
+}
+
+static inline TimestampTz
+earlier(TimestampTz a, TimestampTz b)
+{
+	return Min(a, b);
 }
 
 static TimestampTz
-retention_round(void)
+retention_cycle(void)
 {
+	WorkerNotes notes = schedule_read_notes();
 	TimestampTz next;
-	TimestampTz other;
+	TimestampTz compaction_at;
+	TimestampTz sweep_at;
+	TimestampTz now;
 
-	if (GetCurrentTimestamp() >= database->sweep_at)
-		sweep();
-	scan_slots(WORKER_RETENTION, true);
+	if (GetCurrentTimestamp() >= schedule_sweep_due_at())
+		sweep_topics();
+	make_due_passes(WORKER_RETENTION);
 
-	/* With no slot for a second worker, late is better than never. */
-	other = scan_slots(WORKER_COMPACTION, false);
-	if (other <= GetCurrentTimestamp() && !maintenance_request(MyDatabaseId, WORKER_COMPACTION))
-		scan_slots(WORKER_COMPACTION, true);
+	/* If no second worker can be started, we compact, though it delays our own work. */
+	compaction_at = next_pass_at(WORKER_COMPACTION);
+	if (compaction_at <= GetCurrentTimestamp() &&
+		!schedule_wake_worker(MyDatabaseId, WORKER_COMPACTION))
+		make_due_passes(WORKER_COMPACTION);
 
-	next = drop_detached();
-	other = trim();
-	next = Min(next, other);
-	other = scan_slots(WORKER_RETENTION, false);
-	next = Min(next, other);
+	next = drop_if_due(&notes);
+	next = earlier(next, trim_if_due(&notes));
+	schedule_write_notes(notes);
+	next = earlier(next, next_pass_at(WORKER_RETENTION));
 
-	/* A compaction worker calls us when it is done, but it may die first. */
-	other = scan_slots(WORKER_COMPACTION, false);
-	if (other <= GetCurrentTimestamp())
-		other = GetCurrentTimestamp() + 4 * LINGER;
-	next = Min(next, other);
-	other = Max(database->sweep_at, GetCurrentTimestamp() + LINGER);
-	return Min(next, other);
+	/* A compaction worker wakes us when it is done, but it may die first. */
+	compaction_at = next_pass_at(WORKER_COMPACTION);
+	now = GetCurrentTimestamp();
+	next = earlier(next, compaction_at > now ? compaction_at : now + 4 * LINGER);
+
+	/* A sweep that failed is still due, and must not be tried again at once. */
+	sweep_at = schedule_sweep_due_at();
+	return earlier(next, Max(sweep_at, now + LINGER));
 }
 
 static TimestampTz
-compaction_round(void)
+compaction_cycle(void)
 {
-	scan_slots(WORKER_COMPACTION, true);
-	maintenance_request(MyDatabaseId, WORKER_RETENTION);
+	make_due_passes(WORKER_COMPACTION);
+	schedule_wake_worker(MyDatabaseId, WORKER_RETENTION);
 	linger_until = 0;
 	return NEVER;
 }
 
-/* Returns when the next round is due. */
+/* Does all that is due, and returns when there will be more. */
 static TimestampTz
-run_round(void)
+run_cycle(void)
 {
 	TimestampTz next = GetCurrentTimestamp() + SWEEP_INTERVAL;
 
@@ -277,7 +272,7 @@ run_round(void)
 	if (maintenance_enabled && OidIsValid(get_extension_oid("pg_topics", true)))
 	{
 		SPI_commit();
-		next = my_kind == WORKER_RETENTION ? retention_round() : compaction_round();
+		next = my_kind == WORKER_RETENTION ? retention_cycle() : compaction_cycle();
 	}
 
 	SPI_finish();
@@ -289,34 +284,19 @@ run_round(void)
 
 /* Returns false if there is nothing to stay for. */
 static bool
-await_round(TimestampTz next)
+await_cycle(TimestampTz next)
 {
-	WorkerState *worker = &database->workers[my_kind];
-
 	for (;;)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 		TimestampTz until = next <= now + LINGER ? next : linger_until;
-		bool		go;
-		bool		stay;
+		WorkerOrder order;
 
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
-
-		SpinLockAcquire(&maintenance->mutex);
-		go = worker->wanted || next <= now;
-		worker->wanted = false;
-
-		/* Parallel queries and replication need worker slots too. */
-		stay = until > now && maintenance->running <= Max(2, max_worker_processes / 4);
-		if (!go && !stay)
-			worker->latch = NULL;
-		if (my_kind == WORKER_RETENTION)
-			database->due_at = go || stay ? Max(until, now) + LINGER : next;
-		SpinLockRelease(&maintenance->mutex);
-
-		if (go || !stay)
-			return go;
+		order = schedule_order_for_worker(my_kind, now, next, until, LINGER);
+		if (order != WORKER_WAIT)
+			return order == WORKER_WORK;
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 				  TimestampDifferenceMilliseconds(now, until), PG_WAIT_EXTENSION);
 	}
@@ -349,10 +329,11 @@ topics_worker_main(Datum database_oid)
 	/* Where the server has this setting, it would end a long compaction again and again. */
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-	if (!attach())
+	if (!schedule_register_worker(my_kind))
 		proc_exit(0);
 
-	task_context = AllocSetContextCreate(TopMemoryContext, "pg_topics job", ALLOCSET_DEFAULT_SIZES);
+	task_context =
+		AllocSetContextCreate(TopMemoryContext, "pg_topics task", ALLOCSET_DEFAULT_SIZES);
 	do
 	{
 		if (ConfigReloadPending)
@@ -360,6 +341,6 @@ topics_worker_main(Datum database_oid)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
-	} while (await_round(run_round()));
+	} while (await_cycle(run_cycle()));
 	proc_exit(0);
 }

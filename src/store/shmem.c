@@ -30,16 +30,6 @@ init_channel(Channel *channel)
 	ConditionVariableInit(&channel->waiters);
 }
 
-static void
-init_maintenance(MaintenanceState *maintenance)
-{
-	SpinLockInit(&maintenance->mutex);
-	for (int i = 0; i < MAINTENANCE_DATABASE_SLOTS; i++)
-		pg_atomic_init_u32(&maintenance->databases[i].versions, 0);
-	for (int i = 0; i < MAINTENANCE_TOPIC_SLOTS; i++)
-		SpinLockInit(&maintenance->topics[i].mutex);
-}
-
 static dsm_segment *
 create_state(SharedRoot *root)
 {
@@ -57,7 +47,6 @@ create_state(SharedRoot *root)
 		pg_atomic_init_u32(&fresh->tails[i].changes, 0);
 		pg_atomic_init_u32(&fresh->tails[i].sticky_turn, 0);
 	}
-	init_maintenance(&fresh->maintenance);
 	dsm_pin_segment(segment);
 	root->handle = dsm_segment_handle(segment);
 	return segment;

@@ -12,7 +12,6 @@
 #include "storage/condition_variable.h"
 #include "storage/lwlock.h"
 
-#include "store/maintenance_request.h"
 #include "store/segment.h"
 
 #define TAIL_SLOTS	  32768
@@ -45,10 +44,9 @@ typedef struct Channel
 
 typedef struct SharedState
 {
-	Channel			 any_topic;
-	Channel			 channels[CHANNEL_SLOTS];
-	Tail			 tails[TAIL_SLOTS];
-	MaintenanceState maintenance;
+	Channel any_topic;
+	Channel channels[CHANNEL_SLOTS];
+	Tail	tails[TAIL_SLOTS];
 } SharedState;
 
 extern SharedState *shared_state(void);

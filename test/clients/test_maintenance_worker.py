@@ -12,6 +12,8 @@ WORKERS = """SELECT pid FROM pg_stat_activity
              AND datname = current_database()"""
 FILL = """SELECT count(topics.produce(%s, 'k' || n %% 10, md5(n::text) || md5((-n)::text)))
           FROM generate_series(1, %s::int) n"""
+COMPACTED = """SELECT count(DISTINCT topic_id) FROM topics_data.segment
+               WHERE compacted_at IS NOT NULL"""
 
 
 def value(db, query, *parameters):
@@ -64,6 +66,32 @@ def test_a_sealed_segment_is_compacted(db):
     db.execute(FILL, ["t", 1000])
     db.execute("SELECT topics.roll('t')")
     wait_until(lambda: value(db, "SELECT count(*) FROM topic.t") == 10, "compaction")
+
+
+def test_topics_whose_ids_differ_by_a_power_of_two_are_all_compacted(db):
+    with db.transaction():
+        for n in range(3):
+            db.execute("SELECT setval('topics_data.topic_ids', %s, false)", [1 + n * 8192])
+            create(db, f"t{n}", cleanup="compact")
+            db.execute(FILL, [f"t{n}", 100])
+            db.execute("SELECT topics.roll(%s)", [f"t{n}"])
+    assert value(db, "SELECT array_agg(id ORDER BY id) FROM topics_data.topic") == [1, 8193, 16385]
+    wait_until(lambda: value(db, COMPACTED) == 3, "the compaction of each", timeout=30)
+
+
+def test_more_topics_than_the_schedule_starts_with_are_all_compacted(new_cluster):
+    """The first block has 1,024 slots.  Passes also race with the rolls that ask for them."""
+    cluster = new_cluster()
+    with cluster.connect() as db:
+        for n in range(1100):
+            create(db, f"t{n}", cleanup="compact")
+            db.execute(FILL, [f"t{n}", 20])
+            if n % 10 == 0 or n > 1000:
+                db.execute("SELECT topics.roll(%s)", [f"t{n}"])
+        wait_until(lambda: value(db, COMPACTED) == 200, "the compaction of each", timeout=60)
+        passed = "SELECT count(last_run) FROM topics.maintenance"
+        wait_until(lambda: value(db, passed) == 1100, "a pass over each", timeout=60)
+    assert "WARNING" not in cluster.log()
 
 
 def test_a_write_after_a_long_pause_does_not_save_older_records(db):
@@ -151,7 +179,7 @@ def test_a_busy_worker_yields_to_database_commands(new_cluster, command):
     cluster.sql(command)
 
 
-def test_consumers_alone_keep_their_cursors_trimmed(new_cluster):
+def test_consumers_alone_keep_their_positions_trimmed(new_cluster):
     cluster = new_cluster({"autovacuum": "off"})
     with cluster.connect() as db:
         create(db, "t")

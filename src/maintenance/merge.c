@@ -1,5 +1,5 @@
 /*
- * rewrite.c
+ * merge.c
  *	  Replacing segments by one that holds their surviving records.
  *
  * A batch keeps its range of offsets and its producer's id and sequence.  The
@@ -14,8 +14,8 @@
 #include "utils/rel.h"
 
 #include "batch/records.h"
-#include "maintenance/compact.h"
 #include "maintenance/detach.h"
+#include "maintenance/merge.h"
 #include "meta/tables.h"
 #include "store/segment_ddl.h"
 #include "store/stored_batch.h"
@@ -45,7 +45,7 @@ typedef struct Output
 	MemoryContext	 row_context;
 } Output;
 
-/* The index of the first input in the layout, or -1 if they are no longer as judged. */
+/* Returns the index of the first input in the layout, or -1 if they are no longer as judged. */
 static int
 find_inputs(const Layout *layout, const Merge *merge)
 {

@@ -1,5 +1,5 @@
 /*
- * schedule.c
+ * maintenance_status.c
  *	  The rows of topics.maintenance.
  */
 #include "postgres.h"
@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "store/maintenance_request.h"
+#include "store/topic_schedule.h"
 
 enum
 {
@@ -26,7 +27,7 @@ why_no_worker(void)
 {
 	if (!maintenance_enabled)
 		return "pg_topics.maintenance is off";
-	if (schedule_of_database(MyDatabaseId)->workers[WORKER_RETENTION].refused)
+	if (schedule_worker_was_refused())
 		return "no background worker slot is free";
 	return NULL;
 }
@@ -34,7 +35,8 @@ why_no_worker(void)
 static void
 put_status(ReturnSetInfo *result, const Topic *topic)
 {
-	TopicSchedule slot = schedule_read_topic(topic->id, topic->relid, false);
+	TopicSchedule schedule;
+	bool		  scheduled = schedule_read_topic((TopicRef){topic->id, topic->relid}, &schedule);
 	TimestampTz	  now = GetCurrentTimestamp();
 	TimestampTz	  next_run = NEVER;
 	TimestampTz	  late_since = now;
@@ -42,9 +44,9 @@ put_status(ReturnSetInfo *result, const Topic *topic)
 	Datum		  values[STATUS_COLUMNS];
 	bool		  nulls[STATUS_COLUMNS] = {false};
 
-	for (int kind = 0; kind < WORKER_KINDS && OidIsValid(slot.relid); kind++)
+	for (int kind = 0; kind < WORKER_KINDS && scheduled; kind++)
 	{
-		const Duty *duty = &slot.duties[kind];
+		const Duty *duty = &schedule.duties[kind];
 
 		next_run = Min(next_run, duty->due_at);
 		late_since = Min(late_since, duty->late_since != 0 ? duty->late_since : duty->due_at);
@@ -55,8 +57,8 @@ put_status(ReturnSetInfo *result, const Topic *topic)
 		problem = why_no_worker();
 
 	values[STATUS_TOPIC] = CStringGetTextDatum(topic->name);
-	values[STATUS_LAST_RUN] = TimestampTzGetDatum(slot.last_run);
-	nulls[STATUS_LAST_RUN] = slot.last_run == 0;
+	values[STATUS_LAST_RUN] = TimestampTzGetDatum(schedule.last_run);
+	nulls[STATUS_LAST_RUN] = schedule.last_run == 0;
 	values[STATUS_NEXT_RUN] = TimestampTzGetDatum(next_run);
 	nulls[STATUS_NEXT_RUN] = !IS_VALID_TIMESTAMP(next_run);
 	values[STATUS_LATE] = DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now),

@@ -1,0 +1,13 @@
+/*
+ * launcher.h
+ *	  The process that starts maintenance in databases that nobody is using.
+ */
+#ifndef TOPICS_LAUNCHER_H
+#define TOPICS_LAUNCHER_H
+
+/* Registers the launcher, if the library is being preloaded. */
+extern void launcher_init(void);
+
+extern PGDLLEXPORT void topics_launcher_main(Datum arg);
+
+#endif
