@@ -17,7 +17,6 @@
 
 /* Limits that keep one connection from taking the listener's time or memory. */
 #define REQUESTS_PER_TURN	 64
-#define TURN_MS				 10
 #define MAX_PAUSED_BYTES	 ((Size) 256 * 1024 * 1024)
 #define MAX_UNANSWERED		 256
 #define MAX_UNANSWERED_BYTES (8 * 1024 * 1024)
@@ -76,7 +75,8 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 	JobHeader job = {.kind = connection->bare_tokens ? JOB_BARE_TOKEN : JOB_REQUEST,
 					 .sender = connection->id,
 					 .client = connection->client,
-					 .received_at = connection->first_seen_at};
+					 .received_at = connection->first_seen_at,
+					 .cost = connection->job_cost};
 	Worker	 *worker =
 		  connection->unanswered > 0 ? connection->worker : pool_choose(routes[key].pool);
 

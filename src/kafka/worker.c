@@ -2,15 +2,15 @@
  * worker.c
  *	  A process that does the listener's writing and waiting.
  *
- * In the pools that share commits, all the jobs that arrived during the last
- * commit go into the next transaction.  A job that needs a busy lock is put
- * off, with its sender's later jobs, while the others go on.  If a transaction
- * fails, each of its jobs is tried alone, so that only the guilty one fails.
+ * In the pools that share commits, the jobs that arrived during the last commit
+ * go into the next transaction, as far as their turns allow.  A job that pauses
+ * or needs a busy lock holds back its sender's later jobs, while the others go
+ * on.  If a transaction fails, each of its jobs is tried alone, so that only
+ * the guilty one fails.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/dsm.h"
 #include "storage/ipc.h"
@@ -20,36 +20,23 @@
 #include "utils/wait_event.h"
 
 #include "kafka/coordinator/group_lease.h"
+#include "kafka/job_list.h"
+#include "kafka/process/lock_quota.h"
 #include "kafka/process/process.h"
+#include "kafka/process/settings.h"
 #include "kafka/records/idempotence.h"
 #include "kafka/routes.h"
 
-#define MAX_JOBS_PER_COMMIT	 1024
-#define MAX_BYTES_PER_COMMIT ((Size) 8 * 1024 * 1024)
-#define MAX_HELD_BYTES		 ((Size) 256 * 1024 * 1024) /* past this, no job is put off */
-#define DEFAULT_PATIENCE_MS	 5000
-#define MAX_RETRY_DELAY_MS	 100
+#define MAX_JOBS_PER_ROUND	1024
+#define MAX_BYTES_PER_ROUND ((Size) 16 * 1024 * 1024)
+#define DEFAULT_PATIENCE_MS 5000
+#define MAX_RETRY_DELAY_MS	100
 
 /* The handlers ask for their locks without waiting.  This bounds the waits they cannot foresee. */
 #define SHARED_LOCK_TIMEOUT_MS 100
 
-typedef struct Job
-{
-	dlist_node node;
-	JobHeader  header;
-	Millis	   retry_at;
-	bool	   alone; /* it was in a transaction that failed */
-	Outcome	   outcome;
-	Request	   request; /* valid during one round */
-	int32	   size;
-	char	   content[FLEXIBLE_ARRAY_MEMBER];
-} Job;
-
 static shm_mq_handle *job_queue;
 static shm_mq_handle *reply_queue;
-static dlist_head	  jobs = DLIST_STATIC_INIT(jobs);
-static MemoryContext  job_context;
-static Size			  held_bytes;
 
 PGDLLEXPORT void kafka_worker_main(Datum segment_handle);
 
@@ -57,27 +44,21 @@ PGDLLEXPORT void kafka_worker_main(Datum segment_handle);
 static bool
 receive_jobs(void)
 {
-	Size limit = held_bytes + MAX_BYTES_PER_COMMIT;
+	Size limit = jobs_held_bytes() + MAX_BYTES_PER_ROUND;
 
-	for (int count = 0; count < MAX_JOBS_PER_COMMIT && held_bytes < limit; count++)
+	for (int count = 0; count < MAX_JOBS_PER_ROUND && jobs_held_bytes() < limit; count++)
 	{
 		Size		  size;
 		void		 *message;
-		Job			 *job;
 		shm_mq_result result = shm_mq_receive(job_queue, &size, &message, true);
 
 		if (result == SHM_MQ_DETACHED)
 			proc_exit(0);
 		if (result == SHM_MQ_WOULD_BLOCK)
 			return false;
-		if (size == 0)
-			continue;
-		size -= sizeof(JobHeader);
-		job = MemoryContextAlloc(job_context, sizeof(Job) + size);
-		*job = (Job){.header = *(JobHeader *) message, .size = (int32) size};
-		memcpy(job->content, (JobHeader *) message + 1, size);
-		dlist_push_tail(&jobs, &job->node);
-		held_bytes += sizeof(Job) + size;
+		if (size > 0)
+			job_add(message, (Bytes){(char *) message + sizeof(JobHeader),
+									 (int32) (size - sizeof(JobHeader))});
 	}
 	return true;
 }
@@ -86,7 +67,8 @@ receive_jobs(void)
 static void
 finish_job(Job *job, bool last)
 {
-	ReplyHeader	   header = {job->header.kind, job->outcome, job->header.sender, job->size};
+	ReplyHeader	   header = {job->header.kind, job->outcome, job->header.sender, job->size,
+							 job->sender->cost};
 	StringInfoData reply;
 
 	Assert(!IsTransactionState());
@@ -98,38 +80,53 @@ finish_job(Job *job, bool last)
 	if (shm_mq_send(reply_queue, reply.len, reply.data, false, last) != SHM_MQ_SUCCESS)
 		proc_exit(0);
 	pfree(reply.data);
-	dlist_delete(&job->node);
-	held_bytes -= sizeof(Job) + job->size;
-	pfree(job);
+	job_remove(job);
 }
 
-static Outcome
-run_job(Job *job)
+/* Takes the request back to its last step that committed.  Returns NULL, or why it is unreadable. */
+static const char *
+rewind_job(Job *job)
 {
-	Request	   *request = &job->request;
-	Bytes		content = {job->content, job->size};
-	const char *problem;
+	Request *request = &job->request;
 
+	if (request->resumed)
+	{
+		request->item = job->committed_item;
+		request->part = job->committed_part;
+		return NULL;
+	}
 	*request = (Request){.client = job->header.client,
 						 .received_at = job->header.received_at,
 						 .patience_ms = DEFAULT_PATIENCE_MS};
-	if (job->header.kind == JOB_EXPIRE_PRODUCERS)
-	{
-		expire_producers();
-		return OUTCOME_SILENT;
-	}
-	if (job->header.kind != JOB_MEMBER_LIST &&
-		(problem = request_parse(request, content, job->header.kind == JOB_BARE_TOKEN)) != NULL)
+	if (job->header.kind != JOB_REQUEST && job->header.kind != JOB_BARE_TOKEN)
+		return NULL;
+	return request_parse(request, (Bytes){job->content, job->size},
+						 job->header.kind == JOB_BARE_TOKEN);
+}
+
+static Outcome
+run_job(Job *job, Millis pause_at)
+{
+	Request	   *request = &job->request;
+	const char *problem = rewind_job(job);
+
+	if (problem != NULL)
 	{
 		ereport(LOG, (errmsg("closing Kafka connection: could not read a request with API key %d, "
 							 "version %d: %s",
 							 request->header.key, request->header.version, problem)));
 		return OUTCOME_CLOSE;
 	}
+	if (job->header.kind == JOB_EXPIRE_PRODUCERS)
+	{
+		expire_producers();
+		return OUTCOME_SILENT;
+	}
+	request->pause_at = pause_at;
 	if (IsTransactionState())
 		become_client(request->client);
 	if (job->header.kind == JOB_MEMBER_LIST)
-		return store_member_list(content) ? OUTCOME_SILENT : OUTCOME_RETRY;
+		return store_member_list(request, (Bytes){job->content, job->size});
 	return routes[request->header.key].in_worker(request);
 }
 
@@ -138,8 +135,7 @@ refuse_job(Job *job, bool timed_out, const char *message)
 {
 	Request *request = &job->request;
 
-	if (job->header.kind != JOB_REQUEST ||
-		request_parse(request, (Bytes){job->content, job->size}, false) != NULL ||
+	if (job->header.kind != JOB_REQUEST || rewind_job(job) != NULL ||
 		routes[request->header.key].refuse == NULL)
 		return OUTCOME_CLOSE;
 	return routes[request->header.key].refuse(request, timed_out, message);
@@ -149,18 +145,20 @@ refuse_job(Job *job, bool timed_out, const char *message)
 static void
 fail_jobs(Job *first, bool timed_out, const char *message)
 {
-	uint64			   sender = first->header.sender;
-	dlist_mutable_iter iter;
-
-	dlist_foreach_modify (iter, &jobs)
+	for (Job *job = first, *next; job != NULL; job = next)
 	{
-		Job *job = dlist_container(Job, node, iter.cur);
-
-		if (job->header.sender != sender)
-			continue;
+		next = job_after(job);
 		job->outcome = refuse_job(job, timed_out, message);
 		finish_job(job, true);
 	}
+}
+
+/* Jobs count as the listener's input, and those that wait for locks must leave room for others. */
+static bool
+holds_too_much(void)
+{
+	return jobs_held_bytes() > (Size) kafka_settings.max_buffer_megabytes * 1024 * 1024 / 4 /
+								   (kafka_settings.workers + 1);
 }
 
 /* Has a job that needs a busy lock tried again later, or fails it if it has waited too long. */
@@ -170,7 +168,7 @@ put_off(Job *job)
 	Millis now = clock_now();
 	Millis waited = now - job->header.received_at;
 
-	if (waited >= job->request.patience_ms || held_bytes > MAX_HELD_BYTES)
+	if (waited >= job->request.patience_ms || (waited > MAX_RETRY_DELAY_MS && holds_too_much()))
 		fail_jobs(job, true, "timed out waiting for a lock");
 	else if (job->alone)
 		job->retry_at = now + 10 * (Millis) SHARED_LOCK_TIMEOUT_MS;
@@ -178,55 +176,90 @@ put_off(Job *job)
 		job->retry_at = now + Min(1 + waited / 4, MAX_RETRY_DELAY_MS);
 }
 
-static bool
-has_sender(List *list, const Job *job)
-{
-	ListCell *cell;
-
-	foreach (cell, list)
-		if (((Job *) lfirst(cell))->header.sender == job->header.sender)
-			return true;
-	return false;
-}
-
 typedef struct Round
 {
-	List *due;
-	List *done;
-	List *busy; /* the first job of each sender that needs a busy lock */
+	const DueSenders *due;
+	List			 *tried;
+	List			 *done;
+	List	  *unfinished; /* paused, or in need of a busy lock; at most one of each sender */
+	Durability durability;
 } Round;
+
+/* Runs the sender's jobs in order, and returns whether its tier has time left for another sender. */
+static bool
+take_turn(Round *round, Sender *sender, Millis tier_ends_at)
+{
+	Micros began_at = clock_micros();
+	Micros now = began_at;
+	Job	  *job = sender_first_job(sender);
+	Micros longest = job->request.resumed ? sender->cost : 0;
+	bool   has_time;
+
+	do
+	{
+		Micros		  before = now;
+		MemoryContext previous;
+
+		round->tried = lappend(round->tried, job);
+		previous = MemoryContextSwitchTo(job->context);
+		job->outcome = run_job(job, now / 1000 + TURN_MS);
+		MemoryContextSwitchTo(previous);
+		CommandCounterIncrement();
+
+		now = clock_micros();
+		job->cost += now - before;
+		longest = Max(longest, job->cost);
+		has_time = now / 1000 < tier_ends_at && !lock_quota_is_spent();
+		round->durability = Max(round->durability, job->request.durability);
+		if (job->outcome == OUTCOME_RETRY || job->outcome == OUTCOME_PAUSE)
+		{
+			round->unfinished = lappend(round->unfinished, job);
+			break;
+		}
+		round->done = lappend(round->done, job);
+		job = job_after(job);
+	} while (has_time && job != NULL && !job->alone && !round->due->alone);
+	sender_end_turn(sender, Max(longest, now - began_at));
+	return has_time;
+}
 
 static bool
 run_round(void *argument)
 {
-	Round	  *round = argument;
-	Durability durability = DURABLE_NOT;
-	ListCell  *cell;
+	Round *round = argument;
 
-	foreach (cell, round->due)
+	for (Tier tier = 0; tier < TIER_COUNT; tier++)
 	{
-		Job *job = lfirst(cell);
+		Millis	  ends_at = clock_now() + TURN_MS;
+		ListCell *cell;
 
-		if (has_sender(round->busy, job))
-			continue;
-		job->outcome = run_job(job);
-		CommandCounterIncrement();
-		if (job->outcome == OUTCOME_RETRY)
-			round->busy = lappend(round->busy, job);
-		else
-			round->done = lappend(round->done, job);
-		durability = Max(durability, job->request.durability);
+		foreach (cell, round->due->by_tier[tier])
+			if (!take_turn(round, lfirst(cell), ends_at))
+				break;
 	}
-	if (durability == DURABLE_NOT)
+	if (round->durability == DURABLE_NOT)
 		synchronous_commit = SYNCHRONOUS_COMMIT_OFF;
-	else if (durability == DURABLE_LOCALLY)
+	else if (round->durability == DURABLE_LOCALLY)
 		synchronous_commit = Min(synchronous_commit, SYNCHRONOUS_COMMIT_LOCAL_FLUSH);
 	return true;
 }
 
+/* The job's step has committed, so it goes on from there, and a refusal covers only the rest. */
+static void
+keep_progress(Job *job)
+{
+	job->request.resumed = true;
+	job->committed_item = job->request.item;
+	job->committed_part = job->request.part;
+	if (job->outcome == OUTCOME_RETRY)
+		put_off(job);
+	else
+		job->alone = false;
+}
+
 /* Replies are sent only after the commit, so no client hears of work that is then undone. */
 static void
-commit_together(List *due)
+commit_together(const DueSenders *due)
 {
 	int		   configured = synchronous_commit;
 	Round	   round = {due};
@@ -238,52 +271,40 @@ commit_together(List *due)
 	{
 		foreach (cell, round.done)
 			finish_job(lfirst(cell), lnext(round.done, cell) == NULL);
-		foreach (cell, round.busy)
-			put_off(lfirst(cell));
+		foreach (cell, round.unfinished)
+			keep_progress(lfirst(cell));
 	}
-	else if (list_length(due) > 1)
+	else if (list_length(round.tried) != 1)
 	{
-		foreach (cell, due)
+		foreach (cell, round.tried)
 			((Job *) lfirst(cell))->alone = true;
 	}
 	else if (error_is_retryable(error))
 	{
-		((Job *) linitial(due))->alone = true;
-		put_off(linitial(due));
+		((Job *) linitial(round.tried))->alone = true;
+		put_off(linitial(round.tried));
 	}
 	else
 	{
 		log_error(error);
-		fail_jobs(linitial(due), false, error->message);
+		fail_jobs(linitial(round.tried), false, error->message);
 	}
 }
 
-/* Chooses the jobs for the next transaction.  If none is due, *next says when one will be. */
-static List *
-choose_due_jobs(Millis *next)
+/* In the other pools a worker has one job, which makes its own transactions. */
+static void
+run_only_job(const DueSenders *due)
 {
-	List	  *due = NIL;
-	List	  *not_yet = NIL;
-	Millis	   now = clock_now();
-	dlist_iter iter;
-
-	dlist_foreach (iter, &jobs)
+	for (Tier tier = 0; tier < TIER_COUNT; tier++)
 	{
-		Job *job = dlist_container(Job, node, iter.cur);
+		Job *job;
 
-		if (has_sender(not_yet, job))
+		if (due->by_tier[tier] == NIL)
 			continue;
-		if (job->retry_at > now)
-		{
-			not_yet = lappend(not_yet, job);
-			*next = Min(*next, job->retry_at);
-		}
-		else if (job->alone)
-			return due != NIL ? due : list_make1(job);
-		else
-			due = lappend(due, job);
+		job = sender_first_job(linitial(due->by_tier[tier]));
+		job->outcome = run_job(job, 0);
+		finish_job(job, true);
 	}
-	return due;
 }
 
 static void
@@ -310,14 +331,13 @@ kafka_worker_main(Datum segment_handle)
 	MemoryContextSwitchTo(TopMemoryContext);
 	attach_queues(DatumGetUInt32(segment_handle));
 	process_start(shares_commits ? SHARED_LOCK_TIMEOUT_MS : 0);
-	job_context = AllocSetContextCreate(TopMemoryContext, "Kafka jobs", ALLOCSET_DEFAULT_SIZES);
 	round_context = AllocSetContextCreate(TopMemoryContext, "Kafka round", ALLOCSET_DEFAULT_SIZES);
 
 	for (;;)
 	{
-		Millis next;
-		bool   more;
-		List  *due;
+		Millis	   next;
+		bool	   more;
+		DueSenders due;
 
 		MemoryContextSwitchTo(round_context);
 		MemoryContextReset(round_context);
@@ -325,19 +345,13 @@ kafka_worker_main(Datum segment_handle)
 		process_check_signals();
 		next = process_report_statistics();
 		more = receive_jobs();
-		due = choose_due_jobs(&next);
 
-		if (due == NIL)
+		if (!senders_due(&due, &next))
 			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 							 more ? 0 : clock_timeout(next), PG_WAIT_EXTENSION);
 		else if (shares_commits)
-			commit_together(due);
+			commit_together(&due);
 		else
-		{
-			Job *job = linitial(due);
-
-			job->outcome = run_job(job);
-			finish_job(job, true);
-		}
+			run_only_job(&due);
 	}
 }

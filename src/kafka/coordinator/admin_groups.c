@@ -15,6 +15,7 @@
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/coordinator/subscription.h"
 #include "kafka/process/encoding.h"
+#include "kafka/process/lock_quota.h"
 #include "kafka/topics/admin_call.h"
 
 #define GROUP_TYPE				"classic"
@@ -53,18 +54,11 @@ list_group(const Request *request, const char *name, const char *protocol_type, 
 			(ListedGroup){name, protocol_type, group_state_name(state), GROUP_TYPE};
 }
 
-Outcome
-handle_list_groups(Request *request)
+static void
+list_live_groups(Request *request, List *live)
 {
-	ListGroupsResponse *response = request->response;
-	bool				denied;
-	List			   *stored = stored_groups(NULL, &denied);
-	List			   *live = live_groups();
-	const char		   *previous = "";
-	ListCell		   *cell;
+	ListCell *cell;
 
-	response->groups.items =
-		palloc((list_length(stored) + list_length(live)) * sizeof(ListedGroup));
 	foreach (cell, live)
 	{
 		const LiveGroup *group = lfirst(cell);
@@ -72,14 +66,55 @@ handle_list_groups(Request *request)
 		if (may_use_group(group))
 			list_group(request, group->name, group->protocol_type, group->state);
 	}
-	foreach (cell, stored)
-	{
-		const char *name = client_string(((StoredGroup *) lfirst(cell))->group->name);
+}
 
-		if (strcmp(name, previous) != 0 && live_group_find(name) == NULL)
-			list_group(request, name, CONSUMER_PROTOCOL_TYPE, GROUP_EMPTY);
-		previous = name;
+typedef struct Listing
+{
+	List	   *ids;	  /* of the stored groups, in order of name */
+	const char *previous; /* the last name that the user may see */
+	List	   *names;
+} Listing;
+
+static Outcome
+note_stored_group(Request *request, int item)
+{
+	Listing	   *listing = request->progress;
+	StoredGroup stored;
+	bool		denied;
+
+	if (find_stored_group(list_nth_int(listing->ids, item), &stored, &denied) &&
+		strcmp(stored.group->name, listing->previous) != 0)
+	{
+		listing->previous = stored.group->name;
+		listing->names = lappend(listing->names, pstrdup(client_string(stored.group->name)));
 	}
+	return OUTCOME_REPLY;
+}
+
+/* The live groups come in the last step, so that none is listed twice or missed. */
+Outcome
+handle_list_groups(Request *request)
+{
+	ListGroupsResponse *response = request->response;
+	Listing			   *listing = request->progress;
+	List			   *live;
+	ListCell		   *cell;
+
+	if (!request->resumed)
+	{
+		request->progress = listing = palloc(sizeof(Listing));
+		*listing = (Listing){stored_group_ids(NULL), ""};
+	}
+	if (request_in_steps(request, list_length(listing->ids), note_stored_group) == OUTCOME_PAUSE)
+		return OUTCOME_PAUSE;
+
+	live = live_groups();
+	response->groups.items =
+		palloc((list_length(listing->names) + list_length(live)) * sizeof(ListedGroup));
+	list_live_groups(request, live);
+	foreach (cell, listing->names)
+		if (live_group_find(lfirst(cell)) == NULL)
+			list_group(request, lfirst(cell), CONSUMER_PROTOCOL_TYPE, GROUP_EMPTY);
 	return OUTCOME_REPLY;
 }
 
@@ -130,7 +165,7 @@ describe_group(const Request *request, DescribedGroup *out)
 
 	if (live != NULL && !denied)
 		describe_live_group(live, out);
-	else if (live == NULL && name != NULL && stored_groups(name, &denied) != NIL)
+	else if (live == NULL && name != NULL && has_stored_group(name, &denied))
 	{
 		out->state = group_state_name(GROUP_EMPTY);
 		out->protocol_type = CONSUMER_PROTOCOL_TYPE;
@@ -170,27 +205,64 @@ handle_describe_groups(Request *request)
 	return request_in_steps(request, count, describe_item);
 }
 
+typedef struct Deletion
+{
+	const char *name;
+	List	   *ids; /* of the stored groups that are left */
+} Deletion;
+
+static void
+require_empty(const StoredGroup *stored)
+{
+	if (stored_group_has_members(stored->group))
+		admin_refuse(KAFKA_NON_EMPTY_GROUP, "The group has members.");
+}
+
+/* Looks at every topic before any is touched, so that a refusal deletes nothing. */
+static void
+begin_deletion(Deletion *deletion)
+{
+	const char *name = group_name_in_database(deletion->name);
+	List	   *ids = name != NULL ? stored_group_ids(name) : NIL;
+	bool		denied = false;
+	StoredGroup stored;
+	ListCell   *cell;
+
+	foreach (cell, ids)
+	{
+		if (!find_stored_group(lfirst_int(cell), &stored, &denied))
+			continue;
+		require_empty(&stored);
+		deletion->ids = lappend_int(deletion->ids, stored.group->id);
+	}
+	if (deletion->ids == NIL)
+		admin_refuse(denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND,
+					 "There is no such group of yours.");
+}
+
+/* Drops the group from as many topics as one transaction may lock. */
 static void
 delete_group(void *argument)
 {
-	const char *name = group_name_in_database(((Word *) argument)->value);
-	bool		denied = false;
-	List	   *groups = name != NULL ? stored_groups(name, &denied) : NIL;
-	ListCell   *cell;
+	Deletion   *deletion = argument;
+	StoredGroup stored;
+	bool		denied;
 
-	if (groups == NIL)
-		admin_refuse(denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND,
-					 "There is no such group of yours.");
-	foreach (cell, groups)
+	if (deletion->ids == NIL)
+		begin_deletion(deletion);
+	do
 	{
-		const StoredGroup *stored = lfirst(cell);
-
-		group_lock(stored->topic, name, ExclusiveLock, true);
-		if (stored_group_has_members(stored->group))
-			admin_refuse(KAFKA_NON_EMPTY_GROUP, "The group has members.");
-		admin_sql("SELECT topics.drop_group($1, $2)",
-				  SQL_ARGS(TEXT_ARG(stored->topic->name), TEXT_ARG(name)));
-	}
+		if (find_stored_group(llast_int(deletion->ids), &stored, &denied))
+		{
+			lock_quota_charge_topic(stored.topic->id);
+			lock_quota_charge(LOCKS_PER_GROUP);
+			group_lock(stored.topic, stored.group->name, ExclusiveLock, true);
+			require_empty(&stored);
+			admin_sql("SELECT topics.drop_group($1, $2)",
+					  SQL_ARGS(TEXT_ARG(stored.topic->name), TEXT_ARG(stored.group->name)));
+		}
+		deletion->ids = list_delete_last(deletion->ids);
+	} while (deletion->ids != NIL && !lock_quota_is_spent());
 }
 
 Outcome
@@ -203,8 +275,14 @@ handle_delete_groups(Request *request)
 
 	wire_allocate(response->groups, body->groups.count);
 	for (int i = 0; i < body->groups.count; i++)
-		response->groups.items[i] =
-			(NamedError){body->groups.items[i].value,
-						 admin_attempt(&call, delete_group, &body->groups.items[i], &message)};
+	{
+		Deletion   deletion = {body->groups.items[i].value};
+		KafkaError error;
+
+		do
+			error = admin_attempt(&call, delete_group, &deletion, &message);
+		while (error == KAFKA_OK && deletion.ids != NIL);
+		response->groups.items[i] = (NamedError){deletion.name, error};
+	}
 	return OUTCOME_REPLY;
 }

@@ -34,6 +34,44 @@ refuse_join_group(Request *request, bool timed_out, const char *message)
 	return refuse_join(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
 }
 
+typedef struct Admission
+{
+	const char *name;
+	List	   *topics;
+	bool		has_a_topic;
+} Admission;
+
+/* The items are the topics twice over, so that a join which is refused has taken no lease. */
+static Outcome
+admit_to_topic(Request *request, int item)
+{
+	Admission  *admission = request->progress;
+	int			count = list_length(admission->topics);
+	char	   *joining = "(joining)";
+	StoredGroup stored;
+	KafkaError	error =
+		open_stored_group(list_nth(admission->topics, item < count ? item : item - count),
+						  admission->name, true, &stored);
+
+	if (error == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	if (error == KAFKA_OK && member_list_has_polling(stored.group))
+		error = KAFKA_INCONSISTENT_GROUP_PROTOCOL;
+	if (error == KAFKA_GROUP_AUTHORIZATION_FAILED || error == KAFKA_INCONSISTENT_GROUP_PROTOCOL)
+	{
+		refuse_join(request, error);
+		return OUTCOME_SILENT;
+	}
+	/* The client learns from other requests that a topic is missing or forbidden. */
+	if (error != KAFKA_OK)
+		return OUTCOME_REPLY;
+	admission->has_a_topic = true;
+	if (item < count || member_list_has_external(member_list_read(stored.group)) ||
+		member_list_set_external(stored.topic, stored.group, 1, &joining, 0, NULL, lease_end()))
+		return OUTCOME_REPLY;
+	return OUTCOME_RETRY;
+}
+
 /*
  * The leases are taken before the listener lets the client into the group, so
  * that SQL consumers and Kafka members never read at once.
@@ -42,66 +80,94 @@ Outcome
 admit_to_group(Request *request)
 {
 	JoinGroupRequest *body = request->body;
-	const char		 *name = group_name_in_database(body->group);
-	List			 *topics = subscribed_topics(body);
-	List			 *unleased = NIL;
-	bool			  has_a_topic = false;
+	Admission		 *admission = request->progress;
+	Outcome			  outcome;
 	bool			  denied;
-	ListCell		 *cell;
 
-	foreach (cell, topics)
+	if (!request->resumed)
 	{
-		StoredGroup *stored = palloc(sizeof(StoredGroup));
-		KafkaError	 error = open_stored_group(lfirst(cell), name, true, stored);
-
-		CHECK_FOR_INTERRUPTS();
-		if (error == KAFKA_BUSY)
-			return OUTCOME_RETRY;
-		if (error == KAFKA_GROUP_AUTHORIZATION_FAILED)
-			return refuse_join(request, error);
-		/* The client learns from other requests that a topic is missing or forbidden. */
-		if (error != KAFKA_OK)
-			continue;
-		if (member_list_has_polling(stored->group))
-			return refuse_join(request, KAFKA_INCONSISTENT_GROUP_PROTOCOL);
-		if (!member_list_has_external(member_list_read(stored->group)))
-			unleased = lappend(unleased, stored);
-		has_a_topic = true;
+		request->progress = admission = palloc(sizeof(Admission));
+		*admission = (Admission){group_name_in_database(body->group), subscribed_topics(body)};
 	}
-	if (!has_a_topic && stored_groups(name, &denied) == NIL && denied)
+	outcome = request_in_steps(request, 2 * list_length(admission->topics), admit_to_topic);
+
+	/* A topic that refuses the join ends the steps, with the response filled in. */
+	if (outcome != OUTCOME_REPLY)
+		return outcome == OUTCOME_SILENT ? OUTCOME_REPLY : outcome;
+	if (!admission->has_a_topic && !has_stored_group(admission->name, &denied) && denied)
 		return refuse_join(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
-
-	foreach (cell, unleased)
-	{
-		StoredGroup *stored = lfirst(cell);
-		char		*joining = pstrdup("(joining)");
-
-		if (!member_list_set_external(stored->topic, stored->group, 1, &joining, 0, NULL,
-									  lease_end()))
-			return OUTCOME_RETRY;
-	}
 	return OUTCOME_APPROVED;
 }
 
-static bool
-lease_topic(const StoredGroup *stored, int nmembers, char **names, const Assignment *assignments)
+/* One member's partitions of one topic. */
+typedef struct Assigned
 {
-	int	 width = stored->topic->layout.width;
-	int *owners = palloc(width * sizeof(int));
+	const TopicPartitions *topic;
+	int					   member;
+} Assigned;
+
+typedef struct Renewal
+{
+	GroupMembers list;
+	const char	*name;
+	char	   **members;
+	List		*assigned; /* in order of topic */
+	bool		 busy;	   /* some topic had to be passed over */
+} Renewal;
+
+static const char *
+assigned_topic(const ListCell *cell)
+{
+	return ((const Assigned *) lfirst(cell))->topic->name;
+}
+
+static int
+compare_assigned(const ListCell *a, const ListCell *b)
+{
+	return strcmp(assigned_topic(a), assigned_topic(b));
+}
+
+/* Where the topic's assignments begin, if it has any. */
+static int
+first_assigned(List *assigned, const char *topic)
+{
+	int low = 0;
+	int high = list_length(assigned);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (strcmp(assigned_topic(list_nth_cell(assigned, middle)), topic) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static bool
+lease_topic(const StoredGroup *stored, const Renewal *renewal)
+{
+	int		  width = stored->topic->layout.width;
+	int		 *owners = palloc(width * sizeof(int));
+	int		  first = first_assigned(renewal->assigned, stored->topic->name);
+	ListCell *cell;
 
 	for (int partition = 0; partition < width; partition++)
 		owners[partition] = -1;
-	for (int member = 0; member < nmembers; member++)
-		wire_foreach (TopicPartitions, topic, assignments[member].topics)
-		{
-			if (strcmp(topic->name, stored->topic->name) != 0)
-				continue;
-			wire_foreach (Number, partition, topic->partitions)
-				if (partition->value >= 0 && partition->value < width)
-					owners[partition->value] = member;
-		}
-	return member_list_set_external(stored->topic, stored->group, nmembers, names, width, owners,
-									lease_end());
+	for_each_from (cell, renewal->assigned, first)
+	{
+		const Assigned *assigned = lfirst(cell);
+
+		if (strcmp(assigned->topic->name, stored->topic->name) != 0)
+			break;
+		wire_foreach (Number, partition, assigned->topic->partitions)
+			if (partition->value >= 0 && partition->value < width)
+				owners[partition->value] = assigned->member;
+	}
+	return member_list_set_external(stored->topic, stored->group, renewal->list.members.count,
+									renewal->members, width, owners, lease_end());
 }
 
 /*
@@ -126,45 +192,71 @@ release_topic(const StoredGroup *stored)
 	return true;
 }
 
-bool
-store_member_list(Bytes encoded)
+static Renewal *
+begin_renewal(Bytes encoded)
 {
-	WireReader	 reader = {.rest = encoded};
-	GroupMembers member_list = {0};
-	StoredGroup	 stored;
-	Assignment	*assignments;
-	char	   **names;
-	const char	*name;
-	bool		 done = true;
+	Renewal	  *renewal = palloc0(sizeof(Renewal));
+	WireReader reader = {.rest = encoded};
 
-	if (!wire_read(&reader, GroupMembers_layout, &member_list))
+	if (!wire_read(&reader, GroupMembers_layout, &renewal->list))
 		elog(ERROR, "could not read the member list of a Kafka group: %s", reader.error);
-	name = group_name_in_database(member_list.group);
-	names = palloc(member_list.members.count * sizeof(char *));
-	assignments = palloc0(member_list.members.count * sizeof(Assignment));
-	for (int i = 0; i < member_list.members.count; i++)
+	renewal->name = group_name_in_database(renewal->list.group);
+	renewal->members = palloc(renewal->list.members.count * sizeof(char *));
+	for (int i = 0; i < renewal->list.members.count; i++)
 	{
-		reader = (WireReader){.rest = member_list.members.items[i].bytes};
-		if (!wire_read(&reader, Assignment_layout, &assignments[i]))
-			assignments[i].topics.count = 0;
-		names[i] = database_string(member_list.members.items[i].name);
-		if (names[i] == NULL)
-			names[i] = psprintf("member %d", i + 1);
-	}
+		Assignment assignment = {0};
 
-	for (int i = 0; i < member_list.topics.count + member_list.released_topics.count; i++)
-	{
-		bool		leasing = i < member_list.topics.count;
-		const Word *topic = leasing
-								? &member_list.topics.items[i]
-								: &member_list.released_topics.items[i - member_list.topics.count];
-		KafkaError	error = open_stored_group(topic->value, name, leasing, &stored);
+		renewal->members[i] = database_string(renewal->list.members.items[i].name);
+		if (renewal->members[i] == NULL)
+			renewal->members[i] = psprintf("member %d", i + 1);
+		reader = (WireReader){.rest = renewal->list.members.items[i].bytes};
+		if (!wire_read(&reader, Assignment_layout, &assignment))
+			continue;
+		wire_foreach (TopicPartitions, topic, assignment.topics)
+		{
+			Assigned *assigned = palloc(sizeof(Assigned));
 
-		CHECK_FOR_INTERRUPTS();
-		if (error == KAFKA_OK && !member_list_has_polling(stored.group))
-			done &= leasing ? lease_topic(&stored, member_list.members.count, names, assignments)
-							: release_topic(&stored);
-		done &= error != KAFKA_BUSY;
+			*assigned = (Assigned){topic, i};
+			renewal->assigned = lappend(renewal->assigned, assigned);
+		}
 	}
-	return done;
+	list_sort(renewal->assigned, compare_assigned);
+	return renewal;
+}
+
+/* The items are the topics to lease, and then those to release. */
+static Outcome
+renew_topic(Request *request, int item)
+{
+	Renewal			   *renewal = request->progress;
+	const GroupMembers *list = &renewal->list;
+	bool				leasing = item < list->topics.count;
+	const Word		   *topic = leasing ? &list->topics.items[item]
+										: &list->released_topics.items[item - list->topics.count];
+	StoredGroup			stored;
+	KafkaError			error = open_stored_group(topic->value, renewal->name, leasing, &stored);
+
+	if (error == KAFKA_OK && !member_list_has_polling(stored.group))
+		renewal->busy |= !(leasing ? lease_topic(&stored, renewal) : release_topic(&stored));
+	renewal->busy |= error == KAFKA_BUSY;
+	return OUTCOME_REPLY;
+}
+
+Outcome
+store_member_list(Request *request, Bytes encoded)
+{
+	Renewal *renewal;
+
+	if (!request->resumed)
+		request->progress = begin_renewal(encoded);
+	renewal = request->progress;
+	if (request->item == 0)
+		renewal->busy = false;
+	if (request_in_steps(request, renewal->list.topics.count + renewal->list.released_topics.count,
+						 renew_topic) == OUTCOME_PAUSE)
+		return OUTCOME_PAUSE;
+
+	/* One busy topic must not let the others' leases lapse, so we come back for it afterwards. */
+	request->item = 0;
+	return renewal->busy ? OUTCOME_RETRY : OUTCOME_SILENT;
 }

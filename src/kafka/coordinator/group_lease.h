@@ -18,7 +18,7 @@
 extern Outcome admit_to_group(Request *request);
 extern Outcome refuse_join_group(Request *request, bool timed_out, const char *message);
 
-/* In the group worker: renews or gives up a group's leases.  Returns false if a lock is busy. */
-extern bool store_member_list(Bytes encoded);
+/* In the group worker: renews or gives up a group's leases. */
+extern Outcome store_member_list(Request *request, Bytes encoded);
 
 #endif

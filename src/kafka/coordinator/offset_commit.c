@@ -12,6 +12,7 @@
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/process/encoding.h"
+#include "kafka/process/lock_quota.h"
 #include "kafka/records/topic_access.h"
 
 #define MAX_METADATA_BYTES 4096
@@ -112,62 +113,101 @@ commit_partition(PositionStore *positions, const Topic *topic, const CommitParti
 
 	if (error != KAFKA_OK || is_committed(positions, in, metadata))
 		return error;
+	lock_quota_charge(positions->group->lanes);
 	return positions_set_offset(positions, topic, in->index, Max(in->offset, -1), metadata, false)
 			   ? KAFKA_OK
 			   : KAFKA_BUSY;
 }
 
-/* Returns false if a lock is busy.  The request is then run again, which repeats harmlessly. */
-static bool
-commit_topic(const StoredGroup *stored, KafkaError error, const CommitPartition *in,
-			 TopicErrors *out)
+/* Commits the topic's partitions from request->part on, or gives them all the error. */
+static Outcome
+commit_topic(Request *request, const StoredGroup *stored, KafkaError error,
+			 const CommitPartition *in, TopicErrors *out)
 {
-	PositionStore *positions =
-		error == KAFKA_OK ? positions_open(stored->topic, stored->group, true) : NULL;
-	bool busy = error == KAFKA_BUSY;
+	PositionStore *positions;
+	bool		   busy;
 
-	for (int p = 0; p < out->partitions.count && !busy; p++)
+	if (error == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	if (error != KAFKA_OK || out->partitions.count == 0)
 	{
-		PartitionError *result = &out->partitions.items[p];
-
-		CHECK_FOR_INTERRUPTS();
-		result->error =
-			positions != NULL ? commit_partition(positions, stored->topic, &in[p]) : error;
-		busy = result->error == KAFKA_BUSY;
+		for (int p = request->part; p < out->partitions.count; p++)
+			out->partitions.items[p].error = error;
+		return OUTCOME_REPLY;
 	}
-	if (positions != NULL)
-		positions_close(positions);
-	return !busy;
+	positions = positions_open(stored->topic, stored->group, true);
+	do
+	{
+		PartitionError *result = &out->partitions.items[request->part];
+
+		result->error = commit_partition(positions, stored->topic, &in[request->part]);
+		busy = result->error == KAFKA_BUSY;
+	} while (!busy && request_next_part(request, out->partitions.count));
+	positions_close(positions);
+	if (busy)
+		return OUTCOME_RETRY;
+	return request->part < out->partitions.count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+static Outcome
+commit_item(Request *request, int item)
+{
+	OffsetCommitRequest *body = request->body;
+	CommitTopic			*in = &body->topics.items[item];
+	TopicErrors			*out = &((OffsetCommitResponse *) request->response)->topics.items[item];
+	const char			*name = group_name_in_database(body->group);
+	StoredGroup			 stored;
+	KafkaError			 error = open_stored_group(in->name, name, false, &stored);
+
+	if (error == KAFKA_GROUP_ID_NOT_FOUND)
+	{
+		/* A commit that fails must not leave a new group behind. */
+		if (refuses_all(stored.topic, in->partitions.items, out))
+			return OUTCOME_REPLY;
+		error = open_stored_group(in->name, name, true, &stored);
+	}
+	if (error == KAFKA_OK && member_list_has_polling(stored.group))
+		error = KAFKA_UNKNOWN_MEMBER_ID;
+	return commit_topic(request, &stored, error, in->partitions.items, out);
 }
 
 Outcome
 handle_offset_commit(Request *request)
 {
-	OffsetCommitRequest	 *body = request->body;
-	OffsetCommitResponse *response = request->response;
-	const char			 *name = group_name_in_database(body->group);
-
 	request->durability = DURABLE_AS_CONFIGURED;
-	answer_commit(request, KAFKA_OK);
-	for (int t = 0; t < body->topics.count; t++)
-	{
-		CommitTopic *in = &body->topics.items[t];
-		StoredGroup	 stored;
-		KafkaError	 error = open_stored_group(in->name, name, false, &stored);
+	if (!request->resumed)
+		answer_commit(request, KAFKA_OK);
+	return request_in_steps(request, ((OffsetCommitRequest *) request->body)->topics.count,
+							commit_item);
+}
 
+static Outcome
+delete_item(Request *request, int item)
+{
+	OffsetDeleteRequest *body = request->body;
+	TopicPartitions		*in = &body->topics.items[item];
+	TopicErrors			*out = &((OffsetDeleteResponse *) request->response)->topics.items[item];
+	CommitPartition		*removals = palloc(in->partitions.count * sizeof(CommitPartition));
+	StoredGroup			 stored;
+	Outcome				 outcome = OUTCOME_REPLY;
+	KafkaError			 error =
+		open_stored_group(in->name, group_name_in_database(body->group), false, &stored);
+
+	out->name = in->name;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	for (int p = request->part; p < in->partitions.count; p++)
+	{
+		removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1};
+		out->partitions.items[p].index = removals[p].index;
 		if (error == KAFKA_GROUP_ID_NOT_FOUND)
-		{
-			/* A commit that fails must not leave a new group behind. */
-			if (refuses_all(stored.topic, in->partitions.items, &response->topics.items[t]))
-				continue;
-			error = open_stored_group(in->name, name, true, &stored);
-		}
-		if (error == KAFKA_OK && member_list_has_polling(stored.group))
-			error = KAFKA_UNKNOWN_MEMBER_ID;
-		if (!commit_topic(&stored, error, in->partitions.items, &response->topics.items[t]))
-			return OUTCOME_RETRY;
+			out->partitions.items[p].error = check_partition(stored.topic, removals[p].index, -1);
 	}
-	return OUTCOME_REPLY;
+	if (error == KAFKA_OK && stored_group_has_members(stored.group))
+		error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
+	if (error != KAFKA_GROUP_ID_NOT_FOUND)
+		outcome = commit_topic(request, &stored, error, removals, out);
+	pfree(removals);
+	return outcome;
 }
 
 Outcome
@@ -181,36 +221,13 @@ handle_offset_delete(Request *request)
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (name == NULL)
 		response->error = KAFKA_INVALID_GROUP_ID;
-	else if (stored_groups(name, &denied) == NIL)
+	else if (!request->resumed && !has_stored_group(name, &denied))
 		response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND;
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 
-	wire_allocate(response->topics, body->topics.count);
-	for (int t = 0; t < body->topics.count; t++)
-	{
-		TopicPartitions *in = &body->topics.items[t];
-		TopicErrors		*out = &response->topics.items[t];
-		CommitPartition *removals = palloc(in->partitions.count * sizeof(CommitPartition));
-		StoredGroup		 stored;
-		KafkaError		 error = open_stored_group(in->name, name, false, &stored);
-
-		out->name = in->name;
-		wire_allocate(out->partitions, in->partitions.count);
-		for (int p = 0; p < in->partitions.count; p++)
-		{
-			removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1};
-			out->partitions.items[p].index = removals[p].index;
-			if (error == KAFKA_GROUP_ID_NOT_FOUND)
-				out->partitions.items[p].error =
-					check_partition(stored.topic, removals[p].index, -1);
-		}
-		if (error == KAFKA_OK && stored_group_has_members(stored.group))
-			error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
-		if (error != KAFKA_GROUP_ID_NOT_FOUND && !commit_topic(&stored, error, removals, out))
-			return OUTCOME_RETRY;
-	}
-	return OUTCOME_REPLY;
+	wire_allocate_once(response->topics, body->topics.count);
+	return request_in_steps(request, body->topics.count, delete_item);
 }
 
 static void
@@ -225,34 +242,53 @@ read_offset(PositionStore *positions, const Topic *topic, CommittedPartition *ou
 		out->metadata = client_string(pstrdup(metadata));
 }
 
-static KafkaError
-fetch_all_offsets(const char *name, OffsetFetchResponse *response)
+/* The items are the ids of the stored groups.  A topic with no offsets is left out. */
+static Outcome
+fetch_stored_offsets(Request *request, int item)
 {
-	bool	  denied;
-	List	 *groups = stored_groups(name, &denied);
-	ListCell *cell;
+	OffsetFetchResponse *response = request->response;
+	CommittedTopic		*out = &response->topics.items[response->topics.count];
+	StoredGroup			 stored;
+	PositionStore		*positions;
+	bool				 denied;
 
-	response->topics.items = palloc0(list_length(groups) * sizeof(CommittedTopic));
-	foreach (cell, groups)
+	if (!find_stored_group(list_nth_int(request->progress, item), &stored, &denied))
+		return OUTCOME_REPLY;
+	positions = positions_open(stored.topic, stored.group, false);
+	*out = (CommittedTopic){pstrdup(stored.topic->name)};
+	out->partitions.items = palloc(stored.topic->layout.width * sizeof(CommittedPartition));
+	for (int p = 0, count = advertised_partitions(stored.topic); p < count; p++)
 	{
-		const StoredGroup *stored = lfirst(cell);
-		CommittedTopic	  *out = &response->topics.items[response->topics.count];
-		PositionStore	  *positions = positions_open(stored->topic, stored->group, false);
-		int				   kept = 0;
+		CommittedPartition *result = &out->partitions.items[out->partitions.count];
 
-		out->name = pstrdup(stored->topic->name);
-		wire_allocate(out->partitions, advertised_partitions(stored->topic));
-		for (int p = 0; p < out->partitions.count; p++)
-		{
-			out->partitions.items[kept] = (CommittedPartition){p, -1, -1};
-			read_offset(positions, stored->topic, &out->partitions.items[kept]);
-			kept += out->partitions.items[kept].offset >= 0;
-		}
-		positions_close(positions);
-		out->partitions.count = kept;
-		response->topics.count += kept > 0;
+		*result = (CommittedPartition){p, -1, -1};
+		read_offset(positions, stored.topic, result);
+		out->partitions.count += result->offset >= 0;
 	}
-	return groups == NIL && denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_OK;
+	positions_close(positions);
+	response->topics.count += out->partitions.count > 0;
+	return OUTCOME_REPLY;
+}
+
+static Outcome
+fetch_all_offsets(Request *request)
+{
+	OffsetFetchResponse *response = request->response;
+
+	if (!request->resumed)
+	{
+		const char *name = group_name_in_database(((OffsetFetchRequest *) request->body)->group);
+		bool		denied = false;
+
+		if (name == NULL || !has_stored_group(name, &denied))
+		{
+			response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_OK;
+			return OUTCOME_REPLY;
+		}
+		request->progress = stored_group_ids(name);
+		response->topics.items = palloc(list_length(request->progress) * sizeof(CommittedTopic));
+	}
+	return request_in_steps(request, list_length(request->progress), fetch_stored_offsets);
 }
 
 static Outcome
@@ -301,12 +337,7 @@ handle_offset_fetch(Request *request)
 	OffsetFetchResponse *response = request->response;
 
 	if (body->topics.count < 0)
-	{
-		const char *name = group_name_in_database(body->group);
-
-		response->error = name != NULL ? fetch_all_offsets(name, response) : KAFKA_OK;
-		return OUTCOME_REPLY;
-	}
+		return fetch_all_offsets(request);
 	wire_allocate_once(response->topics, body->topics.count);
 	return request_in_steps(request, body->topics.count, fetch_named_offsets);
 }

@@ -10,6 +10,7 @@
 #include "group/member_store.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/process/encoding.h"
+#include "kafka/process/lock_quota.h"
 #include "kafka/records/topic_access.h"
 #include "meta/tables.h"
 #include "util/args.h"
@@ -23,35 +24,43 @@ group_name_in_database(const char *utf8)
 }
 
 List *
-stored_groups(const char *name, bool *denied)
+stored_group_ids(const char *name)
 {
-	List	 *ids;
-	List	 *groups = NIL;
-	ListCell *cell;
+	if (name == NULL)
+		return catalog_query_ids("SELECT id FROM topics_data.consumer_group"
+								 " ORDER BY name COLLATE \"C\", topic_id",
+								 NULL, 0);
+	return catalog_query_ids(
+		"SELECT id FROM topics_data.consumer_group WHERE name = $1 ORDER BY topic_id",
+		SQL_ARGS(TEXT_ARG(name)));
+}
 
-	if (name != NULL)
-		ids = catalog_query_ids(
-			"SELECT id FROM topics_data.consumer_group WHERE name = $1 ORDER BY topic_id",
-			SQL_ARGS(TEXT_ARG(name)));
-	else
-		ids = catalog_query_ids("SELECT id FROM topics_data.consumer_group ORDER BY name, topic_id",
-								NULL, 0);
+bool
+find_stored_group(int32 id, StoredGroup *stored, bool *denied)
+{
+	CHECK_FOR_INTERRUPTS();
+	stored->group = group_find_by_id(id);
+	if (stored->group == NULL || !(stored->topic = topic_find_by_id(stored->group->topic_id)))
+		return false;
+	if (group_allows(stored->topic, stored->group, GetUserId()) &&
+		topic_allows(stored->topic, GetUserId(), TOPIC_READ))
+		return true;
+	*denied = true;
+	return false;
+}
+
+bool
+has_stored_group(const char *name, bool *denied)
+{
+	List	   *ids = stored_group_ids(name);
+	StoredGroup stored;
+	ListCell   *cell;
+
 	*denied = false;
 	foreach (cell, ids)
-	{
-		StoredGroup *stored = palloc(sizeof(StoredGroup));
-
-		CHECK_FOR_INTERRUPTS();
-		stored->group = group_find_by_id(lfirst_int(cell));
-		if (stored->group == NULL || !(stored->topic = topic_find_by_id(stored->group->topic_id)))
-			continue;
-		if (group_allows(stored->topic, stored->group, GetUserId()) &&
-			topic_allows(stored->topic, GetUserId(), TOPIC_READ))
-			groups = lappend(groups, stored);
-		else
-			*denied = true;
-	}
-	return groups;
+		if (find_stored_group(lfirst_int(cell), &stored, denied))
+			return true;
+	return false;
 }
 
 KafkaError
@@ -63,6 +72,7 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 		error = lock_topic(&stored->topic, AccessShareLock);
 	if (error != KAFKA_OK)
 		return error;
+	lock_quota_charge(LOCKS_PER_GROUP);
 	if (!group_lock(stored->topic, name, ShareLock, false))
 		return KAFKA_BUSY;
 	stored->group = group_find_locked(stored->topic, name);

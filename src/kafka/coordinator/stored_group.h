@@ -18,11 +18,17 @@ typedef struct StoredGroup
 	ConsumerGroup *group;
 } StoredGroup;
 
-/*
- * Lists the stored groups with this name, or with any for NULL, that the
- * current user may use, in order of name.  Sets *denied if there are others.
- */
-extern List *stored_groups(const char *name, bool *denied);
+/* The group's own lock and its member list's. */
+#define LOCKS_PER_GROUP 2
+
+/* The ids of the stored groups with this name, or with any for NULL, in order of name. */
+extern List *stored_group_ids(const char *name);
+
+/* Takes no lock.  Returns false if it is gone, or, setting *denied, if it is not the user's. */
+extern bool find_stored_group(int32 id, StoredGroup *stored, bool *denied);
+
+/* Whether the current user may use one of this name.  If not, *denied says if there are any. */
+extern bool has_stored_group(const char *name, bool *denied);
 
 /*
  * Locks the topic and its group of that name, for the current user, making the

@@ -8,13 +8,19 @@
 
 #include "kafka/process/clock.h"
 
-Millis
-clock_now(void)
+Micros
+clock_micros(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (Millis) now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (Micros) now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+Millis
+clock_now(void)
+{
+	return clock_micros() / 1000;
 }
 
 long

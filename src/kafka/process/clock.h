@@ -12,6 +12,11 @@ typedef int64 Millis;
 
 extern Millis clock_now(void);
 
+/* The same clock in microseconds, for measuring what work costs. */
+typedef int64 Micros;
+
+extern Micros clock_micros(void);
+
 /* The milliseconds left until then, as a timeout for WaitLatch. */
 extern long clock_timeout(Millis until);
 

@@ -29,6 +29,9 @@ pool_shares_commits(Pool pool)
 /* The reply queue comes first in the shared memory; the job queue has the rest. */
 #define REPLY_QUEUE_BYTES ((Size) 128 * 1024)
 
+/* What a worker needs for a job besides its content. */
+#define JOB_OVERHEAD_BYTES 8192
+
 typedef enum JobKind
 {
 	JOB_REQUEST, /* these two are followed by the content of a frame */
@@ -43,6 +46,7 @@ typedef struct JobHeader
 	uint64	sender; /* a ConnectionId, or for a member list the hash of its group's name */
 	Client	client;
 	Millis	received_at;
+	Micros	cost; /* from the sender's last reply */
 } JobHeader;
 
 /* Followed by the response's frame, if there is one. */
@@ -52,6 +56,7 @@ typedef struct ReplyHeader
 	Outcome outcome;
 	uint64	sender;
 	int32	request_bytes;
+	Micros	cost;
 } ReplyHeader;
 
 #endif

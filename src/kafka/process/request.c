@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "kafka/process/lock_quota.h"
 #include "kafka/process/request.h"
 
 #define MAX_CLIENT_ID_BYTES 200
@@ -35,7 +36,7 @@ bool
 request_must_pause(const Request *request)
 {
 	CHECK_FOR_INTERRUPTS();
-	return request->pause_at != 0 && clock_now() >= request->pause_at;
+	return request->pause_at != 0 && (clock_now() >= request->pause_at || lock_quota_is_spent());
 }
 
 bool

@@ -26,7 +26,7 @@ typedef enum Outcome
 	OUTCOME_CLOSE,
 	OUTCOME_SILENT,	 /* there is no response */
 	OUTCOME_RETRY,	 /* call the handler again later; later requests wait */
-	OUTCOME_PAUSE,	 /* listener only: call it again in the next turn, to go on from there */
+	OUTCOME_PAUSE,	 /* call it again in the next turn, to go on from there */
 	OUTCOME_HELD,	 /* listener only: connection_deliver will answer */
 	OUTCOME_FORWARD, /* listener only: to a worker */
 	OUTCOME_APPROVED /* worker only: back to the listener, with "approved" set */
@@ -56,7 +56,8 @@ typedef struct Request
 	/*
 	 * For a handler that works in steps.  What it allocates lasts from one step
 	 * to the next.  Its transaction does not, and nor do pointers into the
-	 * frame.
+	 * frame, in the listener.  A worker commits each step, goes on from there
+	 * after OUTCOME_RETRY too, and takes "item" and "part" back after a failure.
 	 */
 	Millis pause_at; /* 0 for never */
 	bool   resumed;
@@ -81,6 +82,7 @@ extern Outcome request_in_steps(Request *request, int count, ItemHandler handle)
 /* Notes that one of an item's parts is done.  Returns whether to go on with another now. */
 extern bool request_next_part(Request *request, int count);
 
+/* Whether the turn is over, or the transaction has taken its quota of locks. */
 extern bool request_must_pause(const Request *request);
 
 /* Valid text, and short enough to be part of a member's id. */

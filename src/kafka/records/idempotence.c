@@ -9,6 +9,7 @@
 #include "utils/array.h"
 #include "utils/timestamp.h"
 
+#include "kafka/process/lock_quota.h"
 #include "kafka/records/idempotence.h"
 
 #define NUMBERS_PER_BATCH ((int) (sizeof(RememberedBatch) / sizeof(int64)))
@@ -59,6 +60,12 @@ handle_init_producer_id(Request *request)
 bool
 producer_lock(int64 producer_id)
 {
+	static int64 previous = -1;
+
+	/* A request's batches nearly always have one producer, and so one lock. */
+	if (producer_id != previous)
+		lock_quota_charge(1);
+	previous = producer_id;
 	return object_lock(LOCK_PRODUCER, (uint32) (producer_id >> 32), (uint32) producer_id,
 					   ExclusiveLock, false);
 }

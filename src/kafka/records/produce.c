@@ -2,8 +2,8 @@
  * produce.c
  *	  Produce: checking each batch, and storing it as it was sent.
  *
- * A request takes all its locks before it stores anything, so that it can be
- * put off and run again.
+ * A request is stored in steps, one partition after another.  As in Kafka, some
+ * of its partitions can succeed while the others time out.
  */
 #include "postgres.h"
 
@@ -40,15 +40,6 @@ typedef struct Incoming
 	bool			   strays;
 } Incoming;
 
-typedef struct Destination
-{
-	Topic	 *topic;
-	Writer	  writer;
-	bool	  is_open;
-	Incoming *batches; /* those that passed every check */
-	int		  nbatches;
-} Destination;
-
 static bool
 reject(ProducedPartition *result, KafkaError error, const char *message)
 {
@@ -57,15 +48,28 @@ reject(ProducedPartition *result, KafkaError error, const char *message)
 	return false;
 }
 
+/* Gives the error to the topic's partitions from "first" on. */
 static void
-reject_topic(ProducedTopic *topic, KafkaError error, const char *message)
+reject_topic(ProducedTopic *topic, int first, KafkaError error, const char *message)
 {
-	wire_foreach (ProducedPartition, result, topic->partitions)
-		reject(result, error, message);
+	for (int p = first; p < topic->partitions.count; p++)
+		topic->partitions.items[p] = (ProducedPartition){
+			topic->partitions.items[p].index, error, -1, -1, -1, .message = message};
+}
+
+/* Gives the error to every partition that has not had its turn. */
+static void
+reject_rest(Request *request, KafkaError error, const char *message)
+{
+	ProduceResponse *response = request->response;
+
+	for (int t = request->item; t < response->topics.count; t++)
+		reject_topic(&response->topics.items[t], t == request->item ? request->part : 0, error,
+					 message);
 }
 
 static void
-prepare_response(Request *request, KafkaError error, const char *message)
+prepare_response(Request *request)
 {
 	ProduceRequest	*body = request->body;
 	ProduceResponse *response = request->response;
@@ -79,8 +83,7 @@ prepare_response(Request *request, KafkaError error, const char *message)
 		out->name = in->name;
 		wire_allocate(out->partitions, in->partitions.count);
 		for (int p = 0; p < in->partitions.count; p++)
-			out->partitions.items[p] = (ProducedPartition){
-				in->partitions.items[p].index, error, -1, -1, -1, .message = message};
+			out->partitions.items[p].index = in->partitions.items[p].index;
 	}
 }
 
@@ -100,9 +103,12 @@ conclude(const Request *request)
 Outcome
 refuse_produce(Request *request, bool timed_out, const char *message)
 {
+	if (!request->resumed)
+		prepare_response(request);
+
 	/* Outside a transaction there is no conversion to UTF-8. */
-	prepare_response(request, timed_out ? KAFKA_REQUEST_TIMED_OUT : KAFKA_STORAGE_ERROR,
-					 pg_is_ascii(message) ? message : "See the server's log.");
+	reject_rest(request, timed_out ? KAFKA_REQUEST_TIMED_OUT : KAFKA_STORAGE_ERROR,
+				pg_is_ascii(message) ? message : "See the server's log.");
 	return conclude(request);
 }
 
@@ -222,47 +228,6 @@ check_batch(const Topic *topic, Bytes sent, int16 version, Incoming *incoming)
 	return check_records(topic, incoming);
 }
 
-/* Returns false if a lock is busy. */
-static bool
-open_destination(Destination *destination, ProducedTopic *out)
-{
-	KafkaError error = find_topic(out->name, TOPIC_WRITE, &destination->topic);
-
-	if (error == KAFKA_OK)
-		error = lock_topic(&destination->topic, RowExclusiveLock);
-	if (error == KAFKA_BUSY)
-		return false;
-	if (error != KAFKA_OK)
-		reject_topic(out, error, NULL);
-	else if (advertised_partitions(destination->topic) > destination->topic->layout.partitions)
-		reject_topic(out, KAFKA_POLICY_VIOLATION,
-					 "The topic has been shrunk, and takes no records from Kafka clients until "
-					 "its surplus partitions are empty.");
-	else
-		return destination->is_open = writer_open(&destination->writer, destination->topic, false);
-	return true;
-}
-
-/* Returns false if a lock is busy. */
-static bool
-gather_batches(Destination *destination, ProduceTopic *in, ProducedTopic *out, int16 version)
-{
-	destination->batches = palloc(in->partitions.count * sizeof(Incoming));
-	for (int p = 0; p < in->partitions.count; p++)
-	{
-		Incoming *incoming = &destination->batches[destination->nbatches];
-
-		*incoming = (Incoming){&out->partitions.items[p]};
-		if (!check_batch(destination->writer.topic, in->partitions.items[p].records, version,
-						 incoming))
-			continue;
-		if (incoming->batch.producer_id >= 0 && !producer_lock(incoming->batch.producer_id))
-			return false;
-		destination->nbatches++;
-	}
-	return true;
-}
-
 static void
 store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 {
@@ -300,53 +265,84 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 		producer_remember(*producers, &state, batch, result->base_offset);
 }
 
-static bool
-store_request(Request *request)
+/* Returns OUTCOME_REPLY once the request's current partition has its answer. */
+static Outcome
+store_partition(Request *request, Writer *writer, VersionStore **producers)
 {
-	ProduceRequest *body = request->body;
-	ProducedTopic  *out = ((ProduceResponse *) request->response)->topics.items;
-	int				ntopics = body->topics.count;
-	Destination	   *destinations = palloc0(ntopics * sizeof(Destination));
-	VersionStore   *producers = NULL;
-	bool			ready = true;
+	ProduceTopic  *in = &((ProduceRequest *) request->body)->topics.items[request->item];
+	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[request->item];
+	Incoming	   incoming = {&out->partitions.items[request->part]};
 
-	for (int t = 0; t < ntopics && ready; t++)
-		ready = open_destination(&destinations[t], &out[t]);
-	for (int t = 0; t < ntopics && ready; t++)
-		if (destinations[t].is_open)
-			ready = gather_batches(&destinations[t], &body->topics.items[t], &out[t],
-								   request->header.version);
-	for (int t = 0; t < ntopics; t++)
+	*incoming.result = (ProducedPartition){incoming.result->index, KAFKA_OK, -1, -1, -1};
+	if (!check_batch(writer->topic, in->partitions.items[request->part].records,
+					 request->header.version, &incoming))
+		return OUTCOME_REPLY;
+	if (incoming.batch.producer_id >= 0 && !producer_lock(incoming.batch.producer_id))
+		return OUTCOME_RETRY;
+	store_batch(writer, &incoming, producers);
+	return OUTCOME_REPLY;
+}
+
+static Outcome
+store_topic(Request *request, int item)
+{
+	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[item];
+	VersionStore  *producers = NULL;
+	Topic		  *topic;
+	Writer		   writer;
+	Outcome		   outcome;
+	KafkaError	   error;
+
+	if (out->partitions.count == 0)
+		return OUTCOME_REPLY;
+	error = find_topic(out->name, TOPIC_WRITE, &topic);
+	if (error == KAFKA_OK)
+		error = lock_topic(&topic, RowExclusiveLock);
+	if (error == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	if (error != KAFKA_OK)
 	{
-		for (int i = 0; i < destinations[t].nbatches && ready; i++)
-			store_batch(&destinations[t].writer, &destinations[t].batches[i], &producers);
-		if (destinations[t].is_open)
-			writer_close(&destinations[t].writer);
+		reject_topic(out, request->part, error, NULL);
+		return OUTCOME_REPLY;
 	}
+	if (advertised_partitions(topic) > topic->layout.partitions)
+	{
+		reject_topic(out, request->part, KAFKA_POLICY_VIOLATION,
+					 "The topic has been shrunk, and takes no records from Kafka clients until "
+					 "its surplus partitions are empty.");
+		return OUTCOME_REPLY;
+	}
+
+	if (!writer_open(&writer, topic, false))
+		return OUTCOME_RETRY;
+	do
+		outcome = store_partition(request, &writer, &producers);
+	while (outcome == OUTCOME_REPLY && request_next_part(request, out->partitions.count));
 	if (producers != NULL)
 		versions_close(producers);
-	return ready;
+	writer_close(&writer);
+	return outcome == OUTCOME_REPLY && request->part < out->partitions.count ? OUTCOME_PAUSE
+																			 : outcome;
 }
 
 Outcome
 handle_produce(Request *request)
 {
 	ProduceRequest *body = request->body;
+	Outcome			outcome = OUTCOME_REPLY;
 
 	request->durability = body->acks == -1 ? DURABLE_AS_CONFIGURED : DURABLE_LOCALLY;
 	request->patience_ms = Min(body->timeout_ms, MAX_PATIENCE_MS);
+	if (!request->resumed)
+		prepare_response(request);
 	if (request->header.version < FIRST_VERSION)
-		prepare_response(request, KAFKA_UNSUPPORTED_VERSION, NULL);
+		reject_rest(request, KAFKA_UNSUPPORTED_VERSION, NULL);
 	else if (body->acks < -1 || body->acks > 1)
-		prepare_response(request, KAFKA_INVALID_REQUIRED_ACKS, NULL);
+		reject_rest(request, KAFKA_INVALID_REQUIRED_ACKS, NULL);
 	else if (body->transactional_id != NULL)
-		prepare_response(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-						 "pg_topics does not support Kafka transactions.");
+		reject_rest(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+					"pg_topics does not support Kafka transactions.");
 	else
-	{
-		prepare_response(request, KAFKA_OK, NULL);
-		if (!store_request(request))
-			return OUTCOME_RETRY;
-	}
-	return conclude(request);
+		outcome = request_in_steps(request, body->topics.count, store_topic);
+	return outcome == OUTCOME_REPLY ? conclude(request) : outcome;
 }

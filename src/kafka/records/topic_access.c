@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "kafka/process/lock_quota.h"
 #include "kafka/records/topic_access.h"
 
 KafkaError
@@ -25,6 +26,7 @@ lock_topic(Topic **topic, LOCKMODE mode)
 {
 	int32 id = (*topic)->id;
 
+	lock_quota_charge_topic(id);
 	*topic = topic_lock(*topic, mode, false);
 	if (*topic != NULL)
 		return KAFKA_OK;

@@ -64,6 +64,7 @@ connection_open(pgsocket socket, const char *host)
 							   .context = context,
 							   .in_share = {BUDGET_INPUT, connection, .moved_at = now},
 							   .out_share = {BUDGET_OUTPUT, connection, .moved_at = now},
+							   .job_cost = COST_UNKNOWN,
 							   .opened_at = now,
 							   .active_at = now};
 	strlcpy(connection->host, host, sizeof(connection->host));

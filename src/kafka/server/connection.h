@@ -10,6 +10,7 @@
 #include "kafka/server/budget.h"
 #include "kafka/server/events.h"
 #include "kafka/process/request.h"
+#include "kafka/process/tier.h"
 #include "kafka/server/tls.h"
 
 /* An id is never 0 and is not used again, so it is safe to keep after its connection closes. */
@@ -82,7 +83,8 @@ typedef struct Connection
 	bool		   first_approved;
 	Millis		   first_seen_at;
 	struct Worker *worker;
-	Request		  *paused; /* the first request, part done, in its own memory context */
+	Micros		   job_cost; /* see tier.h */
+	Request		  *paused;	 /* the first request, part done, in its own memory context */
 
 	Awaited		awaited;
 	Millis		wake_at;

@@ -271,7 +271,13 @@ collect(Worker *worker)
 			worker->idle_since = clock_now();
 		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
 		if (reply->kind == JOB_REQUEST || reply->kind == JOB_BARE_TOKEN)
+		{
+			Connection *connection = connection_find(reply->sender);
+
+			if (connection != NULL)
+				connection->job_cost = reply->cost;
 			connection_deliver(reply->sender, reply->outcome, response, reply->request_bytes);
+		}
 		progressed = true;
 	}
 	if (result == SHM_MQ_DETACHED)

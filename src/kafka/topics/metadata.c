@@ -68,22 +68,31 @@ describe_topic(const Topic *topic, bool want_operations, MetadataTopic *out)
 													   .in_sync_replicas = {&only_us, 1}};
 }
 
-static void
-describe_all_topics(const MetadataRequest *body, MetadataResponse *response)
+/* The items are the ids of all topics. */
+static Outcome
+describe_any_topic(Request *request, int item)
 {
-	List	 *ids = topic_list_ids();
-	ListCell *cell;
+	MetadataRequest	 *body = request->body;
+	MetadataResponse *response = request->response;
+	Topic			 *topic = topic_find_by_id(list_nth_int(request->progress, item));
 
-	response->topics.items = palloc0(list_length(ids) * sizeof(MetadataTopic));
-	foreach (cell, ids)
+	if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
+		describe_topic(topic, body->want_topic_operations,
+					   &response->topics.items[response->topics.count++]);
+	return OUTCOME_REPLY;
+}
+
+static Outcome
+describe_all_topics(Request *request)
+{
+	MetadataResponse *response = request->response;
+
+	if (!request->resumed)
 	{
-		Topic *topic = topic_find_by_id(lfirst_int(cell));
-
-		CHECK_FOR_INTERRUPTS();
-		if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
-			describe_topic(topic, body->want_topic_operations,
-						   &response->topics.items[response->topics.count++]);
+		request->progress = topic_list_ids();
+		response->topics.items = palloc0(list_length(request->progress) * sizeof(MetadataTopic));
 	}
+	return request_in_steps(request, list_length(request->progress), describe_any_topic);
 }
 
 static int
@@ -138,8 +147,8 @@ handle_metadata(Request *request)
 	if (!request->resumed)
 		begin_metadata(body, response);
 	if (body->topics.count < 0 || (body->topics.count == 0 && request->header.version == 0))
-		describe_all_topics(body, response);
-	else if (request_in_steps(request, body->topics.count, describe_named_topic) == OUTCOME_PAUSE)
+		return describe_all_topics(request);
+	if (request_in_steps(request, body->topics.count, describe_named_topic) == OUTCOME_PAUSE)
 		return OUTCOME_PAUSE;
 
 	wire_foreach (MetadataTopic, topic, response->topics)

@@ -1,0 +1,122 @@
+/*
+ * job_list.c
+ *	  The jobs that a worker holds, by sender, and whose turn it is.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "kafka/job_list.h"
+
+static HTAB		 *senders;
+static dlist_head turns = DLIST_STATIC_INIT(turns);
+static Size		  held_bytes;
+
+static Sender *
+find_sender(const JobHeader *header)
+{
+	Sender *sender;
+	bool	found;
+
+	if (senders == NULL)
+		senders = hash_create("Kafka senders", 64,
+							  &(HASHCTL){.keysize = sizeof(uint64), .entrysize = sizeof(Sender)},
+							  HASH_ELEM | HASH_BLOBS);
+	sender = hash_search(senders, &header->sender, HASH_ENTER, &found);
+	if (!found)
+	{
+		sender->cost = header->cost;
+		dlist_init(&sender->jobs);
+		dlist_push_tail(&turns, &sender->node);
+	}
+	return sender;
+}
+
+void
+job_add(const JobHeader *header, Bytes content)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "Kafka job", ALLOCSET_DEFAULT_SIZES);
+	Job *job = MemoryContextAlloc(context, sizeof(Job) + content.len);
+
+	*job = (Job){
+		.sender = find_sender(header), .context = context, .header = *header, .size = content.len};
+	memcpy(job->content, content.data, content.len);
+	dlist_push_tail(&job->sender->jobs, &job->node);
+	held_bytes += JOB_OVERHEAD_BYTES + job->size;
+}
+
+void
+job_remove(Job *job)
+{
+	Sender *sender = job->sender;
+
+	dlist_delete(&job->node);
+	held_bytes -= JOB_OVERHEAD_BYTES + job->size;
+	MemoryContextDelete(job->context);
+	if (!dlist_is_empty(&sender->jobs))
+		return;
+	dlist_delete(&sender->node);
+	hash_search(senders, &sender->id, HASH_REMOVE, NULL);
+}
+
+Size
+jobs_held_bytes(void)
+{
+	return held_bytes;
+}
+
+Job *
+job_after(Job *job)
+{
+	if (!dlist_has_next(&job->sender->jobs, &job->node))
+		return NULL;
+	return dlist_container(Job, node, job->node.next);
+}
+
+Job *
+sender_first_job(Sender *sender)
+{
+	return dlist_head_element(Job, node, &sender->jobs);
+}
+
+void
+sender_end_turn(Sender *sender, Micros cost)
+{
+	sender->cost = cost;
+	dlist_move_tail(&turns, &sender->node);
+}
+
+/* Jobs that must run alone get every other round, if there are others. */
+bool
+senders_due(DueSenders *due, Millis *next)
+{
+	static bool was_alone;
+	Millis		now = clock_now();
+	Sender	   *alone = NULL;
+	bool		shared = false;
+	dlist_iter	iter;
+
+	*due = (DueSenders){0};
+	dlist_foreach (iter, &turns)
+	{
+		Sender	  *sender = dlist_container(Sender, node, iter.cur);
+		const Job *job = sender_first_job(sender);
+		Tier	   tier = tier_of(sender->cost);
+
+		if (job->retry_at > now)
+			*next = Min(*next, job->retry_at);
+		else if (!job->alone)
+		{
+			due->by_tier[tier] = lappend(due->by_tier[tier], sender);
+			shared = true;
+		}
+		else if (alone == NULL)
+			alone = sender;
+	}
+	was_alone = alone != NULL && !(was_alone && shared);
+	if (was_alone)
+		*due = (DueSenders){{list_make1(alone)}, .alone = true};
+	return was_alone || shared;
+}
