@@ -11,7 +11,7 @@ use TopicsTest qw(connect_to error_of start_node wait_until);
 my $library = PostgreSQL::Test::Utils::tempdir() . '/late_callback.so';
 my ($headers) = run_command([ $ENV{PG_CONFIG} // 'pg_config', '--includedir-server' ]);
 
-system_or_bail(qw(cc -shared -fPIC -D_GNU_SOURCE -I), $headers, '-o', $library,
+system_or_bail(qw(cc -shared -fPIC -D_GNU_SOURCE -Isrc -I), $headers, '-o', $library,
 	'test/modules/late_callback/late_callback.c');
 
 my $node = start_node('late', "shared_preload_libraries = '$library'");
