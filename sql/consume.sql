@@ -5,7 +5,7 @@ SELECT topics.create_topic('orders', 2);
 SELECT count(topics.produce('orders', NULL, 'n' || i, partition => i % 2, ts => date '2024-01-01' + i))
 FROM generate_series(0, 5) AS i;
 CREATE VIEW progress AS
-SELECT group_name, partition, committed_offset, lag, oldest_unread
+SELECT group_name, partition, committed_offset, lag, oldest_unread IS NOT NULL AS has_unread
 FROM topics.lag WHERE topic = 'orders' ORDER BY 1, 2;
 
 -- The first call makes the group, which starts at the earliest record.

@@ -1,5 +1,6 @@
 -- Every function and view, tried by every kind of role.
 CREATE ROLE regress_nobody;
+CREATE ROLE regress_monitor IN ROLE pg_monitor;
 CREATE ROLE regress_columns;
 CREATE ROLE regress_producer;
 CREATE ROLE regress_reader;
@@ -102,11 +103,12 @@ EXCEPTION
     WHEN insufficient_privilege THEN RETURN '-';
     WHEN OTHERS THEN RETURN SQLSTATE;
 END $$;
-CREATE FUNCTION attempts(statement text, count_rows boolean DEFAULT false, OUT nobody text, OUT columns text,
-                         OUT producer text, OUT reader text, OUT consumer text, OUT owner text)
+CREATE FUNCTION attempts(statement text, count_rows boolean DEFAULT false, OUT nobody text, OUT monitor text,
+                         OUT columns text, OUT producer text, OUT reader text, OUT consumer text, OUT owner text)
 LANGUAGE sql AS $$
-    SELECT attempt('nobody', $1, $2), attempt('columns', $1, $2), attempt('producer', $1, $2),
-           attempt('reader', $1, $2), attempt('consumer', $1, $2), attempt('owner', $1, $2)
+    SELECT attempt('nobody', $1, $2), attempt('monitor', $1, $2), attempt('columns', $1, $2),
+           attempt('producer', $1, $2), attempt('reader', $1, $2),
+           attempt('consumer', $1, $2), attempt('owner', $1, $2)
 $$;
 
 CREATE VIEW function_matrix AS
@@ -231,4 +233,4 @@ SELECT attempt('owner', 'SELECT 1 = 1', false) AS control;
 
 SET client_min_messages = warning;
 DROP OWNED BY regress_nobody, regress_columns, regress_producer, regress_reader, regress_consumer, regress_owner CASCADE;
-DROP ROLE regress_nobody, regress_columns, regress_producer, regress_reader, regress_consumer, regress_owner;
+DROP ROLE regress_nobody, regress_monitor, regress_columns, regress_producer, regress_reader, regress_consumer, regress_owner;

@@ -63,6 +63,39 @@ def administration(bench: Bench) -> Iterator[Result]:
     )
 
 
+def scrape(topics: int, partitions: int, db: Database) -> Sample:
+    """Each partition has 5 batches, which one group has not read."""
+    db.time_in_server(
+        f"""FOR t IN 1..{topics} LOOP
+            PERFORM topics.create_topic('t' || t, {partitions}), topics.create_group('t' || t, 'g');
+            FOR batch IN 1..5 LOOP
+                PERFORM topics.produce('t' || t, NULL, 'v', partition => p)
+                FROM generate_series(0, {partitions - 1}) p;
+                COMMIT;
+            END LOOP;
+        END LOOP;"""
+    )
+    db.sql("CALL topics.maintain()")
+    assert db.value("SELECT sum(lag) FROM topics.lag") == 5 * topics * partitions
+    query = "SELECT octet_length(topics.metrics())"
+    return {"metrics": min(microseconds(db, query) for _ in range(3)) / 1000}
+
+
+@workload
+def metrics(bench: Bench) -> Iterator[Result]:
+    """A scrape of 1,000 and 10,000 partitions, and of 300 and 3,000 topics."""
+    widths = (bench.scaled(1000), bench.scaled(10_000))
+    counts = (bench.scaled(300), bench.scaled(3000))
+    yield bench.compare(
+        "Milliseconds a scrape of one topic",
+        {f"{n:,} partitions": partial(scrape, 1, n) for n in widths},
+    )
+    yield bench.compare(
+        "Milliseconds a scrape of many topics",
+        {f"{n:,} topics": partial(scrape, n, 1) for n in counts},
+    )
+
+
 def per_record(copies: int, db: Database) -> Sample:
     records = db.load_input(loads.values(SMALL, 1000)).records * copies
     db.sql("ALTER TABLE input ADD parsed jsonb; UPDATE input SET parsed = value::jsonb")

@@ -39,7 +39,7 @@ install_packages() {
 	[[ -d /run/systemd/system ]] || return 0
 	for package in "${missing[@]}"; do
 		case $package in
-		pgbouncer | patroni | etcd-server) as_root systemctl -q disable --now "${package%-server}" ;;
+		pgbouncer | prometheus | patroni | etcd-server) as_root systemctl -q disable --now "${package%-server}" ;;
 		esac
 	done
 }

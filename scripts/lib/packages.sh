@@ -35,6 +35,7 @@ TEST_PACKAGES=(
 	openssl
 	perl
 	pgbouncer
+	prometheus
 	python3-confluent-kafka
 	python3-kafka
 	python3-psycopg

@@ -11,6 +11,7 @@
 
 #include "store/maintenance_request.h"
 #include "store/topic_schedule.h"
+#include "util/monitor.h"
 
 enum
 {
@@ -32,6 +33,16 @@ why_no_worker(void)
 	return NULL;
 }
 
+/* An error's message could quote a record. */
+static const char *
+shown_problem(const Topic *topic, const Duty *duty)
+{
+	if (duty->failed && !topic_allows(topic, GetUserId(), TOPIC_READ) &&
+		!topic_allows(topic, GetUserId(), TOPIC_ADMIN))
+		return "an error, which the server's log has";
+	return duty->problem;
+}
+
 static void
 put_status(ReturnSetInfo *result, const Topic *topic)
 {
@@ -51,7 +62,7 @@ put_status(ReturnSetInfo *result, const Topic *topic)
 		next_run = Min(next_run, duty->due_at);
 		late_since = Min(late_since, duty->late_since != 0 ? duty->late_since : duty->due_at);
 		if (problem == NULL && duty->problem[0] != '\0')
-			problem = duty->problem;
+			problem = shown_problem(topic, duty);
 	}
 	if (problem == NULL && late_since < now)
 		problem = why_no_worker();
@@ -81,7 +92,8 @@ topics_maintenance_status(PG_FUNCTION_ARGS)
 		Topic *topic = topic_find_by_id(lfirst_int(cell));
 
 		CHECK_FOR_INTERRUPTS();
-		if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
+		if (topic == NULL ||
+			!(topic_allows(topic, GetUserId(), TOPIC_DESCRIBE) || user_is_monitor()))
 			continue;
 		maintenance_note_read(topic);
 		put_status((ReturnSetInfo *) fcinfo->resultinfo, topic);

@@ -1,5 +1,5 @@
 
--- What a dropped topic has left behind is shown to the database's owner, with a null topic.
+-- What a dropped topic has left behind has a null topic.  Monitors and the database's owner see it.
 CREATE VIEW topics.segments WITH (security_barrier) AS
 SELECT t.name COLLATE "default" AS topic,
        s.id AS segment,
@@ -24,7 +24,8 @@ LEFT JOIN pg_catalog.pg_class c
 LEFT JOIN pg_catalog.pg_class topic_table
     ON topic_table.relname = t.relation::pg_catalog.name
     AND topic_table.relnamespace = 'topic'::pg_catalog.regnamespace
-WHERE CASE WHEN t.id IS NULL THEN pg_catalog.pg_has_role('pg_database_owner', 'USAGE')
+WHERE CASE WHEN pg_catalog.pg_has_role('pg_monitor', 'USAGE') THEN true
+           WHEN t.id IS NULL THEN pg_catalog.pg_has_role('pg_database_owner', 'USAGE')
            ELSE pg_catalog.has_table_privilege(topic_table.oid, 'SELECT, INSERT')
                 OR pg_catalog.pg_has_role(topic_table.relowner, 'USAGE') END
 ORDER BY t.name, s.position, s.id;

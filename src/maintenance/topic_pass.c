@@ -13,6 +13,7 @@
 #include "maintenance/retention.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/vacuum.h"
+#include "maintenance/write_times.h"
 #include "meta/tables.h"
 #include "store/segment_ddl.h"
 #include "write/roll.h"
@@ -259,6 +260,7 @@ remaining_duty(const Task *task, TimestampTz due_at, TimestampTz now)
 	if (task->problem[0] == '\0' || !schedule_read_topic(ref_of(task), &schedule))
 		return duty;
 	strlcpy(duty.problem, task->problem, sizeof(duty.problem));
+	duty.failed = task->error != NULL;
 	duty.late_since = previous->late_since != 0 ? previous->late_since : Min(previous->due_at, now);
 	duty.due_at = Min(due_at, task_retry_at(task, duty.late_since, now));
 	return duty;
@@ -298,6 +300,7 @@ pass_for_retention(Task *task)
 		.needs_compaction = pass.compact_at <= now,
 	};
 	schedule_end_retention_pass(ref_of(task), &pass.before, &outcome, now);
+	write_span_store_if_due(task);
 	return pass.changed;
 }
 

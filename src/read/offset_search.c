@@ -211,34 +211,6 @@ find_by_time(Reader *reader, int partition, int64 timestamp, Record *record)
 	return false;
 }
 
-int64
-count_records(Reader *reader, int partition, int64 from, int max_batches)
-{
-	int64  count = 0;
-	int64  position;
-	Record record;
-
-	/* The first batch may begin below "from", so its header's count will not do. */
-	reader_seek(reader, partition, from, END_OF_LOG);
-	while (reader_next(reader, &record))
-	{
-		count++;
-		if (reader->decoder.remaining == 0)
-			break;
-	}
-	if (count == 0)
-		return 0;
-
-	for (int i = 0; i < max_batches; i++)
-	{
-		if (!reader_next_batch(reader, true))
-			return count;
-		count += reader->batch.count;
-	}
-	position = reader->position;
-	return count + high_watermark(reader, partition) - position;
-}
-
 /* Rounding down finds a record by the very time that it was produced with. */
 int64
 offset_for_time(Reader *reader, int partition, TimestampTz ts)

@@ -29,10 +29,4 @@ extern bool segment_summary(Reader *reader, int segment, int partition, RunningS
 extern bool segment_time_range(Reader *reader, int segment, int partition, int64 min_timestamp,
 							   int64 max_timestamp, int64 *from, int64 *end);
 
-/*
- * The number of readable records from an offset on.  Past "max_batches" it
- * counts offsets, so gaps beyond that point count as records.
- */
-extern int64 count_records(Reader *reader, int partition, int64 from, int max_batches);
-
 #endif

@@ -5,17 +5,16 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
-#include "group/lane_scan.h"
+#include "group/dead_letter.h"
+#include "group/member_store.h"
 #include "group/resize_barrier.h"
-#include "read/offset_search.h"
-#include "read/record_values.h"
+#include "report/backlog.h"
 #include "report/status_rows.h"
-
-/* Beyond these, per partition, lag is counted in offsets. */
-#define MAX_BATCHES_COUNTED 10000
-#define MAX_RECORDS_SORTED	1000000
+#include "util/monitor.h"
 
 typedef struct GroupStatus
 {
@@ -23,28 +22,12 @@ typedef struct GroupStatus
 	ConsumerGroup	 *group;
 	const MemberList *member_list;
 	PositionStore	 *store;
+	Backlog			  backlog;
 	TimestampTz		  now;
+
+	/* If not, the caller is only a monitor, and gets no text that could quote a record. */
+	bool may_use;
 } GroupStatus;
-
-typedef struct LaneStatus
-{
-	LanePosition position;
-	bool		 has_record;
-	int64		 record_offset; /* the first that is not done */
-	int64		 record_timestamp;
-} LaneStatus;
-
-typedef struct PartitionStatus
-{
-	int			partition;
-	LaneStatus *lanes;
-	LaneStatus *oldest; /* whose record comes first, or NULL */
-	int64		committed;
-	int64		done_below; /* no lane has done anything from here on */
-	int64		unread;		/* below "sorted_to" */
-	int64		sorted_to;
-	bool		blocked; /* by an undecided row */
-} PartitionStatus;
 
 static bool
 group_status_begin(GroupStatus *self, FunctionCallInfo fcinfo)
@@ -52,14 +35,17 @@ group_status_begin(GroupStatus *self, FunctionCallInfo fcinfo)
 	self->group = group_find_by_id(PG_GETARG_INT32(0));
 	if (!status_begin(&self->status, fcinfo, self->group != NULL ? self->group->topic_id : 0))
 		return false;
-	if (!group_allows(self->status.topic, self->group, GetUserId()))
+	self->may_use = group_allows(self->status.topic, self->group, GetUserId());
+	if (!self->may_use && !user_is_monitor())
 	{
 		status_end(&self->status);
 		return false;
 	}
 	self->member_list = member_list_read(self->group);
 	self->store = positions_open(self->status.topic, self->group, false);
+	self->backlog = backlog_begin(self->status.reader, self->store);
 	self->now = GetCurrentTimestamp();
+	barrier_recheck();
 	return true;
 }
 
@@ -85,6 +71,15 @@ lane_owner(const GroupStatus *self, int partition, int lane)
 		member_list_owner(self->member_list, partition * self->group->lanes + lane));
 }
 
+static Datum
+shown_config(const GroupStatus *self)
+{
+	Datum config = JsonbPGetDatum(options_with_defaults(group_options, self->group->stored_config));
+
+	return self->may_use ? config
+						 : DirectFunctionCall2(jsonb_delete, config, CStringGetTextDatum("filter"));
+}
+
 PG_FUNCTION_INFO_V1(topics_group_status);
 Datum
 topics_group_status(PG_FUNCTION_ARGS)
@@ -99,7 +94,8 @@ topics_group_status(PG_FUNCTION_ARGS)
 		GroupStatus self = {.group = lfirst(cell), .now = GetCurrentTimestamp()};
 		int			members = 0;
 
-		if (!group_allows(status.topic, self.group, GetUserId()))
+		self.may_use = group_allows(status.topic, self.group, GetUserId());
+		if (!self.may_use && !user_is_monitor())
 			continue;
 		self.member_list = member_list_read(self.group);
 		for (int i = 0; i < self.member_list->nmembers; i++)
@@ -114,12 +110,24 @@ topics_group_status(PG_FUNCTION_ARGS)
 		status_add_text(&status, members == 0						? NULL
 								 : self.member_list->external_until ? "kafka"
 																	: "sql");
-		status_add(&status,
-				   JsonbPGetDatum(options_with_defaults(group_options, self.group->stored_config)));
+		status_add(&status, shown_config(&self));
 		status_put_row(&status);
 	}
 	status_end(&status);
 	return 0;
+}
+
+PG_FUNCTION_INFO_V1(topics_dead_letter_count);
+Datum
+topics_dead_letter_count(PG_FUNCTION_ARGS)
+{
+	GroupStatus self;
+
+	if (!group_status_begin(&self, fcinfo))
+		return 0;
+	status_add(&self.status, Int64GetDatum(dead_letter_count(self.store, self.status.topic)));
+	status_put_row(&self.status);
+	return group_status_end(&self);
 }
 
 PG_FUNCTION_INFO_V1(topics_member_status);
@@ -149,12 +157,13 @@ topics_member_status(PG_FUNCTION_ARGS)
 	for (int i = 0; i < self.member_list->nmembers; i++)
 	{
 		Member	   *member = &self.member_list->members[i];
-		TimestampTz seen_at =
-			self.member_list->external_until ? 0 : heartbeat_read(self.group, member->id);
+		TimestampTz seen_at = self.member_list->external_until
+								  ? 0
+								  : member_last_seen(self.group, self.member_list, member);
 
 		status_add_text(status, member->name);
 		status_add_ints(status, partitions[i]);
-		status_add_if(status, seen_at != 0, TimestampTzGetDatum(seen_at));
+		status_add_time(status, seen_at);
 		status_add(status, Int32GetDatum(lanes[i]));
 		status_add_text(status, has_timed_out(&self, member) ? "timed out"
 								: lanes[i] == 0				 ? "idle"
@@ -164,87 +173,71 @@ topics_member_status(PG_FUNCTION_ARGS)
 	return group_status_end(&self);
 }
 
-static void
-read_positions(GroupStatus *self, PartitionStatus *found)
+/* Kafka's clients do not keep the order across a resize, so nothing holds them. */
+static bool
+may_wait_after_resize(const GroupStatus *self)
 {
-	for (int lane = 0; lane < self->group->lanes; lane++)
+	return self->status.reader->layout->nresizes > 0 &&
+		   !member_list_has_external(self->member_list);
+}
+
+static bool
+waits_after_resize(GroupStatus *self, const LaneBacklog *lane)
+{
+	return lane->first.found && may_wait_after_resize(self) &&
+		   lane->first.offset >= barrier_limit(self->store, self->status.reader,
+											   lane->position.partition, lane->position.lane);
+}
+
+PG_FUNCTION_INFO_V1(topics_waiting_for);
+Datum
+topics_waiting_for(PG_FUNCTION_ARGS)
+{
+	GroupStatus self;
+	int			partition = PG_GETARG_INT32(1);
+	Bitmapset  *partitions = NULL;
+
+	if (!group_status_begin(&self, fcinfo))
+		return 0;
+	topic_check_partition(self.status.topic, partition, self.status.reader->layout->width);
+	backlog_enter(&self.backlog, partition);
+	backlog_find_first_records(&self.backlog);
+	for (int lane = Max(PG_GETARG_INT32(2), 0);
+		 lane <= Min(PG_GETARG_INT32(3), self.group->lanes - 1); lane++)
 	{
-		LanePosition *position = &found->lanes[lane].position;
-
-		position_read(self->store, found->partition, lane, position);
-		found->committed = Min(found->committed, position->next_offset);
-		found->done_below = Max(found->done_below, position->next_offset);
-		for (int i = 0; i < position->done.count; i++)
-			found->done_below = Max(found->done_below, position->done.items[i].end);
+		if (waits_after_resize(&self, &self.backlog.lanes[lane]))
+			partitions =
+				barrier_waiting_for(self.store, self.status.reader, partition, lane, partitions);
 	}
-}
-
-/* Reads until it is past all that is done, and knows the first record of so many lanes. */
-static void
-sort_records(GroupStatus *self, PartitionStatus *found, int lanes_wanted)
-{
-	Reader *reader = self->status.reader;
-	int		lanes = self->group->lanes;
-	Record	record;
-
-	reader_resume(reader, found->partition, found->committed, END_OF_LOG);
-	for (int i = 0; i < MAX_RECORDS_SORTED; i++)
-	{
-		LaneStatus *lane;
-
-		if ((lanes_wanted <= 0 && reader->position >= found->done_below) ||
-			!reader_next(reader, &record))
-			break;
-		lane = &found->lanes[record_lane(&record, lanes)];
-		if (!lane_wants(&lane->position, lanes, &record))
-			continue;
-		found->unread++;
-		if (lane->has_record)
-			continue;
-		lane->has_record = true;
-		lane->record_offset = record.offset;
-		lane->record_timestamp = record.timestamp;
-		lanes_wanted--;
-		if (found->oldest == NULL)
-			found->oldest = lane;
-	}
-	found->sorted_to = reader->position;
-	found->blocked = TransactionIdIsValid(reader->blocker);
-}
-
-static PartitionStatus
-examine_partition(GroupStatus *self, int partition, int lanes_wanted)
-{
-	PartitionStatus found = {.partition = partition, .committed = PG_INT64_MAX};
-
-	found.lanes = palloc0(sizeof(LaneStatus) * self->group->lanes);
-	read_positions(self, &found);
-	sort_records(self, &found, lanes_wanted);
-	return found;
-}
-
-/* Kafka clients pass no barrier. */
-static Bitmapset *
-add_waiting_for(GroupStatus *self, const LaneStatus *lane, Bitmapset *partitions)
-{
-	const LanePosition *position = &lane->position;
-	Reader			   *reader = self->status.reader;
-
-	if (!lane->has_record || member_list_has_external(self->member_list) ||
-		lane->record_offset <
-			barrier_limit(self->store, reader, position->partition, position->lane))
-		return partitions;
-	return barrier_waiting_for(self->store, reader, position->partition, position->lane,
-							   partitions);
-}
-
-static void
-add_partition_set(Status *status, const Bitmapset *partitions)
-{
 	if (partitions != NULL)
-		status_add_ints(status, partitions);
+	{
+		status_add_ints(&self.status, partitions);
+		status_put_row(&self.status);
+	}
+	return group_status_end(&self);
+}
+
+/*
+ * How many offsets were removed ahead of a lane.  A Kafka client that has never
+ * committed in a partition starts where its own settings say, and misses nothing.
+ */
+static int64
+lost_offsets(const GroupStatus *self, const LanePosition *position)
+{
+	if (position->unset && self->member_list->external_until != 0)
+		return 0;
+	return Max(self->status.reader->layout->lost_below[position->partition] - position->next_offset,
+			   0);
+}
+
+static void
+add_write_time(GroupStatus *self, const UnreadRecord *record)
+{
+	if (record->found)
+		status_add_write_time(&self->status, self->backlog.partition, record->offset,
+							  record->timestamp);
 	else
-		status_add_if(status, false, 0);
+		status_add_null(&self->status);
 }
 
 static char *
@@ -267,99 +260,101 @@ partition_members(const GroupStatus *self, int partition)
 }
 
 static void
-put_lag(GroupStatus *self, int partition)
+put_lag(GroupStatus *self)
 {
-	Status		   *status = &self->status;
-	Reader		   *reader = status->reader;
-	int				lanes = self->group->lanes;
-	PartitionStatus found =
-		examine_partition(self, partition, reader->layout->nresizes > 0 ? lanes : 1);
-	Bitmapset *waiting_for = NULL;
+	Status	*status = &self->status;
+	Backlog *backlog = &self->backlog;
+	int64	 beyond_end = backlog->lanes[0].position.beyond_end;
+	int64	 lost = 0;
 
-	if (found.oldest != NULL || found.sorted_to < found.done_below)
-		found.unread += count_records(reader, partition, found.sorted_to, MAX_BATCHES_COUNTED);
-	for (int lane = 0; lane < lanes; lane++)
-		waiting_for = add_waiting_for(self, &found.lanes[lane], waiting_for);
+	backlog_count(backlog);
+	for (int lane = 0; lane < self->group->lanes; lane++)
+		lost = Max(lost, lost_offsets(self, &backlog->lanes[lane].position));
 
-	status_add(status, Int32GetDatum(partition));
-	status_add(status, Int64GetDatum(found.committed));
-	status_add(status, Int64GetDatum(found.unread));
-	status_add_if(status, found.oldest != NULL,
-				  TimestampTzGetDatum(
-					  found.oldest ? timestamp_from_millis(found.oldest->record_timestamp) : 0));
-	status_add_text(status, partition_members(self, partition));
-	add_partition_set(status, waiting_for);
+	status_add(status, Int32GetDatum(backlog->partition));
+	status_add(status, Int64GetDatum(Max(backlog->committed, beyond_end)));
+	status_add(status, Int64GetDatum(backlog->unread));
+	add_write_time(self, &backlog->oldest);
+	status_add_text(status, partition_members(self, backlog->partition));
+	status_add(status, BoolGetDatum(backlog->unread > 0 && may_wait_after_resize(self)));
+	status_add(status, Int64GetDatum(lost));
 	status_put_row(status);
 }
 
 static const char *
-lane_state(GroupStatus *self, const PartitionStatus *found, const LaneStatus *lane, Member *owner,
-		   bool held)
+lane_state(GroupStatus *self, const LaneBacklog *lane, Member *owner, bool waits)
 {
 	const LanePosition *position = &lane->position;
 
+	/* This comes first because an alert depends on it. */
+	if (lost_offsets(self, position) > 0 || position->beyond_end != 0)
+		return "out of range";
 	if (self->group->paused)
 		return "paused";
 	if (TransactionIdIsValid(position->info.busy))
 		return "locked";
-	if (position->next_offset < self->status.reader->layout->lost_below[position->partition])
-		return "out of range";
-	if (!lane->has_record)
-		return found->blocked ? "blocked by a producer" : "caught up";
+	if (!lane->first.found)
+		return self->backlog.blocked ? "blocked by a producer" : "caught up";
 	if (position->retry_at > self->now)
 		return "waiting to retry";
-	if (held)
+	if (waits)
 		return "waiting after a resize";
 	if (owner != NULL && has_timed_out(self, owner))
 		return "member timed out";
 	if (owner != NULL && position->member_id == owner->id &&
-		position->delivered_to > lane->record_offset)
+		position->delivered_to > lane->first.offset)
 		return "in flight";
 	return "ready";
 }
 
 static void
-put_lanes(GroupStatus *self, int partition)
+put_lanes(GroupStatus *self)
 {
-	Status		   *status = &self->status;
-	PartitionStatus found = examine_partition(self, partition, self->group->lanes);
+	Status	*status = &self->status;
+	Backlog *backlog = &self->backlog;
 
+	backlog_find_first_records(backlog);
 	for (int i = 0; i < self->group->lanes; i++)
 	{
-		LaneStatus	 *lane = &found.lanes[i];
-		LanePosition *position = &lane->position;
-		Member		 *owner = lane_owner(self, partition, i);
-		Bitmapset	 *waiting_for = add_waiting_for(self, lane, NULL);
+		const LaneBacklog  *lane = &backlog->lanes[i];
+		const LanePosition *position = &lane->position;
+		Member			   *owner = lane_owner(self, backlog->partition, i);
+		bool				waits = waits_after_resize(self, lane);
 
-		status_add(status, Int32GetDatum(partition));
+		status_add(status, Int32GetDatum(backlog->partition));
 		status_add(status, Int32GetDatum(i));
-		status_add_text(status, lane_state(self, &found, lane, owner, waiting_for != NULL));
+		status_add_text(status, lane_state(self, lane, owner, waits));
 		status_add(status, Int64GetDatum(position->next_offset));
 		status_add_if(
-			status, lane->has_record,
-			Int64GetDatum(position->attempts > 0 ? position->suspect_offset : lane->record_offset));
-		status_add_if(status, lane->has_record,
-					  TimestampTzGetDatum(timestamp_from_millis(lane->record_timestamp)));
+			status, lane->first.found,
+			Int64GetDatum(position->attempts > 0 ? position->suspect_offset : lane->first.offset));
+		add_write_time(self, &lane->first);
 		status_add_text(status, owner != NULL ? owner->name : NULL);
 		status_add_transaction(status, position->info.busy);
 		status_add(status, Int32GetDatum(position->attempts));
-		status_add_text(status, position->last_error);
-		status_add_if(status, position->retry_at != 0, TimestampTzGetDatum(position->retry_at));
-		add_partition_set(status, waiting_for);
+		status_add_text(status, self->may_use ? position->last_error : NULL);
+		status_add_time(status, position->retry_at);
+		status_add(status, BoolGetDatum(waits));
+		status_add_time(status, position->served_at);
+		status_add(status, Int64GetDatum(position->resets.count));
+		status_add(status, Int64GetDatum(position->resets.skipped));
+		status_add_time(status, position->resets.last_at);
 		status_put_row(status);
 	}
 }
 
 static Datum
-for_each_partition(FunctionCallInfo fcinfo, void (*put_rows)(GroupStatus *, int))
+for_each_partition(FunctionCallInfo fcinfo, void (*put_rows)(GroupStatus *))
 {
 	GroupStatus self;
 
 	if (!group_status_begin(&self, fcinfo))
 		return 0;
-	barrier_recheck();
 	for (int partition = 0; partition < self.status.reader->layout->width; partition++)
-		put_rows(&self, partition);
+	{
+		backlog_enter(&self.backlog, partition);
+		put_rows(&self);
+	}
 	return group_status_end(&self);
 }
 

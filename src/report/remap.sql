@@ -60,6 +60,9 @@ AS $$
                convert_to(group_name, getdatabaseencoding()) || '\x00'::bytea AS prefix
         FROM topics.groups
         WHERE topic = s.topic
+          -- A monitor sees other groups too, but not their keys.
+          AND (pg_has_role(owner, 'USAGE') OR pg_has_role(
+               (SELECT l.owner FROM topics.list l WHERE l.topic = s.topic), 'USAGE'))
         OFFSET 0
     ) g
     CROSS JOIN LATERAL (SELECT (topics_report.key_counts(s.topic, unread_by => g.name)).*) k

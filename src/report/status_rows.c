@@ -15,17 +15,19 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "meta/tables.h"
 #include "report/status_rows.h"
+#include "util/monitor.h"
 
 bool
 status_begin(Status *status, FunctionCallInfo fcinfo, int32 topic_id)
 {
 	Topic *topic = topic_find_by_id(topic_id);
 
-	InitMaterializedSRF(fcinfo, 0);
-	if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	if (topic == NULL || !(topic_allows(topic, GetUserId(), TOPIC_DESCRIBE) || user_is_monitor()))
 		return false;
 	topic = topic_lock(topic, AccessShareLock, true);
 	if (topic == NULL)
@@ -61,9 +63,21 @@ status_add(Status *status, Datum value)
 }
 
 void
+status_add_null(Status *status)
+{
+	status_add_if(status, false, 0);
+}
+
+void
 status_add_text(Status *status, const char *string)
 {
 	status_add_if(status, string != NULL, string != NULL ? CStringGetTextDatum(string) : 0);
+}
+
+void
+status_add_time(Status *status, TimestampTz time)
+{
+	status_add_if(status, time != 0, TimestampTzGetDatum(time));
 }
 
 void
@@ -74,6 +88,14 @@ status_add_ints(Status *status, const Bitmapset *set)
 	for (int i = bms_next_member(set, -1); i >= 0; i = bms_next_member(set, i))
 		accumArrayResult(array, Int32GetDatum(i), false, INT4OID, CurrentMemoryContext);
 	status_add(status, makeArrayResult(array, CurrentMemoryContext));
+}
+
+void
+status_add_write_time(Status *status, int partition, int64 offset, int64 timestamp)
+{
+	if (status->write_times == NULL)
+		status->write_times = write_times_load(status->reader);
+	status_add_time(status, write_time(status->write_times, partition, offset, timestamp));
 }
 
 void

@@ -6,6 +6,7 @@
 
 #include "read/offset_search.h"
 #include "report/status_rows.h"
+#include "store/stored_batch.h"
 
 PG_FUNCTION_INFO_V1(topics_topic_status);
 Datum
@@ -21,9 +22,25 @@ topics_topic_status(PG_FUNCTION_ARGS)
 	status_add(&status, ObjectIdGetDatum(status.topic->value_type));
 	status_add(&status,
 			   JsonbPGetDatum(options_with_defaults(topic_options, status.topic->stored_config)));
+	status_add_time(&status, last_write_time(write_times_load(status.reader)));
 	status_put_row(&status);
 	status_end(&status);
 	return 0;
+}
+
+/* The reader has just stopped at the undecided row, if there is one. */
+static void
+add_blocked_since(Status *status, int partition)
+{
+	const SegmentScan *scan = &status->reader->scan;
+	Batch			   batch;
+
+	if (!TransactionIdIsValid(status->reader->blocker))
+		status_add_null(status);
+	else
+		status_add_write_time(status, partition, scan->row.last_offset,
+							  segment_scan_header(scan, &batch) == NULL ? batch.max_timestamp
+																		: PG_INT64_MIN);
 }
 
 PG_FUNCTION_INFO_V1(topics_partition_status);
@@ -44,6 +61,7 @@ topics_partition_status(PG_FUNCTION_ARGS)
 		status_add(&status, Int32GetDatum(partition));
 		status_add(&status, Int64GetDatum(layout->start_offsets[partition]));
 		status_add(&status, Int64GetDatum(watermark));
+		add_blocked_since(&status, partition);
 		status_add(&status, Int64GetDatum(TransactionIdIsValid(blocker)
 											  ? end_offset(status.reader, partition)
 											  : watermark));

@@ -2,13 +2,14 @@
 -- The functions behind these views return no rows for what their caller may not see.
 
 CREATE FUNCTION topics_data.topic_status(topic_id int)
-RETURNS TABLE (partitions int, relation regclass, key_type regtype, value_type regtype, config jsonb)
+RETURNS TABLE (partitions int, relation regclass, key_type regtype, value_type regtype, config jsonb,
+               last_write timestamptz)
 LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'topics_topic_status';
 COMMENT ON FUNCTION topics_data.topic_status IS 'A row of topics.list';
 
 CREATE FUNCTION topics_data.partition_status(topic_id int)
-RETURNS TABLE (partition int, start_offset bigint, high_watermark bigint, end_offset bigint,
-               xid xid, pid int, writable boolean)
+RETURNS TABLE (partition int, start_offset bigint, high_watermark bigint,
+               blocked_since timestamptz, end_offset bigint, xid xid, pid int, writable boolean)
 LANGUAGE c STABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'topics_partition_status';
 COMMENT ON FUNCTION topics_data.partition_status IS 'A topic''s rows of topics.partitions';
 
@@ -22,14 +23,15 @@ SELECT t.name AS topic, s.partitions, s.relation, s.config,
                                WHERE n.nspname = 'topics_data')
         WHERE g.topic_id = t.id AND g.unlinked_at IS NULL) AS bytes,
        s.key_type, s.value_type,
-       (SELECT c.relowner::regrole FROM pg_catalog.pg_class c WHERE c.oid = s.relation) AS owner
+       (SELECT c.relowner::regrole FROM pg_catalog.pg_class c WHERE c.oid = s.relation) AS owner,
+       s.last_write
 FROM topics_data.topic t, topics_data.topic_status(t.id) s;
 COMMENT ON VIEW topics.list IS 'The topics that you may use, with their settings and size on disk';
 
 CREATE VIEW topics.partitions AS
 SELECT t.name AS topic, s.partition, s.start_offset, s.high_watermark, s.end_offset,
        topics_data.describe_transaction(s.xid, s.pid) AS blocked_by, s.pid AS blocking_pid,
-       s.writable
+       s.writable, s.blocked_since
 FROM topics_data.topic t, topics_data.partition_status(t.id) s;
 COMMENT ON VIEW topics.partitions IS
     'Each partition''s offsets, and the open transaction that its readers wait for, if any';

@@ -214,6 +214,19 @@ schedule_database_due_at(Oid database)
 	return entry_of(database)->due_at;
 }
 
+void
+schedule_need_worker_by(TimestampTz time)
+{
+	DatabaseEntry *entry = entry_of(MyDatabaseId);
+
+	SpinLockAcquire(&schedule->mutex);
+	entry->due_at = Min(entry->due_at, time);
+
+	/* A running worker sets due_at as it exits, so it must look at the topics once more. */
+	entry->workers[WORKER_RETENTION].wanted = true;
+	SpinLockRelease(&schedule->mutex);
+}
+
 bool
 schedule_worker_was_refused(void)
 {

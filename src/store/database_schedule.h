@@ -40,6 +40,9 @@ extern bool schedule_wake_worker(Oid database, WorkerKind kind);
 /* From this time on, any use of a topic should wake the retention worker. */
 extern TimestampTz schedule_database_due_at(Oid database);
 
+/* Brings that time forward, without waking or starting a worker now. */
+extern void schedule_need_worker_by(TimestampTz time);
+
 /* Whether the last attempt to start the retention worker found no free worker slot. */
 extern bool schedule_worker_was_refused(void);
 

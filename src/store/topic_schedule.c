@@ -193,7 +193,9 @@ claim_slot(TopicRef topic, TimestampTz now)
 				slot->bytes_due = slot->write_due_at = 0;
 				slot->schedule =
 					(TopicSchedule){.duties = {[WORKER_RETENTION] = {.due_at = now},
-											   [WORKER_COMPACTION] = {.due_at = NEVER}}};
+											   [WORKER_COMPACTION] = {.due_at = NEVER}},
+									.span_first_write = now,
+									.span_due_at = now};
 			}
 			SpinLockRelease(&slot->mutex);
 		}
@@ -289,25 +291,42 @@ finish_request(Slot *slot, bool wants_pass, TimestampTz now)
 	return wants_pass ? REQUEST_PASS_DUE : REQUEST_NOTED;
 }
 
+/* The caller holds the slot's mutex. */
+static void
+open_span(Slot *slot, TimestampTz first_write, TimestampTz now)
+{
+	slot->schedule.span_first_write = first_write;
+	slot->schedule.span_due_at = now + WRITE_SPAN_LENGTH;
+}
+
 bool
 schedule_knows_of_write(TopicRef topic, TimestampTz now)
 {
 	const Slot *slot = find_slot(topic.id);
 
-	return slot_is_for(slot, topic) && now <= slot->schedule.written_at;
+	return slot_is_for(slot, topic) && now <= slot->schedule.written_at &&
+		   slot->schedule.span_first_write != 0;
 }
 
 RequestResult
 schedule_note_write(TopicRef topic, int64 bytes, TimestampTz now)
 {
-	Slot *slot = claim_slot(topic, now);
+	Slot		 *slot = claim_slot(topic, now);
+	bool		  opens_span;
+	RequestResult result;
 
 	if (slot == NULL)
 		return REQUEST_LOST;
+	opens_span = slot->schedule.span_first_write == 0;
+	if (opens_span)
+		open_span(slot, now, now);
 	slot->schedule.written_at = Max(slot->schedule.written_at, now + WRITE_TIME_STEP);
 	slot->schedule.bytes += bytes;
-	return finish_request(
+	result = finish_request(
 		slot, now >= slot->write_due_at || slot->schedule.bytes >= slot->bytes_due, now);
+	if (opens_span)
+		schedule_need_worker_by(now + WRITE_SPAN_LENGTH);
+	return result;
 }
 
 RequestResult
@@ -370,6 +389,8 @@ schedule_next_topic(int64 *position, WorkerKind kind, TopicRef *topic, Timestamp
 		found = slot->database == MyDatabaseId;
 		*topic = slot->topic;
 		*due_at = slot->schedule.duties[kind].due_at;
+		if (kind == WORKER_RETENTION)
+			*due_at = Min(*due_at, slot->schedule.span_due_at);
 		SpinLockRelease(&slot->mutex);
 	}
 	return found;
@@ -408,6 +429,39 @@ schedule_end_retention_pass(TopicRef topic, const TopicSchedule *before, const P
 	if (schedule->loaded && (schedule->needs_vacuum || outcome->needs_compaction) &&
 		compaction->late_since == 0)
 		compaction->due_at = Min(compaction->due_at, now);
+	SpinLockRelease(&slot->mutex);
+}
+
+bool
+schedule_close_span(TopicRef topic, bool early, TimestampTz now, TopicSchedule *before)
+{
+	Slot *slot = lock_slot(topic);
+	bool  due;
+
+	if (slot == NULL)
+		return false;
+	*before = slot->schedule;
+	due = before->span_first_write != 0 && (early || before->span_due_at <= now);
+	if (due)
+	{
+		slot->schedule.span_first_write = 0;
+		slot->schedule.span_due_at = NEVER;
+		slot->schedule.span_complete = false;
+	}
+	SpinLockRelease(&slot->mutex);
+	return due;
+}
+
+void
+schedule_end_span(TopicRef topic, bool complete, TimestampTz reopen_from, TimestampTz now)
+{
+	Slot *slot = lock_slot(topic);
+
+	if (slot == NULL)
+		return;
+	slot->schedule.span_complete = complete;
+	if (reopen_from != 0)
+		open_span(slot, reopen_from, now);
 	SpinLockRelease(&slot->mutex);
 }
 

@@ -13,6 +13,9 @@
 
 #define MAINTENANCE_PROBLEM_BYTES 112
 
+/* Maintenance stores a span of writes this long after the first of them. */
+#define WRITE_SPAN_LENGTH USECS_PER_MINUTE
+
 /* The OID of its table tells a topic from one that had its id before a DROP EXTENSION. */
 typedef struct TopicRef
 {
@@ -26,6 +29,7 @@ typedef struct Duty
 	TimestampTz due_at;
 	TimestampTz late_since; /* 0 unless work was left undone */
 	char		problem[MAINTENANCE_PROBLEM_BYTES];
+	bool		failed; /* the problem is the message of an error */
 } Duty;
 
 /* Callers only ever get a copy of this. */
@@ -39,6 +43,11 @@ typedef struct TopicSchedule
 	bool		needs_vacuum;	/* in the segments that have not settled */
 	int64		vacuum_segment; /* and in this one */
 	Duty		duties[WORKER_KINDS];
+
+	/* The open span of writes, which ends at written_at; see maintenance/write_times.c. */
+	TimestampTz span_first_write; /* 0 if there is none */
+	TimestampTz span_due_at;	  /* when to store it, which never counts as late */
+	bool		span_complete;	  /* every earlier write is in a stored span */
 } TopicSchedule;
 
 /* Maps whatever shared memory this process has yet to map.  This can fail. */
@@ -93,6 +102,16 @@ typedef struct PassOutcome
 /* "before" is the copy on which the pass based its findings. */
 extern void schedule_end_retention_pass(TopicRef topic, const TopicSchedule *before,
 										const PassOutcome *outcome, TimestampTz now);
+
+/*
+ * Closes the open span of writes if it is due or "early" is set, and returns whether
+ * it did.  "before" describes that span.  Follow it with schedule_end_span.
+ */
+extern bool schedule_close_span(TopicRef topic, bool early, TimestampTz now, TopicSchedule *before);
+
+/* Unless "reopen_from" is 0, a span is open again from that time. */
+extern void schedule_end_span(TopicRef topic, bool complete, TimestampTz reopen_from,
+							  TimestampTz now);
 
 /* Takes over any request for a vacuum.  Returns false if the topic has no place. */
 extern bool schedule_begin_compaction_pass(TopicRef topic, TopicSchedule *before);

@@ -265,7 +265,9 @@ def test_many_topics_partitions_and_segments(new_cluster):
                 db.execute("SELECT topics.roll(%s)", [name])
 
         assert value(db, "SELECT count(*) FROM topics.verify('merged')") == 0
-        assert value(db, "SELECT topics.metrics()").count("\npg_topics_partition_blocked") == 11_003
+        assert (
+            value(db, "SELECT topics.metrics()").count("\npg_topics_partition_blocked{") == 11_003
+        )
         db.execute("""SELECT topics.configure('expired', '{"retention_bytes": 0}')""")
         db.execute("""SELECT topics.configure('merged', '{"cleanup": "compact"}')""")
         db.execute("SELECT topics.drop_topic('dropped')")
