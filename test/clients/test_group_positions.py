@@ -1,5 +1,8 @@
 """Positions against snapshots and the log's end, and what a backend keeps of groups."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
@@ -7,7 +10,7 @@ OUT_OF_RANGE = "TP002"
 
 
 def consume(connection, topic="t", group="g"):
-    rows = connection.execute("SELECT value FROM topics.consume(%s, %s)", [topic, group])
+    rows = connection.execute("SELECT value FROM topics.consume(%s, %s, 1000000)", [topic, group])
     return [value for (value,) in rows]
 
 
@@ -23,6 +26,42 @@ def test_a_group_starts_where_an_imported_snapshot_ends(cluster, database, db):
         db.execute("SELECT topics.create_group('t', 'g', 'latest')")
         db.execute("COMMIT")
     assert consume(db) == ["after it"]
+
+
+def test_each_row_is_in_the_copy_or_the_stream_and_not_both(cluster, database, db):
+    db.execute("SELECT topics.create_topic('t', 2)")
+    db.execute("CREATE TABLE item (id serial)")
+    stop = threading.Event()
+
+    def write():
+        with cluster.connect(database) as writer:
+            while not stop.is_set():
+                writer.execute(
+                    "WITH new AS (INSERT INTO item DEFAULT VALUES RETURNING id)"
+                    " SELECT topics.append('t', id::text, id::text), pg_sleep(random() / 200)"
+                    " FROM new"
+                )
+
+    copies = []
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write) for _ in range(4)]
+        try:
+            for i in range(30):
+                db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+                copies.append([n for (n,) in db.execute("SELECT id FROM item")])
+                db.execute("SELECT pg_sleep(0.01)")
+                config = f'{{"lanes": {1 + i % 3}}}'
+                db.execute("SELECT topics.create_group('t', %s, 'latest', %s)", [f"g{i}", config])
+                db.execute("COMMIT")
+        finally:
+            stop.set()
+    for writer in writers:
+        writer.result()
+
+    everything = [n for (n,) in db.execute("SELECT id FROM item ORDER BY id")]
+    assert 0 < len(copies[-1]) < len(everything)
+    for i, copy in enumerate(copies):
+        assert sorted(copy + [int(value) for value in consume(db, group=f"g{i}")]) == everything
 
 
 def commit_beyond_the_end(broker, wire, db, policy):
