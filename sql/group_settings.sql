@@ -33,7 +33,8 @@ EXCEPTION WHEN invalid_parameter_value THEN
 END $$;
 SELECT try_seek(target), array_agg(target) FROM unnest(ARRAY[
     '0', '-1', ' 150101 ', '240105', '20240105', '1704412800', '1704412800000', '2024.005', '15 01 01',
-    '150,101', '1.150.101', '0:150101', '150101-1', 'J2460315', '01/05/24', '1 hour ago', 'beginning', '']) AS target
+    '150,101', '1.150.101', '0:150101', '150101-1', 'J2460315', '01/05/24', '05/01/2024',
+    '05.01.2024 12:00', '1 hour ago', 'beginning', '']) AS target
 GROUP BY 1;
 SELECT to_json(target) AS target, try_seek(target) FROM unnest(ARRAY[
     'Earliest', E'\tlatest\r\n', 'now', 'yesterday 12:00', '2024-01-05', '2024/1/5', '5 Jan 2024',

@@ -25,10 +25,20 @@ trim_spaces(char *string)
 	return string;
 }
 
+/* Whether 05/01/2030 is in January or in May would depend on the session's DateStyle. */
+static bool
+starts_with_day_or_month(const char *string)
+{
+	size_t digits = strspn(string, DIGITS);
+
+	return (digits == 1 || digits == 2) && string[digits] != '\0' &&
+		   strchr("/.- ", string[digits]) != NULL && isdigit((unsigned char) string[digits + 1]);
+}
+
 /*
  * timestamptz_in finds a date in many things that are meant as an offset, such
- * as 150101, 20150101, 1999.008 and "15 01 01", and guesses at 01/02/03.  So
- * digits count as a time only in a form that no number has.
+ * as 150101, 20150101, 1999.008 and J2451187.  So digits count as a time only
+ * in a form that no number has.
  */
 static bool
 is_plainly_a_time(const char *string)
@@ -73,7 +83,8 @@ seek_target_arg(FunctionCallInfo fcinfo, int n, const char *name)
 		return SEEK_EARLIEST;
 	if (pg_strcasecmp(target, "latest") == 0)
 		return SEEK_LATEST;
-	if (!is_plainly_a_time(target) || !parse_or_fail(parse_time, target, &time))
+	if (starts_with_day_or_month(target) || !is_plainly_a_time(target) ||
+		!parse_or_fail(parse_time, target, &time))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("invalid %s \"%s\"", name, target),
