@@ -15,8 +15,10 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "plpgsql.h"
 #include "tcop/pquery.h"
+#include "utils/memutils.h"
 
 #include "group/delivery_guard.h"
 #include "meta/extension_version.h"
@@ -45,9 +47,9 @@ static ExecutorFinish_hook_type next_finish_hook;
  * The library may be loaded from inside a function, when the queries around it
  * are running already.  Our hook first meets those as they finish.
  */
-static bool		  loaded_in_this_transaction;
-static Flow		  left_known_queries;
-static QueryDesc *last_run;
+static bool	 loaded_in_this_transaction;
+static Flow	 left_known_queries;
+static List *begun_since_load; /* open queries, in that transaction only */
 
 static const char *const fate_causes[] = {
 	[FATE_LIMITED] =
@@ -105,7 +107,10 @@ flows_to_caller(const RunningQuery *running, Flow *flow)
 	CommandDest destination = running->query->dest->mydest;
 
 	if (destination == DestSPI && running->portal != NULL)
+	{
 		flow->through_loop = true;
+		flow->delivery.fate = FATE_MIXED;
+	}
 	else if (destination != DestSQLFunction && destination != DestTuplestore)
 		return false;
 	return true;
@@ -133,7 +138,7 @@ enter_query(const RunningQuery *running, Flow *flow, RowFate fate)
 		refuse_delivery(delivery->kind, "A foreign table's scan can leave some of its rows out.");
 
 	delivery->fate = Min(delivery->fate, fate);
-	if (delivery->records == 0 || flow->through_loop)
+	if (delivery->records == 0)
 		return true;
 	handover = handover_add(holder_of(running->query), running->portal, delivery);
 
@@ -198,7 +203,40 @@ guard_delivery(FunctionCallInfo fcinfo, DeliveryKind kind, int records)
 	}
 }
 
-/* Checks a query that may have begun before the library was loaded.  It must not fail. */
+/*
+ * For a query that will not be run again: whether it is known to have no more
+ * rows.  We look only where that just reads a function's stored result.  With
+ * the qual and projection gone and interrupts held, closing a cursor stays safe.
+ */
+static bool
+has_no_more_rows(QueryDesc *query)
+{
+	PlanState	   *root = query->planstate;
+	TupleTableSlot *row;
+
+	if (!IsA(root, FunctionScanState))
+		return false;
+	root->qual = NULL;
+	root->ps_ProjInfo = NULL;
+	query->estate->es_direction = ForwardScanDirection;
+	HOLD_INTERRUPTS();
+	row = root->ExecProcNodeReal(root);
+	RESUME_INTERRUPTS();
+	return TupIsNull(row);
+}
+
+/* We did not see its runs, so we go by where its scan stands, or by the one row of an INTO. */
+static bool
+was_cut_short(QueryDesc *query, const Flow *flow)
+{
+	if (IsA(query->planstate, FunctionScanState))
+		return !TTS_EMPTY(((ScanState *) query->planstate)->ss_ScanTupleSlot) &&
+			   !has_no_more_rows(query);
+	return flow->delivery.records > 1 && query->dest == CreateDestReceiver(DestSPI) &&
+		   query->estate->es_processed == 1;
+}
+
+/* Checks a query that began before the library was loaded.  It must not fail. */
 static void
 check_unknown_query(QueryDesc *query)
 {
@@ -208,9 +246,8 @@ check_unknown_query(QueryDesc *query)
 
 	if (fate_leaves_out(fate))
 		loss = fate_causes[fate];
-	else if (fate != FATE_HANDLED && !flow->through_loop && flow->delivery.records > 1 &&
-			 query->dest == CreateDestReceiver(DestSPI) && query->estate->es_processed == 1)
-		loss = "INTO takes only the first of its rows.";
+	else if (fate != FATE_HANDLED && was_cut_short(query, flow))
+		loss = "A cursor, a row limit or INTO stopped before its last row.";
 	if (loss != NULL)
 		handover_add(holder_of(query), NULL, &flow->delivery)->loss = loss;
 }
@@ -297,7 +334,11 @@ account_for_run(const RunningQuery *running, Handover *handover, ScanDirection d
 	/* Without a portal, SPI does not come back for more. */
 	if (portal == NULL && running->query->dest->mydest == DestSPI &&
 		!handover_is_complete(handover))
-		refuse_delivery(handover->owed.kind, "INTO takes only the first of its rows.");
+	{
+		if (!has_no_more_rows(running->query))
+			refuse_delivery(handover->owed.kind, "INTO takes only the first of its rows.");
+		handover->ended = true;
+	}
 }
 
 static void
@@ -328,6 +369,13 @@ run_query(QueryDesc *query, ScanDirection direction, uint64 count EXECUTE_ONCE_P
 		running.portal = ActivePortal;
 	if (handover != NULL)
 		prepare_for_run(handover);
+	if (loaded_in_this_transaction && !query->already_executed)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		begun_since_load = list_append_unique_ptr(begun_since_load, query);
+		MemoryContextSwitchTo(caller);
+	}
 
 	innermost = &running;
 	PG_TRY();
@@ -343,7 +391,6 @@ run_query(QueryDesc *query, ScanDirection direction, uint64 count EXECUTE_ONCE_P
 	}
 	PG_END_TRY();
 
-	last_run = query;
 	handover = handover_find(holder_of(query));
 	if (handover != NULL)
 		account_for_run(&running, handover, direction, count);
@@ -354,8 +401,13 @@ static void
 finish_query(QueryDesc *query)
 {
 	RunningQuery running = {.query = query, .caller = innermost};
+	Handover	*handover = handover_find(holder_of(query));
 
-	if (left_known_queries.delivery.records > 0 && innermost == NULL && query != last_run)
+	if (handover != NULL && !handover->undone && !handover_is_complete(handover))
+		handover->ended |= has_no_more_rows(query);
+	if (list_member_ptr(begun_since_load, query))
+		begun_since_load = list_delete_ptr(begun_since_load, query);
+	else if (handover == NULL && left_known_queries.delivery.records > 0 && query->already_executed)
 		check_unknown_query(query);
 
 	innermost = &running;
@@ -387,6 +439,7 @@ delivery_guard_end_transaction(void)
 {
 	loaded_in_this_transaction = false;
 	left_known_queries.delivery.records = 0;
+	begun_since_load = NIL;
 	handovers_end_transaction();
 }
 
