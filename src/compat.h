@@ -134,4 +134,11 @@
 #define EXECUTE_ONCE_ARGUMENT  , execute_once
 #endif
 
+/* 16 returns the number of settings with them. */
+#if PG_VERSION_NUM >= 160000
+#define get_guc_variables_compat(count) get_guc_variables(count)
+#else
+#define get_guc_variables_compat(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
+#endif
+
 #endif

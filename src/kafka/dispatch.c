@@ -9,6 +9,7 @@
 
 #include "kafka/auth/login.h"
 #include "kafka/dispatch.h"
+#include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
 #include "kafka/routes.h"
 #include "kafka/server/buffers.h"
@@ -263,7 +264,11 @@ dispatch_requests(Connection *connection)
 			return;
 
 		if (connection->first_seen_at == 0)
+		{
 			connection->first_seen_at = clock_now();
+			if (!connection->bare_tokens)
+				registry_note_request(connection_slot(connection), frame);
+		}
 		if (handled == REQUESTS_PER_TURN || (handled > 0 && clock_now() >= turn_ends_at))
 			connection_await(connection, AWAIT_TIME, 0);
 		else if (is_produce(connection, frame))

@@ -8,10 +8,12 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "kafka/auth/session.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/coordinator/rebalance.h"
 #include "kafka/listener.h"
 #include "kafka/process/process.h"
+#include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
 #include "kafka/serve.h"
 #include "kafka/server/accept.h"
@@ -99,6 +101,7 @@ kafka_listener_main(Datum unused)
 		handle_signals();
 		coordinator_expire();
 		next = connections_tend(pools_collect() || progressed);
+		next = earlier(next, sessions_review());
 		next = earlier(next, leases_publish());
 		next = earlier(next, coordinator_next_expiry());
 		next = earlier(next, accept_resume());
@@ -126,6 +129,7 @@ kafka_init(void)
 	if (kafka_settings.database[0] == '\0' || IsBinaryUpgrade)
 		return;
 
+	registry_init();
 	listener = process_describe("listener", "kafka_listener_main");
 	listener.bgw_restart_time = RESTART_SECONDS;
 	RegisterBackgroundWorker(&listener);

@@ -119,14 +119,19 @@ run_job(Job *job, Millis pause_at)
 	}
 	if (job->header.kind == JOB_EXPIRE_PRODUCERS)
 	{
-		expire_producers();
+		if (!DefaultXactReadOnly)
+			expire_producers();
 		return OUTCOME_SILENT;
 	}
 	request->pause_at = pause_at;
 	if (IsTransactionState())
 		become_client(request->client);
 	if (job->header.kind == JOB_MEMBER_LIST)
+	{
+		/* The list is our own note of members that are there already, not a client's write. */
+		XactReadOnly = false;
 		return store_member_list(request, (Bytes){job->content, job->size});
+	}
 	return routes[request->header.key].in_worker(request);
 }
 
@@ -181,9 +186,22 @@ typedef struct Round
 	const DueSenders *due;
 	List			 *tried;
 	List			 *done;
-	List	  *unfinished; /* paused, or in need of a busy lock; at most one of each sender */
-	Durability durability;
+	List *unfinished;	/* paused, or in need of a busy lock; at most one of each sender */
+	int	  commit_level; /* the highest of those jobs' */
 } Round;
+
+/* The synchronous_commit that the job's reply promises. */
+static int
+commit_level(const Job *job)
+{
+	int configured = client_commit_level(job->header.client);
+
+	if (job->request.durability == DURABLE_NOT)
+		return SYNCHRONOUS_COMMIT_OFF;
+	if (job->request.durability == DURABLE_LOCALLY)
+		return Min(configured, SYNCHRONOUS_COMMIT_LOCAL_FLUSH);
+	return configured;
+}
 
 /* Runs the sender's jobs in order, and returns whether its tier has time left for another sender. */
 static bool
@@ -210,7 +228,7 @@ take_turn(Round *round, Sender *sender, Millis tier_ends_at)
 		job->cost += now - before;
 		longest = Max(longest, job->cost);
 		has_time = now / 1000 < tier_ends_at && !lock_quota_is_spent();
-		round->durability = Max(round->durability, job->request.durability);
+		round->commit_level = Max(round->commit_level, commit_level(job));
 		if (job->outcome == OUTCOME_RETRY || job->outcome == OUTCOME_PAUSE)
 		{
 			round->unfinished = lappend(round->unfinished, job);
@@ -237,10 +255,8 @@ run_round(void *argument)
 			if (!take_turn(round, lfirst(cell), ends_at))
 				break;
 	}
-	if (round->durability == DURABLE_NOT)
-		synchronous_commit = SYNCHRONOUS_COMMIT_OFF;
-	else if (round->durability == DURABLE_LOCALLY)
-		synchronous_commit = Min(synchronous_commit, SYNCHRONOUS_COMMIT_LOCAL_FLUSH);
+	XactReadOnly = false; /* as the last client may have been, but not the others */
+	set_commit_level(round->commit_level);
 	return true;
 }
 
@@ -261,18 +277,29 @@ keep_progress(Job *job)
 static void
 commit_together(const DueSenders *due)
 {
-	int		   configured = synchronous_commit;
+	int		   cancels = process_cancels();
 	Round	   round = {due};
 	ErrorData *error = try_transaction(run_round, &round);
 	ListCell  *cell;
 
-	synchronous_commit = configured;
 	if (error == NULL)
 	{
 		foreach (cell, round.done)
-			finish_job(lfirst(cell), lnext(round.done, cell) == NULL);
+		{
+			Job *job = lfirst(cell);
+
+			/* Its work stands, so the client's later jobs overtake nothing. */
+			if (commit_is_in_doubt(commit_level(job), cancels))
+				job->outcome = refuse_job(job, true, IN_DOUBT_MESSAGE);
+			finish_job(job, lnext(round.done, cell) == NULL);
+		}
 		foreach (cell, round.unfinished)
-			keep_progress(lfirst(cell));
+		{
+			if (commit_is_in_doubt(commit_level(lfirst(cell)), cancels))
+				fail_jobs(lfirst(cell), true, IN_DOUBT_MESSAGE);
+			else
+				keep_progress(lfirst(cell));
+		}
 	}
 	else if (list_length(round.tried) != 1)
 	{

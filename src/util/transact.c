@@ -88,9 +88,12 @@ try_transaction(TransactionBody body, void *argument)
 
 	/*
 	 * There is nothing left to cancel.  But SIGTERM cuts short the wait for a
-	 * standby, and the caller must not acknowledge such a commit.
+	 * standby, and the caller must not acknowledge such a commit.  So does the
+	 * postmaster's death, which sets ProcDiePending alone.
 	 */
 	QueryCancelPending = false;
+	if (ProcDiePending)
+		InterruptPending = true;
 	CHECK_FOR_INTERRUPTS();
 	return error;
 }

@@ -221,12 +221,17 @@ def test_anonymous_role_is_never_a_superuser(new_broker):
     with broker.wire() as before, broker.wire() as after:
         assert before.produce(topic, batch(b"v")) == (0, 0)
         broker.sql("ALTER ROLE guest SUPERUSER")
-        assert before.produce(topic, batch(b"v"))[0] != 0
-        assert before.fetch(topic, 0)[2] == []
+        with contextlib.suppress(ConnectionError):
+            assert before.produce(topic, batch(b"v"))[0] != 0
+            assert before.fetch(topic, 0)[2] == []
         after.send(MetadataRequest[0]([]))
         assert after.is_closed()
-        broker.reload({"pg_topics.kafka_anonymous_role": ""})
         assert before.is_closed()
+    broker.sql("ALTER ROLE guest NOSUPERUSER")
+    with broker.wire() as wire:
+        assert wire.list_offset(topic, -1) == (0, -1, 1)
+        broker.reload({"pg_topics.kafka_anonymous_role": ""})
+        assert wire.is_closed()
     assert broker.values(topic) == [b"v"]
 
 

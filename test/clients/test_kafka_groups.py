@@ -96,6 +96,7 @@ def test_bad_joins(broker, wire):
 
 def test_commits_without_membership(broker, wire):
     topic = broker.topic()
+    broker.produce(topic, *"abcde")
     group = "o'x; ü"
     assert wire.committed(group, topic) == (-1, "", 0)
     assert wire.commit(group, topic, 5, metadata="nöte") == 0

@@ -15,6 +15,7 @@
 
 #include "kafka/auth/login.h"
 #include "kafka/auth/scram.h"
+#include "kafka/auth/session.h"
 #include "kafka/process/encoding.h"
 #include "kafka/process/settings.h"
 
@@ -87,17 +88,6 @@ role_secret(const char *user, const char **why)
 	return name != NULL ? get_role_password(name, why) : NULL;
 }
 
-/* Returns NULL if the role may use this database's topics, and otherwise the reason. */
-static const char *
-check_admission(Oid role)
-{
-	if (database_aclcheck_compat(MyDatabaseId, role, ACL_CONNECT) != ACLCHECK_OK)
-		return "the role lacks the CONNECT privilege on the database";
-	if (!OidIsValid(get_extension_oid("pg_topics", true)))
-		return "extension \"pg_topics\" has not been created in pg_topics.kafka_database";
-	return NULL;
-}
-
 /* Only "message" goes to the client; "detail" is for the log. */
 static Outcome
 fail_login(Request *request, const char *message, const char *detail)
@@ -126,21 +116,13 @@ static Outcome
 finish_login(Request *request, const char *user)
 {
 	Connection *connection = request->connection;
-	HeapTuple	tuple = SearchSysCache1(AUTHNAME, CStringGetDatum(role_name(user)));
-	const char *problem;
-	Oid			role;
+	Client		client = {get_role_oid(role_name(user), true), .by_password = true};
+	const char *problem = session_begin(
+		connection, client, connection->login->plain ? PLAIN_MECHANISM : SCRAM_MECHANISM);
 
-	if (!HeapTupleIsValid(tuple))
-		return fail_password(request, NULL);
-	role = ((Form_pg_authid) GETSTRUCT(tuple))->oid;
-	problem = ((Form_pg_authid) GETSTRUCT(tuple))->rolcanlogin
-				  ? check_admission(role)
-				  : "the role is not permitted to log in";
-	ReleaseSysCache(tuple);
 	if (problem != NULL)
 		return fail_login(request, problem, psprintf("The role is \"%s\".", role_name(user)));
 
-	connection->client = (Client){role};
 	connection->login = NULL;
 	connection->bare_tokens = false;
 	return OUTCOME_REPLY;
@@ -256,7 +238,7 @@ verify_plain_password(Request *request)
 
 typedef struct AnonymousLogin
 {
-	Oid			role;
+	Connection *connection;
 	const char *problem;
 } AnonymousLogin;
 
@@ -265,20 +247,17 @@ check_anonymous_role(void *argument)
 {
 	AnonymousLogin *login = argument;
 
-	login->role = get_role_oid(kafka_settings.anonymous_role, true);
-	if (!OidIsValid(login->role))
-		login->problem = "pg_topics.kafka_anonymous_role names no role";
-	else if (superuser_arg(login->role))
-		login->problem = "pg_topics.kafka_anonymous_role cannot be a superuser";
-	else
-		login->problem = check_admission(login->role);
+	login->problem = session_begin(
+		login->connection,
+		(Client){get_role_oid(kafka_settings.anonymous_role, true), .anonymous = true},
+		"anonymous");
 	return true;
 }
 
 bool
 login_anonymously(Connection *connection)
 {
-	AnonymousLogin login = {0};
+	AnonymousLogin login = {connection};
 	ErrorData	  *error;
 
 	if (connection->login != NULL)
@@ -291,7 +270,5 @@ login_anonymously(Connection *connection)
 
 	if (login.problem != NULL)
 		connection_close(connection, login.problem);
-	else
-		connection->client = (Client){login.role, .anonymous = true};
 	return login.problem == NULL;
 }

@@ -84,6 +84,8 @@ admit_to_group(Request *request)
 	Outcome			  outcome;
 	bool			  denied;
 
+	if (!client_may_write(request->client))
+		return refuse_join(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
 	if (!request->resumed)
 	{
 		request->progress = admission = palloc(sizeof(Admission));

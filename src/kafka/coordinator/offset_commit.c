@@ -64,7 +64,7 @@ check_offset_commit(Request *request)
 	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
 }
 
-/* Idle consumers commit the same offsets every few seconds, and those need no write. */
+/* Idle consumers commit the same offsets every few seconds, and those need no new row. */
 static bool
 is_committed(PositionStore *positions, const CommitPartition *in, const char *metadata)
 {
@@ -111,8 +111,13 @@ commit_partition(PositionStore *positions, const Topic *topic, const CommitParti
 	char	  *metadata;
 	KafkaError error = check_commit(topic, in, &metadata);
 
-	if (error != KAFKA_OK || is_committed(positions, in, metadata))
+	if (error != KAFKA_OK)
 		return error;
+	if (is_committed(positions, in, metadata))
+	{
+		await_earlier_commits();
+		return KAFKA_OK;
+	}
 	lock_quota_charge(positions->group->lanes);
 	return positions_set_offset(positions, topic, in->index, Max(in->offset, -1), metadata, false)
 			   ? KAFKA_OK
@@ -174,6 +179,8 @@ commit_item(Request *request, int item)
 Outcome
 handle_offset_commit(Request *request)
 {
+	if (!client_may_write(request->client))
+		return answer_commit(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (!request->resumed)
 		answer_commit(request, KAFKA_OK);
@@ -221,6 +228,8 @@ handle_offset_delete(Request *request)
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (name == NULL)
 		response->error = KAFKA_INVALID_GROUP_ID;
+	else if (!client_may_write(request->client))
+		response->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
 	else if (!request->resumed && !has_stored_group(name, &denied))
 		response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND;
 	if (response->error != KAFKA_OK)

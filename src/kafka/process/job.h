@@ -36,7 +36,8 @@ typedef enum JobKind
 {
 	JOB_REQUEST, /* these two are followed by the content of a frame */
 	JOB_BARE_TOKEN,
-	JOB_MEMBER_LIST, /* followed by a GroupMembers */
+	JOB_MEMBER_LIST,  /* followed by a GroupMembers */
+	JOB_LOOK_UP_PEER, /* see auth/peer.c */
 	JOB_EXPIRE_PRODUCERS
 } JobKind;
 

@@ -12,9 +12,12 @@
 #include "utils/memutils.h"
 
 #include "kafka/process/process.h"
+#include "kafka/process/role_settings.h"
 #include "kafka/process/settings.h"
 
 #define MAX_KEPT_SCRATCH_BYTES (16 * 1024 * 1024)
+
+static volatile sig_atomic_t cancels;
 
 BackgroundWorker
 process_describe(const char *kind, const char *function)
@@ -38,13 +41,30 @@ force_setting(const char *name, const char *value)
 	SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+static void
+handle_cancel(SIGNAL_ARGS)
+{
+	cancels = cancels < SIG_ATOMIC_MAX ? cancels + 1 : 0;
+	StatementCancelHandler(postgres_signal_arg);
+}
+
+int
+process_cancels(void)
+{
+	int count = cancels;
+
+	QueryCancelPending = false;
+	return count;
+}
+
 void
 process_start(int lock_timeout_ms)
 {
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGINT, handle_cancel);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnection(kafka_settings.database, NULL, 0);
+	connect_with_server_settings(kafka_settings.database);
 
 	force_setting("search_path", "pg_catalog, pg_temp");
 	force_setting("default_transaction_isolation", "read committed");

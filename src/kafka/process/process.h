@@ -19,6 +19,12 @@ extern void process_start(int lock_timeout_ms);
 /* Handles signals, and returns whether the configuration was reloaded. */
 extern bool process_check_signals(void);
 
+/*
+ * Counts the cancel requests so far, including those of timeouts.  Call it
+ * between transactions.  It drops a pending one, which is in the count already.
+ */
+extern int process_cancels(void);
+
 /* Flushes cumulative statistics.  Call it before sleeping; it returns when to call again. */
 extern Millis process_report_statistics(void);
 

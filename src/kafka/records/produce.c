@@ -342,6 +342,8 @@ handle_produce(Request *request)
 	else if (body->transactional_id != NULL)
 		reject_rest(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 					"pg_topics does not support Kafka transactions.");
+	else if (!client_may_write(request->client))
+		reject_rest(request, KAFKA_POLICY_VIOLATION, READ_ONLY_MESSAGE);
 	else
 		outcome = request_in_steps(request, body->topics.count, store_topic);
 	return outcome == OUTCOME_REPLY ? conclude(request) : outcome;

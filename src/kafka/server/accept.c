@@ -70,7 +70,7 @@ accept_connections(Watch *watch, uint32 events)
 		pg_getnameinfo_all(&peer, (int) size, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
 		if (prepare_socket(socket) && enable_option(socket, IPPROTO_TCP, TCP_NODELAY) &&
 			enable_option(socket, SOL_SOCKET, SO_KEEPALIVE))
-			connection_open(socket, host);
+			connection_open(socket, &(SockAddr){peer, size}, host);
 		else
 			closesocket(socket);
 	}

@@ -8,6 +8,7 @@
 
 #include "utils/memutils.h"
 
+#include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
 #include "kafka/server/connection.h"
 
@@ -28,13 +29,14 @@ void
 connections_init(void (*ready)(Watch *watch, uint32 events))
 {
 	on_ready = ready;
+	registry_start();
 	slots = MemoryContextAllocZero(TopMemoryContext,
 								   kafka_settings.max_connections * sizeof(Connection *));
 	free_slots = MemoryContextAlloc(TopMemoryContext, kafka_settings.max_connections * sizeof(int));
 }
 
 void
-connection_open(pgsocket socket, const char *host)
+connection_open(pgsocket socket, const SockAddr *address, const char *host)
 {
 	static Millis next_complaint;
 	MemoryContext context;
@@ -68,7 +70,9 @@ connection_open(pgsocket socket, const char *host)
 							   .opened_at = now,
 							   .active_at = now};
 	strlcpy(connection->host, host, sizeof(connection->host));
+	connection->address = *address;
 	slots[slot] = connection;
+	registry_open(slot, address, kafka_settings.tls == TLS_ON);
 
 	events_watch(&connection->watch, WL_SOCKET_READABLE);
 	if (kafka_settings.tls == TLS_ON && (connection->tls = tls_open(socket)) == NULL)
@@ -122,7 +126,7 @@ connections_waiting(void)
 void
 connection_close(Connection *connection, const char *reason)
 {
-	int slot = (int) (uint32) connection->id;
+	int slot = connection_slot(connection);
 
 	if (connection->closed)
 		return;
@@ -135,6 +139,7 @@ connection_close(Connection *connection, const char *reason)
 	if (connection->tls != NULL)
 		tls_close(connection->tls);
 	connection->tls = NULL;
+	registry_close(slot);
 	closesocket(connection->watch.socket);
 	connection->closed = true;
 	dlist_push_tail(&closed, &connection->node);

@@ -5,6 +5,7 @@
 #ifndef TOPICS_KAFKA_CONNECTION_H
 #define TOPICS_KAFKA_CONNECTION_H
 
+#include "libpq/pqcomm.h"
 #include "nodes/pg_list.h"
 
 #include "kafka/server/budget.h"
@@ -51,6 +52,7 @@ typedef struct Connection
 	MemoryContext context;
 	TlsSession	 *tls;
 	char		  host[64];
+	SockAddr	  address;
 	Millis		  opened_at;
 	Millis		  active_at;
 
@@ -65,7 +67,9 @@ typedef struct Connection
 	bool		   closed;
 
 	Client		  client;
-	struct Login *login;			 /* during SASL */
+	struct Login *login;  /* during SASL */
+	Bytes		  lookup; /* the reply to its JOB_LOOK_UP_PEER */
+	bool		  lookup_sent;
 	bool		  bare_tokens;		 /* see BARE_TOKEN_VERSION */
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */
@@ -93,11 +97,17 @@ typedef struct Connection
 	dlist_node	node; /* in the list of waiting, or of closed, connections */
 } Connection;
 
+static inline int
+connection_slot(const Connection *connection)
+{
+	return (int) (uint32) connection->id;
+}
+
 /* "ready" is called whenever a connection's socket has an event of interest. */
 extern void connections_init(void (*ready)(Watch *watch, uint32 events));
 
 /* Takes over the socket, or closes it if there is no room. */
-extern void connection_open(pgsocket socket, const char *host);
+extern void connection_open(pgsocket socket, const SockAddr *address, const char *host);
 
 /* Returns NULL if the connection has closed. */
 extern Connection *connection_find(ConnectionId id);

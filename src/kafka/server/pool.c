@@ -278,6 +278,8 @@ collect(Worker *worker)
 				connection->job_cost = reply->cost;
 			connection_deliver(reply->sender, reply->outcome, response, reply->request_bytes);
 		}
+		else if (reply->kind == JOB_LOOK_UP_PEER)
+			connection_deliver_lookup(reply->sender, response);
 		progressed = true;
 	}
 	if (result == SHM_MQ_DETACHED)

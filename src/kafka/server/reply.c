@@ -77,3 +77,16 @@ connection_deliver(ConnectionId id, Outcome outcome, Bytes response, int32 reque
 	/* The response is sent later in this turn, so that several can share a system call. */
 	connection_await(connection, AWAIT_TIME, 0);
 }
+
+void
+connection_deliver_lookup(ConnectionId id, Bytes reply)
+{
+	Connection *connection = connection_find(id);
+
+	if (connection == NULL)
+		return;
+	connection->lookup =
+		(Bytes){memcpy(MemoryContextAlloc(connection->context, reply.len), reply.data, reply.len),
+				reply.len};
+	connection_await(connection, AWAIT_TIME, 0);
+}

@@ -26,4 +26,7 @@ extern ConnectionId connection_hold(Connection *connection);
 extern void connection_deliver(ConnectionId id, Outcome outcome, Bytes response,
 							   int32 request_bytes);
 
+/* Keeps the reply to a JOB_LOOK_UP_PEER, and has the login go on. */
+extern void connection_deliver_lookup(ConnectionId id, Bytes reply);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include <sys/socket.h>
 
+#include "kafka/process/registry.h"
 #include "kafka/server/buffers.h"
 #include "kafka/server/socket_io.h"
 
@@ -39,6 +40,7 @@ connection_receive(Connection *connection)
 			return;
 		}
 		in->len += (int) got;
+		registry_note_bytes(connection_slot(connection), got, 0);
 		share_note_moved(&connection->in_share, got);
 		connection->active_at = clock_now();
 		if (got < room && connection->tls == NULL)
@@ -64,6 +66,7 @@ connection_transmit(Connection *connection)
 			return;
 		}
 		out->cursor += (int) sent;
+		registry_note_bytes(connection_slot(connection), 0, sent);
 		share_note_moved(&connection->out_share, sent);
 		connection->active_at = clock_now();
 	}

@@ -104,6 +104,7 @@ error_code(const AdminCall *call, const ErrorData *error)
 		case ERRCODE_TOPICS_OUT_OF_RANGE:
 			return KAFKA_OFFSET_OUT_OF_RANGE;
 		case ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST:
+		case ERRCODE_READ_ONLY_SQL_TRANSACTION:
 			return KAFKA_POLICY_VIOLATION;
 		case ERRCODE_INVALID_PARAMETER_VALUE:
 			return call->invalid != KAFKA_OK ? call->invalid : KAFKA_INVALID_REQUEST;
@@ -132,7 +133,7 @@ admin_attempt(const AdminCall *call, void (*change)(void *), void *argument, con
 
 	refusal = KAFKA_OK;
 	*message = NULL;
-	error = try_as_client(call->request->client, run_attempt, &attempt);
+	error = try_change_as_client(call->request->client, run_attempt, &attempt);
 	if (error == NULL)
 		return KAFKA_OK;
 	code = error_code(call, error);

@@ -1,0 +1,2 @@
+
+GRANT SELECT ON topics.kafka_connections TO PUBLIC;
