@@ -63,6 +63,11 @@ def administration(bench: Bench) -> Iterator[Result]:
     )
 
 
+def best_scrape(db: Database) -> Sample:
+    query = "SELECT octet_length(topics.metrics())"
+    return {"metrics": min(microseconds(db, query) for _ in range(3)) / 1000}
+
+
 def scrape(topics: int, partitions: int, db: Database) -> Sample:
     """Each partition has 5 batches, which one group has not read."""
     db.time_in_server(
@@ -77,13 +82,26 @@ def scrape(topics: int, partitions: int, db: Database) -> Sample:
     )
     db.sql("CALL topics.maintain()")
     assert db.value("SELECT sum(lag) FROM topics.lag") == 5 * topics * partitions
-    query = "SELECT octet_length(topics.metrics())"
-    return {"metrics": min(microseconds(db, query) for _ in range(3)) / 1000}
+    return best_scrape(db)
+
+
+def scrape_inflating(batches: int, db: Database) -> Sample:
+    """Each batch is a few kB that inflate to 60 MB.  Lanes need keys, and one lane has none."""
+    db.sql(
+        """SELECT topics.create_topic('t',
+               config => '{"compression": "zstd", "max_record_bytes": "64MB"}');
+           SELECT topics.create_group('t', 'g');
+           SELECT topics.create_group('t', 'wide', config => '{"lanes": 2}')"""
+    )
+    value = "repeat(repeat('x', 6000), 10000)"
+    db.sql(f"SELECT topics.append('t', 'k', {value}) FROM generate_series(1, {batches})")
+    assert db.value("SELECT sum(lag) FROM topics.lag") == 2 * batches
+    return best_scrape(db)
 
 
 @workload
 def metrics(bench: Bench) -> Iterator[Result]:
-    """A scrape of 1,000 and 10,000 partitions, and of 300 and 3,000 topics."""
+    """A scrape of many partitions, of many topics, and of batches that inflate hugely."""
     widths = (bench.scaled(1000), bench.scaled(10_000))
     counts = (bench.scaled(300), bench.scaled(3000))
     yield bench.compare(
@@ -93,6 +111,13 @@ def metrics(bench: Bench) -> Iterator[Result]:
     yield bench.compare(
         "Milliseconds a scrape of many topics",
         {f"{n:,} topics": partial(scrape, n, 1) for n in counts},
+    )
+    yield bench.compare(
+        "Milliseconds a scrape of batches that inflate to 60 MB",
+        {
+            f"{n} batches": partial(scrape_inflating, n)
+            for n in (bench.scaled(10), bench.scaled(100))
+        },
     )
 
 
