@@ -74,6 +74,7 @@ FROM topics.peek('t', 'g', 100000);
 
 -- max_records counts the records that pass, and the others are done.
 SELECT set_filter('$.value.type == "paid"');
+SELECT sum(lag) AS lag FROM topics.lag WHERE topic = 't';
 SELECT count(*), min(value::jsonb ->> 'type') FROM topics.consume('t', 'g', 30);
 CREATE TEMP TABLE got AS SELECT * FROM topics.poll('t', 'g', 'w', 30);
 SELECT count(*), min(value::jsonb ->> 'type'), max(attempt), topics.ack_all(array_agg(receipt)) FROM got;
