@@ -110,9 +110,6 @@ ALTER TABLE :segment
         WHEN 1 THEN set_byte(batch, length(batch) - 2, 0) WHEN 3 THEN '' ELSE batch END,
     ALTER max_timestamp TYPE bigint USING CASE last_offset WHEN 2 THEN 0 ELSE max_timestamp END,
     ALTER last_offset TYPE bigint USING CASE last_offset WHEN 5 THEN 60 ELSE last_offset END;
-INSERT INTO :segment SELECT p, last_offset, max_timestamp, NULL, lateness, strays, batch
-FROM :segment, unnest('{0,7}'::int[]) p WHERE last_offset = 4;
-SELECT * FROM topics.verify('d');
 
 -- A monitor learns that maintenance failed, but not the error's text.
 SELECT topics.configure('d', '{"cleanup": "compact"}');
@@ -124,6 +121,10 @@ SET ROLE pg_monitor;
 SELECT problem FROM topics.maintenance;
 RESET ROLE;
 SELECT topics.configure('d', '{"cleanup": null}');
+
+INSERT INTO :segment SELECT p, last_offset, max_timestamp, NULL, lateness, strays, batch
+FROM :segment, unnest('{0,7}'::int[]) p WHERE last_offset = 4;
+SELECT * FROM topics.verify('d');
 
 -- Retention gets past damage.
 SELECT topics.configure('d', '{"retention_bytes": 0}');
