@@ -10,7 +10,7 @@ EXTENSION = pg_topics
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pg_topics.control)
 
 # In dependency order: a module uses only those before it.
-LAYERS = util partitioner batch meta store read write group maintenance table admin report kafka/protocol kafka/process kafka/server kafka/auth kafka/records kafka/topics kafka/coordinator kafka
+LAYERS = util partitioner batch meta store read write group maintenance table admin admin/dump report kafka/protocol kafka/process kafka/server kafka/auth kafka/records kafka/topics kafka/coordinator kafka
 
 MODULE_big = pg_topics
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
@@ -19,7 +19,7 @@ UPDATE_FILE = pg_topics--0.1.0--$(EXTVERSION).sql
 DATA_built = $(INSTALL_FILE) $(UPDATE_FILE)
 INSTALL_SQL = src/pg_topics.sql $(foreach layer,$(LAYERS),$(call find,src/$(layer)/*.sql)) \
 	src/pg_topics_end.sql
-LATE_UPDATE_SQL = $(call find,src/update/0.1.0/*.after.sql)
+LATE_UPDATE_SQL = src/pg_topics_end.sql $(call find,src/update/0.1.0/*.after.sql)
 EARLY_UPDATE_SQL = src/update/begin.sql $(filter-out %.after.sql,$(call find,src/update/0.1.0/*.sql))
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
@@ -56,7 +56,7 @@ src/meta/extension_version.o: $(srcdir)/pg_topics.control
 in_source = $(addprefix $(srcdir)/,$(1))
 print_install_sql = cat $(call in_source,$(INSTALL_SQL))
 print_update_sql = cat $(call in_source,$(EARLY_UPDATE_SQL)) && \
-	awk -f $(call in_source,src/update/replay.awk $(INSTALL_SQL)) && \
+	awk -f $(call in_source,src/update/replay.awk $(filter-out %_end.sql,$(INSTALL_SQL))) && \
 	cat $(call in_source,$(LATE_UPDATE_SQL))
 
 $(INSTALL_FILE): $(call in_source,$(INSTALL_SQL))

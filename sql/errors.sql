@@ -86,6 +86,7 @@ SELECT sum(end_offset) FROM topics.partitions;
 SELECT topics.create_topic('damaged');
 SELECT topics.produce('damaged', 'k', 'sound');
 SELECT oid::regclass AS segment FROM pg_class WHERE relname ~ '^segment_\d+$' ORDER BY oid DESC LIMIT 1 \gset
+UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = :'segment'::regclass;  -- so that SQL can damage it
 CREATE TABLE planted AS TABLE :segment;
 UPDATE planted SET last_offset = 1, batch = overlay(batch PLACING 'r' FROM position('sound' IN batch));
 INSERT INTO :segment TABLE planted;

@@ -30,6 +30,7 @@ TABLE tally;
 -- Nothing rests on their place, their order or their transaction.
 VACUUM (FULL, FREEZE) :segment;
 TABLE tally;
+UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = :'segment'::regclass;  -- so that SQL can damage it
 CREATE TABLE kept AS TABLE :segment;
 TRUNCATE :segment;
 INSERT INTO :segment SELECT * FROM kept WHERE partition >= 0;

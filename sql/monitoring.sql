@@ -105,6 +105,7 @@ SELECT * FROM topics.verify('d');
 ROLLBACK;
 
 -- The reader would not notice an UPDATE, so rewrite the table.
+UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = :'segment'::regclass;  -- so that SQL can damage it
 ALTER TABLE :segment
     ALTER batch TYPE bytea USING CASE last_offset
         WHEN 1 THEN set_byte(batch, length(batch) - 2, 0) WHEN 3 THEN '' ELSE batch END,
@@ -135,6 +136,7 @@ SELECT state FROM topics.segments;
 -- A row that the index was not told of.
 SELECT topics.append('d', 'k', '6');
 SELECT relation AS segment FROM topics.segments \gset
+UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = :'segment'::regclass;  -- so that SQL can damage it
 UPDATE pg_index SET indisready = false WHERE indrelid = :'segment'::regclass;
 INSERT INTO :segment SELECT partition, 7, max_timestamp, NULL, lateness, strays, batch FROM :segment;
 UPDATE pg_index SET indisready = true WHERE indrelid = :'segment'::regclass;

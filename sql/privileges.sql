@@ -74,7 +74,7 @@ RESET ROLE;
 SELECT count(*) > 0 AS some_tables,
        bool_or(has_table_privilege('regress_topic_owner', oid,
                                    'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')) AS any_access
-FROM pg_class WHERE relnamespace = 'topics_data'::regnamespace AND relkind = 'r';
+FROM pg_class WHERE relnamespace = 'topics_data'::regnamespace AND relkind IN ('m', 'v');
 
 -- One statement that calls as two roles is checked for each.
 CREATE FUNCTION produce_as(who text) RETURNS int LANGUAGE plpgsql AS $$

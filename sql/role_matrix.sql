@@ -68,6 +68,7 @@ produce_bytes|'t', 'k', 'v'
 read|'t', 0
 read_bytes|'t', 0
 reassign_groups|'regress_consumer', 'regress_consumer'
+terminate_kafka_connection|0
 release|'captured', 't'
 remap|'{k}', 2, 3
 remap_impact|'t', 3
@@ -143,7 +144,7 @@ FROM unnest(ARRAY['SELECT key FROM topic.t', 'SELECT key FROM topic.t WHERE part
                   'INSERT INTO topic.t (value) VALUES (''v'')',
                   'INSERT INTO topic.t (key) VALUES (''k'') RETURNING ts',
                   'DROP FOREIGN TABLE topic.spare', 'TABLE topics_data.topic',
-                  'TABLE topics_data.segment_1']) statement,
+                  'TABLE topics_data.stored_segment']) statement,
      attempts(statement) a;
 
 -- Nothing above has left a trace.
@@ -163,7 +164,7 @@ DROP VIEW some_keys;
 -- The database's owner can reach schema topics_data, for pg_dump, but change nothing there.
 SELECT relname FROM pg_class
 WHERE relnamespace = 'topics_data'::regnamespace AND relkind IN ('r', 'v', 'S')
-  AND has_table_privilege('pg_database_owner', oid, 'INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER');
+  AND relname <> 'dump' AND has_table_privilege('pg_database_owner', oid, 'INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER');
 SELECT has_server_privilege('pg_database_owner', 'pg_topics', 'USAGE') AS server,
        has_schema_privilege('pg_database_owner', 'topics_data', 'CREATE') AS create_data,
        has_schema_privilege('pg_database_owner', 'topics', 'CREATE') AS create_functions;

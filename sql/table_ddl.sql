@@ -54,8 +54,6 @@ ALTER SCHEMA topics RENAME TO s;
 ALTER SCHEMA topics_data RENAME TO s;
 ALTER SERVER pg_topics RENAME TO s;
 ALTER FOREIGN DATA WRAPPER pg_topics RENAME TO s;
-GRANT USAGE ON FOREIGN SERVER pg_topics TO PUBLIC;
-GRANT USAGE ON FOREIGN DATA WRAPPER pg_topics TO PUBLIC;
 CREATE FOREIGN TABLE topic.odd (a int) SERVER pg_topics;
 
 -- A table like a restore's, or one on another server, leads to no topic.

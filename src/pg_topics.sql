@@ -13,5 +13,5 @@ COMMENT ON SCHEMA topics_data IS 'Segments, catalog and internal functions of pg
 
 GRANT USAGE ON SCHEMA topics, topic TO PUBLIC;
 GRANT CREATE ON SCHEMA topic TO pg_database_owner;
--- The database's owner can run pg_dump.
-GRANT USAGE ON SCHEMA topics_data TO pg_database_owner;
+-- A schema's dump names its trigger function, and a publication its one table.
+GRANT USAGE ON SCHEMA topics_data TO PUBLIC;

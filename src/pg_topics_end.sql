@@ -1,53 +1,102 @@
 
--- Have pg_dump carry every table and sequence of the catalog.
---
--- It restores such tables in the order of their foreign keys, in parallel
--- too.  So "topic" gets an always-null key to each of the others: no topic
--- exists until all that describes it has been loaded.
+-- The catalog was declared as tables.  This hides each one from publications, dumps and tools
+-- that change every table: its rows move to a materialized view, with a view in front for SQL.
+-- src/meta/README.md says why.  The update script ends with this too.
 DO $$
 DECLARE
-    t record;
-    k record;
-    key_columns text[];
+    t text;
+    old regclass;
+    c record;
+    later text[];
+    command text;
+    -- A dump of 0.1.0 has these columns of "topic", and they are always null.
+    obsolete text := (
+        SELECT pg_catalog.string_agg(pg_catalog.format(', NULL::text AS after_%s', name), '')
+        FROM pg_catalog.unnest('{
+            consumer_group_id, cursor_group_id, cursor_partition, cursor_lane, cursor_version,
+            heartbeat_group_id, heartbeat_member_id, heartbeat_version, kafka_producer_topic_id,
+            kafka_producer_producer_id, kafka_producer_partition, kafka_producer_version,
+            producer_topic_id, producer_name, producer_version, resize_topic_id, resize_epoch,
+            roster_group_id, roster_version, segment_topic_id, segment_id, timeline_topic_id,
+            timeline_id}'::text[]) AS name);
 BEGIN
-    FOR t IN
-        SELECT c.oid::regclass AS relation, c.relname, c.relkind
-        FROM pg_catalog.pg_class c
-        WHERE c.relnamespace = 'topics_data'::regnamespace AND c.relkind IN ('r', 'S')
-        ORDER BY c.relname
-    LOOP
-        PERFORM pg_catalog.pg_extension_config_dump(t.relation,
-            CASE t.relname
-                WHEN 'segment' THEN 'WHERE unlinked_at IS NULL'
-                -- A dropped role would be dumped as its OID, which may be a stranger's elsewhere.
-                WHEN 'consumer_group' THEN
-                    'WHERE owner IN (SELECT oid FROM pg_catalog.pg_roles) UNION ALL'
-                    ' SELECT (pg_catalog.json_populate_record(g, ''{"owner": "-"}'')).*'
-                    ' FROM topics_data.consumer_group g'
-                    ' WHERE owner NOT IN (SELECT oid FROM pg_catalog.pg_roles)'
-                ELSE ''
-            END);
-        EXECUTE pg_catalog.format('GRANT SELECT ON %s TO pg_database_owner', t.relation);
-        CONTINUE WHEN t.relkind = 'S' OR t.relname = 'topic';
+    FOR t IN SELECT name FROM topics_data.catalog_tables() LOOP
+        old := pg_catalog.format('topics_data.%I', t);
 
-        key_columns := '{}';
-        FOR k IN
-            SELECT pg_catalog.format('after_%s_%s', t.relname, a.attname) AS name,
-                   a.atttypid::regtype AS type
-            FROM pg_catalog.pg_constraint p
-            CROSS JOIN pg_catalog.unnest(p.conkey) WITH ORDINALITY AS u (attnum, n)
-            JOIN pg_catalog.pg_attribute a ON a.attrelid = p.conrelid AND a.attnum = u.attnum
-            WHERE p.conrelid = t.relation AND p.contype = 'p'
-            ORDER BY u.n
-        LOOP
-            EXECUTE pg_catalog.format('ALTER TABLE topics_data.topic ADD %I %s %s', k.name, k.type,
-                CASE k.type WHEN 'text'::regtype THEN 'COLLATE "C"' END);
-            key_columns := pg_catalog.array_append(key_columns, pg_catalog.quote_ident(k.name));
+        SELECT pg_catalog.string_agg(pg_catalog.quote_ident(attname), ', ' ORDER BY attnum) AS names,
+               pg_catalog.string_agg(pg_catalog.format('NULL::%s %s AS %I', atttypid::regtype,
+                   CASE WHEN attcollation NOT IN (0, 100) THEN 'COLLATE "C"' END, attname),
+                   ', ' ORDER BY attnum) AS nulls,
+               pg_catalog.array_agg(pg_catalog.format('ALTER VIEW %s ALTER %I SET DEFAULT %s', old,
+                   attname, pg_catalog.pg_get_expr(adbin, adrelid))) FILTER (WHERE atthasdef) AS defaults
+        INTO c
+        FROM pg_catalog.pg_attribute
+        LEFT JOIN pg_catalog.pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        WHERE attrelid = old AND attnum > 0 AND NOT attisdropped;
+
+        -- These must be written down while the table still has its name.
+        later := c.defaults || ARRAY(
+            SELECT pg_catalog.replace(pg_catalog.replace(pg_catalog.pg_get_indexdef(indexrelid),
+                'INDEX ', 'INDEX stored_'), 'ON topics_data.', 'ON topics_data.stored_')
+            FROM pg_catalog.pg_index WHERE indrelid = old
+            UNION ALL
+            SELECT DISTINCT pg_catalog.format('CREATE OR REPLACE VIEW %s %s AS %s', v.oid::regclass,
+                'WITH (' || pg_catalog.array_to_string(v.reloptions, ', ') || ')',
+                pg_catalog.pg_get_viewdef(v.oid))
+            FROM pg_catalog.pg_depend d
+            JOIN pg_catalog.pg_rewrite r ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND r.oid = d.objid
+            JOIN pg_catalog.pg_class v ON v.oid = r.ev_class
+            WHERE d.refobjid = old);
+
+        EXECUTE pg_catalog.format('ALTER TABLE %s RENAME TO declared', old);
+        EXECUTE pg_catalog.format('CREATE MATERIALIZED VIEW topics_data.%I AS SELECT %s WHERE false',
+            'stored_' || t, c.nulls);
+        EXECUTE pg_catalog.format('CREATE VIEW topics_data.%I AS SELECT %s %s, xmin, ctid FROM topics_data.%I',
+            t, c.names, CASE t WHEN 'topic' THEN obsolete END, 'stored_' || t);
+        EXECUTE pg_catalog.format('CREATE TRIGGER write_catalog INSTEAD OF INSERT OR UPDATE OR DELETE'
+            ' ON topics_data.%I FOR EACH ROW EXECUTE FUNCTION topics_data.write_catalog()', t);
+        EXECUTE pg_catalog.format('ALTER VIEW topics_data.%I ALTER ctid SET DEFAULT topics_data.require_triggers()', t);
+        EXECUTE pg_catalog.format('INSERT INTO topics_data.%I (%2$s) SELECT %2$s FROM topics_data.declared',
+            t, c.names);
+        FOREACH command IN ARRAY later LOOP
+            EXECUTE command;
         END LOOP;
-        EXECUTE pg_catalog.format('ALTER TABLE topics_data.topic ADD FOREIGN KEY (%s) REFERENCES %s',
-            pg_catalog.array_to_string(key_columns, ', '), t.relation);
-        EXECUTE pg_catalog.format('ALTER TABLE %s DISABLE TRIGGER ALL', t.relation);
+        DROP TABLE topics_data.declared;
+        EXECUTE pg_catalog.format('COMMENT ON VIEW topics_data.%I IS ''A table of the catalog''', t);
+
+        -- That lets the database's owner run pg_dump.
+        EXECUTE pg_catalog.format('GRANT SELECT ON topics_data.%I, topics_data.%I TO pg_database_owner',
+            t, 'stored_' || t);
     END LOOP;
-    ALTER TABLE topics_data.topic DISABLE TRIGGER ALL;
 END
 $$;
+
+-- A call that the library of 0.1.0 began before an update looks for these indexes next.
+-- Finding something else makes it fail.  Finding nothing, it would scan a view, and crash.
+CREATE TYPE topics_data.topic_pkey AS ();
+CREATE TYPE topics_data.topic_name_key AS ();
+CREATE TYPE topics_data.topic_relation_key AS ();
+COMMENT ON TYPE topics_data.topic_pkey IS 'Stops the library of 0.1.0';
+COMMENT ON TYPE topics_data.topic_name_key IS 'Stops the library of 0.1.0';
+COMMENT ON TYPE topics_data.topic_relation_key IS 'Stops the library of 0.1.0';
+
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA topics_data TO pg_database_owner;
+
+-- Triggers fire in order of name, so the row is stored by then.
+CREATE TRIGGER write_definition INSTEAD OF INSERT ON topics_data.topic
+FOR EACH ROW EXECUTE FUNCTION topics_data.write_definition();
+
+REVOKE ALL ON FUNCTION topics_data.write_catalog, topics_data.write_definition,
+    topics_data.load_dump FROM PUBLIC;
+
+-- pg_dump takes the "rows" of this table with this query, and a restore hands them to the trigger.
+CREATE TRIGGER load_dump BEFORE INSERT ON topics_data.dump
+FOR EACH ROW EXECUTE FUNCTION topics_data.load_dump();
+ALTER TABLE topics_data.dump ENABLE ALWAYS TRIGGER load_dump;
+SELECT pg_catalog.pg_extension_config_dump('topics_data.dump',
+    'WHERE false UNION ALL SELECT topic, kind, fields, topics_data.dump_batches(segment)'
+    ' FROM topics_data.dump_catalog()');
+
+-- It is in every FOR ALL TABLES publication, so whoever copies those must be able to copy it.
+ALTER TABLE topics_data.dump OWNER TO pg_database_owner;
+GRANT SELECT ON topics_data.dump TO PUBLIC;

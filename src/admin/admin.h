@@ -20,11 +20,37 @@ extern Topic *admin_lock(const Topic *topic, LOCKMODE mode);
 extern Topic *admin_exclude_producers(const Topic *topic, const char *action);
 
 extern bool topic_name_is_valid(const char *name);
+extern void check_topic_name(const char *name);
+
+/* Whether create_topic could have given the topic's table that name. */
+extern bool topic_table_name_fits(const char *relation, const char *name);
+
+typedef struct TopicDefinition
+{
+	const char *name;
+	const char *relation;
+	int			partitions;
+	const char *key_type;
+	const char *value_type;
+	Jsonb	   *config;
+} TopicDefinition;
+
+/* Keeps others from making that name.  If it is taken, raises an error or returns false. */
+extern bool topic_reserve_name(const char *name, bool if_not_exists);
+
+/* Its table has been made, and its settings checked. */
+extern void topic_insert(const TopicDefinition *topic);
 
 /* The catalog's name for a key's or a value's type; raises 22023 for other types. */
 extern const char *topic_type_name(Oid type, bool is_key);
 
 /* Removes everything of a topic but its topic table. */
 extern void topic_delete(const Topic *topic);
+
+/*
+ * Deletes what is left of a topic whose table was dropped with event triggers off,
+ * and returns whether there was one.  "relation" is a table just made in its place, or NULL.
+ */
+extern bool topic_delete_remains(const char *name, const char *relation);
 
 #endif

@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
+#include "meta/definition.h"
 #include "meta/tables.h"
 #include "store/maintenance_request.h"
 #include "util/args.h"
@@ -33,7 +34,7 @@ topic_name_is_valid(const char *name)
 			   length;
 }
 
-static void
+void
 check_topic_name(const char *name)
 {
 	if (topic_name_is_valid(name))
@@ -64,18 +65,35 @@ topic_type_name(Oid type, bool is_key)
 					: errhint("Use text, bytea, json or jsonb.")));
 }
 
-/* No topic's name has a tilde, so a shortened name collides with none. */
+/* No topic's name has a tilde, so a shortened name collides only with another such. */
 static char *
-topic_table_name(const char *name, int32 id)
+topic_table_name(const char *name)
 {
-	char *suffix = psprintf("~%d", id);
+	Oid schema = get_namespace_oid(TOPIC_SCHEMA, false);
 
 	if (strlen(name) < NAMEDATALEN)
 		return pstrdup(name);
-	return psprintf("%.*s%s", (int) (NAMEDATALEN - 1 - strlen(suffix)), name, suffix);
+	for (;;)
+	{
+		char *suffix = psprintf("~" INT64_FORMAT, catalog_next_id("topic_ids"));
+		char *relation = psprintf("%.*s%s", (int) (NAMEDATALEN - 1 - strlen(suffix)), name, suffix);
+
+		if (!OidIsValid(get_relname_relid(relation, schema)))
+			return relation;
+	}
 }
 
-/* The caller owns it, with the caller's default privileges, but has no USAGE on the server. */
+bool
+topic_table_name_fits(const char *relation, const char *name)
+{
+	size_t kept = strcspn(relation, "~");
+
+	if (strlen(name) < NAMEDATALEN)
+		return strcmp(relation, name) == 0;
+	return relation[kept] == '~' && strncmp(relation, name, kept) == 0;
+}
+
+/* The caller owns it, with the caller's default privileges. */
 static void
 create_topic_table(const char *relation, const char *key_type, const char *value_type)
 {
@@ -86,21 +104,50 @@ create_topic_table(const char *relation, const char *key_type, const char *value
 	CreateForeignTableStmt *statement = parse_statement(sql);
 	ObjectAddress			table =
 		DefineRelation(&statement->base, RELKIND_FOREIGN_TABLE, InvalidOid, NULL, sql);
-	SavedUser saved = become_catalog_owner();
 
 	CreateForeignTable(statement, table.objectId);
-	restore_user(saved);
 	CommandCounterIncrement();
 }
 
-static void
-warn_of_publications(void)
+bool
+topic_reserve_name(const char *name, bool if_not_exists)
 {
-	if (catalog_query("SELECT FROM pg_publication WHERE puballtables", NULL, 0, NULL, NULL) > 0)
-		ereport(WARNING, (errcode(ERRCODE_WARNING),
-						  errmsg("a FOR ALL TABLES publication will publish this topic's segments"),
-						  errdetail("A subscriber stops at the first segment that it lacks."),
-						  errhint("Publish tables by name or by schema instead.")));
+	/* Of two who create the same topic, the second then finds it. */
+	if (topic_find(name) == NULL)
+	{
+		object_lock(LOCK_TOPIC_NAME, 0, name_hash(name), ExclusiveLock, true);
+		AcceptInvalidationMessages();
+	}
+	if (topic_find(name) != NULL)
+	{
+		ereport(if_not_exists ? NOTICE : ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("topic \"%s\" already exists%s", name, if_not_exists ? ", skipping" : ""),
+				 if_not_exists ? 0 : errhint("Pass if_not_exists => true to accept that.")));
+		return false;
+	}
+	return true;
+}
+
+void
+topic_insert(const TopicDefinition *topic)
+{
+	int32 id;
+
+	/* A dump of 0.1.0 sets the sequence, perhaps back. */
+	do
+		id = (int32) catalog_next_id("topic_ids");
+	while (catalog_execute("SELECT FROM topics_data.segment WHERE topic_id = $1 LIMIT 1",
+						   INT4_ARG(id)) > 0);
+
+	roll_first_segment(id, topic->partitions);
+	catalog_execute("INSERT INTO topics_data.topic"
+					" (id, name, relation, partitions, key_type, value_type, config)"
+					" VALUES ($1, $2, $3, $4, $5, $6, $7)",
+					INT4_ARG(id), TEXT_ARG(topic->name), TEXT_ARG(topic->relation),
+					INT4_ARG(topic->partitions), TEXT_ARG(topic->key_type),
+					TEXT_ARG(topic->value_type), JSONB_ARG(topic->config));
+	CommandCounterIncrement();
 }
 
 PG_FUNCTION_INFO_V1(topics_create_topic);
@@ -116,7 +163,6 @@ topics_create_topic(PG_FUNCTION_ARGS)
 	Jsonb *config =
 		options_merge(topic_options, NULL, PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4));
 	bool  if_not_exists = DatumGetBool(required_arg(fcinfo, 5, "if_not_exists"));
-	int32 id;
 	char *relation;
 
 	prevent_if_read_only("topics.create_topic()");
@@ -127,32 +173,12 @@ topics_create_topic(PG_FUNCTION_ARGS)
 						errmsg("permission denied to create topic \"%s\"", name),
 						errhint("It takes the CREATE privilege on schema %s.", TOPIC_SCHEMA)));
 
-	/* Of two who create the same topic, the second then finds it. */
-	if (topic_find(name) == NULL)
-	{
-		object_lock(LOCK_TOPIC_NAME, 0, name_hash(name), ExclusiveLock, true);
-		AcceptInvalidationMessages();
-	}
-	if (topic_find(name) != NULL)
-	{
-		ereport(if_not_exists ? NOTICE : ERROR,
-				(errcode(ERRCODE_DUPLICATE_OBJECT),
-				 errmsg("topic \"%s\" already exists%s", name, if_not_exists ? ", skipping" : ""),
-				 if_not_exists ? 0 : errhint("Pass if_not_exists => true to accept that.")));
+	if (!topic_reserve_name(name, if_not_exists))
 		PG_RETURN_VOID();
-	}
-
-	id = (int32) catalog_next_id("topic_ids");
-	relation = topic_table_name(name, id);
+	relation = topic_table_name(name);
 	create_topic_table(relation, key_type, value_type);
-	roll_first_segment(id, partitions);
-	catalog_execute("INSERT INTO topics_data.topic"
-					" (id, name, relation, partitions, key_type, value_type, config)"
-					" VALUES ($1, $2, $3, $4, $5, $6, $7)",
-					INT4_ARG(id), TEXT_ARG(name), TEXT_ARG(relation), INT4_ARG(partitions),
-					TEXT_ARG(key_type), TEXT_ARG(value_type), JSONB_ARG(config));
-	CommandCounterIncrement();
-	warn_of_publications();
+	topic_delete_remains(name, relation);
+	topic_insert(&(TopicDefinition){name, relation, partitions, key_type, value_type, config});
 	PG_RETURN_VOID();
 }
 
@@ -175,6 +201,7 @@ topics_configure(PG_FUNCTION_ARGS)
 	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
 					JSONB_ARG(stored));
 	topic_changed(topic);
+	definition_store(topic->id);
 	maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();
 }

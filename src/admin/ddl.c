@@ -3,8 +3,8 @@
  *	  The event triggers that keep a topic and its table together.
  *
  * There are many ways to spell a change to a table, so we look at the result of
- * a command, and undo it by raising an error.  A restore and pg_upgrade make the
- * table just as create_topic does, so they pass.
+ * a command, and undo it by raising an error.  A new table that passes gets
+ * its topic here, which is how a restore makes topics.
  */
 #include "postgres.h"
 
@@ -15,7 +15,10 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_inherits.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
+#include "commands/tablecmds.h"
 #include "foreign/foreign.h"
+#include "parser/parse_func.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -24,6 +27,8 @@
 
 #include "admin/admin.h"
 #include "admin/ddl.h"
+#include "admin/define.h"
+#include "admin/storage_guard.h"
 #include "meta/extension_version.h"
 #include "meta/tables.h"
 #include "table/capture.h"
@@ -38,6 +43,13 @@ fired_by(FunctionCallInfo fcinfo)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "function was not called by an event trigger");
 	return ((EventTriggerData *) fcinfo->context)->parsetree;
+}
+
+/* The catalog is half made while our install or update script runs. */
+static bool
+in_own_script(void)
+{
+	return creating_extension && CurrentExtensionObject == get_extension_oid(EXTENSION_NAME, true);
 }
 
 static void
@@ -55,26 +67,41 @@ refuse_inheritance(Oid relid)
 }
 
 static bool
-has_options(Oid relid)
+has_column_options(Oid relid)
 {
 	for (int column = 1; column <= RECORD_COLUMNS; column++)
 	{
 		if (GetForeignColumnOptions(relid, (AttrNumber) column) != NIL)
 			return true;
 	}
-	return GetForeignTable(relid)->options != NIL;
+	return false;
+}
+
+static bool
+has_action(Node *command, AlterTableType type)
+{
+	ListCell *cell;
+
+	foreach (cell, IsA(command, AlterTableStmt) ? ((AlterTableStmt *) command)->cmds : NIL)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->subtype == type)
+			return true;
+	}
+	return false;
 }
 
 static void
 check_topic_table(Relation table, Node *command)
 {
-	Oid	 relid = RelationGetRelid(table);
-	bool renames_table = IsA(command, RenameStmt) && ((RenameStmt *) command)->subname == NULL;
+	Oid	   relid = RelationGetRelid(table);
+	bool   creates = IsA(command, CreateForeignTableStmt);
+	Topic *topic = creates ? NULL : topic_find_by_relid(relid);
+	bool   renames_table = IsA(command, RenameStmt) && ((RenameStmt *) command)->subname == NULL;
 
 	if (renames_table || RelationGetNamespace(table) != get_namespace_oid(TOPIC_SCHEMA, false))
 		refuse("rename or move", "It is named after the topic, in schema \"" TOPIC_SCHEMA
 								 "\". A view can give it another name.");
-	if (!topic_table_has_columns(table, topic_find_by_relid(relid)))
+	if (!topic_table_has_columns(table, topic))
 		refuse("change the columns of",
 			   "topics.set_types() changes the types of key and value. Put other data in headers.");
 
@@ -82,10 +109,15 @@ check_topic_table(Relation table, Node *command)
 	if (RelationGetDescr(table)->constr != NULL || table->trigdesc != NULL)
 		refuse("add a constraint, default or trigger to",
 			   "topics.produce() and Kafka clients would bypass it. Put it on a view instead.");
-	if (has_options(relid))
+	if (has_column_options(relid) || has_action(command, AT_GenericOptions))
 		refuse("set options on", "Use topics.configure().");
 	if (has_superclass(relid))
 		refuse_inheritance(relid);
+
+	if (creates)
+		define_topic(table);
+	else if (topic != NULL && has_action(command, AT_ChangeOwner))
+		definition_owner_changed(topic);
 }
 
 /* A table that a command made or changed, and its parent if it has one. */
@@ -170,7 +202,8 @@ check_rename(RenameStmt *command)
 
 	if (command->renameType == OBJECT_SCHEMA &&
 		(strcmp(command->subname, "topics") == 0 || strcmp(command->subname, TOPIC_SCHEMA) == 0 ||
-		 strcmp(command->subname, DATA_SCHEMA) == 0))
+		 strcmp(command->subname, DATA_SCHEMA) == 0 ||
+		 strcmp(command->subname, "topics_report") == 0))
 		name = command->subname;
 	if ((command->renameType == OBJECT_FOREIGN_SERVER || command->renameType == OBJECT_FDW) &&
 		strcmp(strVal(command->object), WRAPPER_NAME) == 0)
@@ -181,15 +214,32 @@ check_rename(RenameStmt *command)
 				 errdetail("Extension pg_topics finds it by that name.")));
 }
 
+/* A dump of a captured table alone would otherwise restore one that refuses every write. */
 static void
-check_grant(GrantStmt *command)
+check_new_trigger(CreateTrigStmt *command)
 {
-	if ((command->objtype == OBJECT_FOREIGN_SERVER || command->objtype == OBJECT_FDW) &&
-		list_member(command->objects, makeString(WRAPPER_NAME)))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_GRANT_OPERATION),
-				 errmsg("cannot grant the use of \"%s\"", WRAPPER_NAME),
-				 errhint("To let a role create topics, grant CREATE on schema %s.", TOPIC_SCHEMA)));
+	const char *name = command->args != NIL ? strVal(linitial(command->args)) : "";
+
+	if (LookupFuncName(command->funcname, 0, NULL, false) !=
+		LookupFuncName(list_make2(makeString(DATA_SCHEMA), makeString("publish_change")), 0, NULL,
+					   false))
+		return;
+
+	/* It writes as the table's owner, so the TRIGGER privilege is not enough. */
+	RangeVarGetRelidExtended(command->relation, NoLock, 0, RangeVarCallbackOwnsRelation, NULL);
+
+	/* A parallel restore of 0.1.0's dump may have made only the topic's table so far. */
+	if (catalog_execute(
+			"SELECT FROM pg_class WHERE relnamespace = '" TOPIC_SCHEMA "'::regnamespace"
+			" AND (relname = $1::name OR length($1) > 63 AND starts_with($1, split_part(relname, '~', 1)))",
+			TEXT_ARG(name)) == 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT),
+			 errmsg("cannot capture table \"%s\" to topic \"%s\", which does not exist",
+					command->relation->relname, name),
+			 errhint(
+				 "Dump the topic's table too, or create the topic and call topics.capture().")));
 }
 
 PG_FUNCTION_INFO_V1(topics_after_ddl);
@@ -200,12 +250,13 @@ topics_after_ddl(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	/* While the extension awaits its update, other tables must still be free to change. */
-	if (IsBinaryUpgrade || !extension_version_matches())
+	if (IsBinaryUpgrade || !extension_version_matches() || in_own_script())
 		PG_RETURN_VOID();
 
-	if (IsA(command, GrantStmt))
-		check_grant((GrantStmt *) command);
-	else if (IsA(command, DropOwnedStmt))
+	guard_storage(command);
+	if (IsA(command, GrantStmt) || IsA(command, IndexStmt) || IsA(command, RefreshMatViewStmt))
+		PG_RETURN_VOID();
+	if (IsA(command, DropOwnedStmt))
 	{
 		foreach (cell, ((DropOwnedStmt *) command)->roles)
 			drop_groups_of_role(get_rolespec_oid(lfirst(cell), false));
@@ -214,6 +265,8 @@ topics_after_ddl(PG_FUNCTION_ARGS)
 	{
 		if (IsA(command, RenameStmt))
 			check_rename((RenameStmt *) command);
+		else if (IsA(command, CreateTrigStmt))
+			check_new_trigger((CreateTrigStmt *) command);
 		check_tables(command);
 	}
 	PG_RETURN_VOID();
@@ -251,6 +304,8 @@ topics_after_drop(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	if (IsBinaryUpgrade || !(IsA(command, DropStmt) || IsA(command, DropOwnedStmt)))
+		PG_RETURN_VOID();
+	if (in_own_script())
 		PG_RETURN_VOID();
 	if (!extension_version_matches() && !dropped_a_topic_table())
 		PG_RETURN_VOID();

@@ -14,15 +14,13 @@
 #include "meta/tables.h"
 #include "util/args.h"
 
-#define ROLE_ARG(role) ((SqlArg){OIDOID, ObjectIdGetDatum(role), false})
-
 /* Each is locked against its users, and as it is after that wait. */
 static List *
 lock_groups_of_role(Oid role)
 {
 	List *ids = catalog_query_ids(
 		"SELECT id FROM topics_data.consumer_group WHERE owner::oid = $1 ORDER BY id",
-		SQL_ARGS(ROLE_ARG(role)));
+		SQL_ARGS(OID_ARG(role)));
 	List	 *locked = NIL;
 	ListCell *cell;
 
@@ -76,8 +74,11 @@ topics_reassign_groups(PG_FUNCTION_ARGS)
 
 	groups = lock_groups_of_role(old_role);
 	foreach (cell, groups)
-		catalog_execute("UPDATE topics_data.consumer_group SET owner = $2 WHERE id = $1",
-						INT4_ARG(((ConsumerGroup *) lfirst(cell))->id), ROLE_ARG(new_role));
-	CommandCounterIncrement();
+	{
+		ConsumerGroup *group = lfirst(cell);
+
+		group->owner = new_role;
+		group_update(group);
+	}
 	PG_RETURN_INT32(list_length(groups));
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "admin/admin.h"
+#include "meta/definition.h"
 #include "meta/tables.h"
 #include "read/wakeup.h"
 #include "store/maintenance_request.h"
@@ -34,6 +35,8 @@ topics_resize(PG_FUNCTION_ARGS)
 	if (partitions == topic->layout.partitions)
 		PG_RETURN_VOID();
 
+	definition_lock(topic->id);
+
 	/* Every record that was hashed over the old count is written by now. */
 	topic = admin_exclude_producers(topic, "resize");
 	if (partitions == topic->layout.partitions)
@@ -48,6 +51,7 @@ topics_resize(PG_FUNCTION_ARGS)
 		INT4_ARG(partitions), BOOL_ARG(preserve_order),
 		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
 	topic_changed(topic);
+	definition_store(topic->id);
 	wakeup_at_end(topic->id);
 	maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();

@@ -17,6 +17,8 @@
 #include "group/filter.h"
 #include "group/group.h"
 #include "meta/catalog_scan.h"
+#include "meta/definition.h"
+#include "meta/parts.h"
 #include "read/wakeup.h"
 
 enum
@@ -245,6 +247,8 @@ store_group(const char *statement, const ConsumerGroup *group)
 					BOOL_ARG(group->paused), INT4_ARG(group->generation), INT8_ARG(group->secret),
 					BOOL_ARG(group->declared));
 	CommandCounterIncrement();
+	if (group->declared)
+		definition_store(group->topic_id);
 	group_state_changed();
 	wakeup_at_end(group->topic_id);
 }
@@ -273,23 +277,24 @@ group_update(const ConsumerGroup *group)
 				group);
 }
 
-#define DELETE_GROUPS_WHERE(condition) \
-	"WITH g AS (DELETE FROM topics_data.consumer_group WHERE " condition " RETURNING id)," \
-	" c AS (DELETE FROM topics_data.cursor WHERE group_id IN (SELECT id FROM g))," \
-	" d AS (DELETE FROM topics_data.done_range WHERE group_id IN (SELECT id FROM g))," \
-	" r AS (DELETE FROM topics_data.roster WHERE group_id IN (SELECT id FROM g))" \
-	" DELETE FROM topics_data.heartbeat WHERE group_id IN (SELECT id FROM g)"
-
 void
 group_delete(const ConsumerGroup *group)
 {
-	catalog_execute(DELETE_GROUPS_WHERE("id = $1"), INT4_ARG(group->id));
+	catalog_execute("DELETE FROM topics_data.consumer_group WHERE id = $1", INT4_ARG(group->id));
+	parts_delete(PART_OF_GROUP, group->id);
 	CommandCounterIncrement();
+	if (group->declared)
+		definition_store(group->topic_id);
 	wakeup_at_end(group->topic_id);
 }
 
 void
 groups_delete_of_topic(int32 topic_id)
 {
-	catalog_execute(DELETE_GROUPS_WHERE("topic_id = $1"), INT4_ARG(topic_id));
+	ListCell *cell;
+
+	foreach (cell, catalog_query_ids(
+					   "DELETE FROM topics_data.consumer_group WHERE topic_id = $1 RETURNING id",
+					   SQL_ARGS(INT4_ARG(topic_id))))
+		parts_delete(PART_OF_GROUP, lfirst_int(cell));
 }

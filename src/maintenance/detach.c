@@ -3,21 +3,12 @@
  *	  Taking segments out of the log, and dropping them once nobody can see them.
  *
  * A snapshot from before the detaching still reads the segment, or dumps it.
- * For later ones it is a member of the extension, which pg_dump leaves alone.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/dependency.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_extension.h"
-#include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
-#include "utils/acl.h"
-#include "utils/lsyscache.h"
+#include "storage/lock.h"
 
 #include "maintenance/detach.h"
 #include "maintenance/segment_state.h"
@@ -43,30 +34,8 @@ typedef struct Search
 } Search;
 
 static void
-hide_from_dumps(int64 id)
-{
-	ObjectAddress table;
-	ObjectAddress extension;
-	Oid			  relid = segment_table_oid(id);
-
-	if (!OidIsValid(relid))
-		return;
-	ObjectAddressSet(table, RelationRelationId, relid);
-	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("pg_topics", false));
-
-	/* ALTER EXTENSION ADD would do the same, but also lock the table. */
-	recordDependencyOn(&table, &extension, DEPENDENCY_EXTENSION);
-	recordExtObjInitPriv(relid, RelationRelationId);
-}
-
-static void
 detach_ids(int32 topic_id, const int64 *ids, int count)
 {
-	for (int i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		hide_from_dumps(ids[i]);
-	}
 	catalog_execute("UPDATE topics_data.segment SET unlinked_at = clock_timestamp()"
 					" WHERE topic_id = $1 AND id = ANY ($2)",
 					INT4_ARG(topic_id), INT8S_ARG(ids, count));
@@ -83,27 +52,9 @@ detach_segments(int32 topic_id, const Segment *segments, int count)
 }
 
 static void
-leave_extension(Oid class, Oid object)
-{
-	deleteDependencyRecordsForClass(class, object, ExtensionRelationId, DEPENDENCY_EXTENSION);
-}
-
-static void
 drop_segment(const Detached *segment)
 {
-	Oid relid = segment_table_oid(segment->id);
-
-	if (OidIsValid(relid))
-	{
-		LockRelationOid(relid, AccessExclusiveLock);
-		leave_extension(RelationRelationId, relid);
-
-		/* An upgrade to PostgreSQL 17 or later makes its types members too. */
-		leave_extension(TypeRelationId, get_rel_type_id(relid));
-		leave_extension(TypeRelationId, get_array_type(get_rel_type_id(relid)));
-		CommandCounterIncrement();
-		segment_drop_table(segment->id);
-	}
+	segment_drop_table(segment->id);
 	catalog_execute("DELETE FROM topics_data.segment WHERE topic_id = $1 AND id = $2",
 					INT4_ARG(segment->topic_id), INT8_ARG(segment->id));
 }
@@ -136,6 +87,13 @@ discard_segments(int32 topic_id)
 		transaction = GetTopTransactionId();
 		allowance = (int64) max_locks_per_xact * MaxBackends / LOCKS_PER_SEGMENT / 8;
 	}
+
+	/* A dump locks a segment only while it reads it, and any snapshot may be a dump's. */
+	if (catalog_query("SELECT FROM pg_stat_activity WHERE datname = current_database()"
+					  " AND backend_type = 'client backend' AND backend_xmin IS NOT NULL"
+					  " AND pid <> pg_backend_pid()",
+					  NULL, 0, NULL, NULL) > 0)
+		allowance = 0;
 	catalog_query("SELECT topic_id, id FROM topics_data.segment"
 				  " WHERE topic_id = $1 AND unlinked_at IS NULL",
 				  SQL_ARGS(INT4_ARG(topic_id)), collect_segment, &segments);

@@ -12,7 +12,7 @@
 
 #include "maintenance/detach.h"
 #include "maintenance/topic_pass.h"
-#include "maintenance/vacuum.h"
+#include "maintenance/trim_versions.h"
 #include "meta/tables.h"
 #include "util/args.h"
 

@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "maintenance/compact.h"
@@ -16,6 +17,7 @@
 #include "maintenance/write_times.h"
 #include "meta/tables.h"
 #include "store/segment_ddl.h"
+#include "store/segment_hide.h"
 #include "write/roll.h"
 
 /* A topic that is being written gets a pass at least this often. */
@@ -66,6 +68,7 @@ is_loaded(Task *task)
 	for (int i = 0; i < layout->nsegments; i++)
 	{
 		OpenSegment open;
+		bool		is_table;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!segment_try_open(&layout->segments[i], AccessShareLock, &open))
@@ -74,7 +77,12 @@ is_loaded(Task *task)
 						  segment_table_name(layout->segments[i].id));
 			return false;
 		}
+		is_table = open.heap->rd_rel->relkind == RELKIND_RELATION;
 		segment_close(open, AccessShareLock);
+
+		/* A dump of 0.1.0 can leave one so; see admin/storage_guard.c. */
+		if (is_table)
+			segment_hide(layout->segments[i].relid);
 	}
 	return true;
 }

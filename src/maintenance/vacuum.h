@@ -1,6 +1,6 @@
 /*
  * vacuum.h
- *	  Keeping the catalog small and the segments free of aborted rows.
+ *	  Freeing segments of aborted rows, and the catalog of old ones.
  */
 #ifndef TOPICS_VACUUM_H
 #define TOPICS_VACUUM_H
@@ -10,14 +10,7 @@
 /* Vacuums the topic's segments that have not settled, and the given one. */
 extern void vacuum_segments(Task *task, int64 segment_id);
 
-typedef struct Trim
-{
-	TransactionId horizon;	  /* of the last trim; nothing is done until it moves */
-	int64		  rows;		  /* that were looked at and kept */
-	bool		  unfinished; /* a later trim would free more */
-} Trim;
-
-/* Deletes old versions in every versioned table, then vacuums the catalog. */
-extern void trim_catalog(Task *task, Trim *trim);
+/* Call it in a step.  With "shrink" it gives empty pages back, if nobody is using the table. */
+extern void vacuum_table(Task *task, Oid relid, bool shrink);
 
 #endif

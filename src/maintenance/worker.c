@@ -19,7 +19,7 @@
 
 #include "maintenance/detach.h"
 #include "maintenance/topic_pass.h"
-#include "maintenance/vacuum.h"
+#include "maintenance/trim_versions.h"
 #include "maintenance/worker.h"
 #include "meta/tables.h"
 

@@ -1,5 +1,5 @@
 
--- The catalog.  It holds names and ids of its own, so that it survives a dump.
+-- The catalog.  pg_topics_end.sql turns each of its tables into a view over hidden storage.
 
 CREATE SEQUENCE topics_data.topic_ids AS int;
 CREATE SEQUENCE topics_data.segment_ids;
@@ -17,7 +17,8 @@ CREATE TABLE topics_data.topic (
     -- By partition; missing elements are 0.
     start_offsets bigint[] NOT NULL DEFAULT '{}',
     lost_below bigint[] NOT NULL DEFAULT '{}',  -- one past the last record that was removed
-    created_at timestamptz NOT NULL DEFAULT pg_catalog.now()
+    created_at timestamptz NOT NULL DEFAULT pg_catalog.now(),
+    restoring boolean NOT NULL DEFAULT false    -- a dump's rows are being loaded
 );
 
 -- Segment N is the table topics_data.segment_N.  Ids are never reused.

@@ -6,6 +6,10 @@
 
 #include "access/relscan.h"
 #include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
 
 #include "meta/catalog_scan.h"
 #include "meta/indexed_table.h"
@@ -15,7 +19,7 @@ catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Sn
 				   int first_column, int nkeys, const Datum *keys)
 {
 	Relation	relation = catalog_open(table, AccessShareLock);
-	Oid			index_id = catalog_relid(index);
+	Oid			index_id = catalog_storage_relid(index);
 	ScanKeyData scan_keys[INDEX_MAX_KEYS];
 
 	if (!OidIsValid(index_id))
@@ -24,13 +28,31 @@ catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Sn
 		indexed_scan_key(&scan_keys[i], table->attnums[first_column + i],
 						 table->columns[first_column + i].type, BTEqualStrategyNumber, keys[i]);
 	scan->table = table;
-	scan->scan = systable_beginscan(relation, index_id, true, snapshot, nkeys, scan_keys);
+
+	/* Under SERIALIZABLE, a scan with an MVCC snapshot takes predicate locks.  We apply it ourselves. */
+	scan->filter = IsolationIsSerializable() && IsMVCCSnapshot(snapshot) ? snapshot : NULL;
+	scan->scan = systable_beginscan(
+		relation, index_id, true, scan->filter != NULL ? SnapshotAny : snapshot, nkeys, scan_keys);
+}
+
+static bool
+passes_filter(const CatalogScan *scan)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) scan->scan->slot)->buffer;
+	bool   visible;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	visible = table_tuple_satisfies_snapshot(scan->scan->heap_rel, scan->scan->slot, scan->filter);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return visible;
 }
 
 bool
 catalog_scan_next(CatalogScan *scan)
 {
-	scan->row = systable_getnext(scan->scan);
+	do
+		scan->row = systable_getnext(scan->scan);
+	while (scan->row != NULL && scan->filter != NULL && !passes_filter(scan));
 	if (scan->row != NULL)
 		catalog_read_row(scan->table, scan->scan->slot, scan->values, scan->nulls);
 	return scan->row != NULL;

@@ -13,6 +13,7 @@ typedef struct CatalogScan
 {
 	const CatalogTable *table;
 	SysScanDesc			scan;
+	Snapshot			filter; /* or NULL, if the scan applies the snapshot */
 
 	/* The current row, and its listed columns.  A null reads as 0. */
 	HeapTuple row;

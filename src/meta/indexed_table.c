@@ -6,6 +6,7 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
@@ -96,26 +97,37 @@ indexed_close(IndexedTable table, LOCKMODE mode)
 }
 
 void
+heap_insert_undecoded(Relation heap, HeapTuple tuple)
+{
+	heap_insert(heap, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
+}
+
+void
+index_insert_tuple(Relation heap, Relation index, HeapTuple tuple, IndexUniqueCheck check)
+{
+	Datum key[INDEX_MAX_KEYS];
+	bool  nulls[INDEX_MAX_KEYS];
+
+	check_maintainable(heap, index);
+	for (int i = 0; i < index->rd_index->indnatts; i++)
+		key[i] = heap_getattr(tuple, index->rd_index->indkey.values[i], RelationGetDescr(heap),
+							  &nulls[i]);
+	index_insert(index, key, nulls, &tuple->t_self, heap, check, false, NULL);
+}
+
+void
 indexed_insert(IndexedTable table, HeapTuple tuple, Datum *values)
 {
 	bool	  nulls[INDEX_MAX_KEYS] = {false};
 	ListCell *cell;
 
 	/* Our callers' locks make keys unique, and a B-tree needs no IndexInfo. */
-	simple_heap_insert(table.heap, tuple);
+	heap_insert_undecoded(table.heap, tuple);
 	index_insert(table.index, values, nulls, &tuple->t_self, table.heap, UNIQUE_CHECK_NO, false,
 				 NULL);
 
 	foreach (cell, table.others)
-	{
-		Relation index = lfirst(cell);
-		Datum	 key[INDEX_MAX_KEYS];
-
-		for (int i = 0; i < index->rd_index->indnatts; i++)
-			key[i] = heap_getattr(tuple, index->rd_index->indkey.values[i],
-								  RelationGetDescr(table.heap), &nulls[i]);
-		index_insert(index, key, nulls, &tuple->t_self, table.heap, UNIQUE_CHECK_NO, false, NULL);
-	}
+		index_insert_tuple(table.heap, lfirst(cell), tuple, UNIQUE_CHECK_NO);
 }
 
 void

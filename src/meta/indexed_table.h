@@ -27,6 +27,11 @@ extern void indexed_close(IndexedTable table, LOCKMODE mode);
 /* "values" has the tuple's columns, at least those of the main index. */
 extern void indexed_insert(IndexedTable table, HeapTuple tuple, Datum *values);
 
+/* The two halves of that.  No logical decoder sees the row. */
+extern void heap_insert_undecoded(Relation heap, HeapTuple tuple);
+extern void index_insert_tuple(Relation heap, Relation index, HeapTuple tuple,
+							   IndexUniqueCheck check);
+
 /* Equality on an integer or text column, or a bound on a bigint one. */
 extern void indexed_scan_key(ScanKey key, int attnum, Oid type, StrategyNumber strategy,
 							 Datum value);

@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "commands/sequence.h"
+#include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "parser/parser.h"
@@ -46,6 +47,15 @@ catalog_relid(const char *name)
 	return get_relname_relid(name, schema);
 }
 
+Oid
+catalog_storage_relid(const char *name)
+{
+	char stored[NAMEDATALEN];
+
+	snprintf(stored, sizeof(stored), STORAGE_PREFIX "%s", name);
+	return catalog_relid(stored);
+}
+
 void
 catalog_damaged(const char *problem)
 {
@@ -56,8 +66,8 @@ catalog_damaged(const char *problem)
 		 errhint("Undo the change. Only pg_topics may alter what is in schema %s.", DATA_SCHEMA)));
 }
 
-static void
-find_columns(CatalogTable *table, TupleDesc desc)
+void
+catalog_find_columns(CatalogTable *table, TupleDesc desc)
 {
 	Assert(table->ncolumns <= MAX_CATALOG_COLUMNS);
 	for (int i = 0; i < table->ncolumns; i++)
@@ -89,14 +99,14 @@ catalog_open(CatalogTable *table, LOCKMODE mode)
 
 	changes = catalog_changes;
 	table->found_at = 0;
-	table->relid = catalog_relid(table->name);
+	table->relid = catalog_storage_relid(table->name);
 	relation = try_table_open(table->relid, mode);
 
 	/* An update of the extension may have committed while we waited. */
 	check_extension_version();
 	if (relation == NULL)
 		catalog_damaged(psprintf("Table \"%s\" is missing.", table->name));
-	find_columns(table, RelationGetDescr(relation));
+	catalog_find_columns(table, RelationGetDescr(relation));
 	table->found_at = changes;
 	return relation;
 }
@@ -164,6 +174,11 @@ become_catalog_owner(void)
 	saved.guc_level = NewGUCNestLevel();
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
+
+	/* The catalog's views are written by triggers, which that role would skip. */
+	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
+		set_config_option("session_replication_role", "origin", PGC_SUSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
 	return saved;
 }
 

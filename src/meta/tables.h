@@ -14,6 +14,9 @@
 #define DATA_SCHEMA	 "topics_data"
 #define TOPIC_SCHEMA "topic"
 
+/* What a catalog table's storage and its indexes have before their declared names. */
+#define STORAGE_PREFIX "stored_"
+
 #define MAX_CATALOG_COLUMNS 32
 
 typedef struct CatalogColumn
@@ -45,6 +48,8 @@ typedef struct CatalogTable
 	}
 
 extern Oid		catalog_relid(const char *name);
+extern Oid		catalog_storage_relid(const char *name);
+extern void		catalog_find_columns(CatalogTable *table, TupleDesc desc);
 extern Relation catalog_open(CatalogTable *table, LOCKMODE mode);
 extern int64	catalog_next_id(const char *sequence);
 
@@ -80,6 +85,7 @@ typedef struct SqlArg
 
 #define INT4_ARG(v)		((SqlArg){INT4OID, Int32GetDatum(v), false})
 #define INT8_ARG(v)		((SqlArg){INT8OID, Int64GetDatum(v), false})
+#define OID_ARG(v)		((SqlArg){OIDOID, ObjectIdGetDatum(v), false})
 #define BOOL_ARG(v)		((SqlArg){BOOLOID, BoolGetDatum(v), false})
 #define TEXT_ARG(v)		((SqlArg){TEXTOID, CStringGetTextDatum(v), false})
 #define JSONB_ARG(v)	((SqlArg){JSONBOID, PointerGetDatum(v), false})
@@ -122,7 +128,8 @@ typedef enum ObjectLockKind
 	LOCK_LANE,
 	LOCK_MEMBER_LIST,
 	LOCK_MEMBER,
-	LOCK_MAINTENANCE
+	LOCK_MAINTENANCE,
+	LOCK_DEFINITION
 } ObjectLockKind;
 
 /* Stands for a name in a lock.  Two names that collide only wait for each other. */

@@ -139,7 +139,7 @@ extern Topic *topic_open_arg(FunctionCallInfo fcinfo, int n, TopicAccess access)
 /* Call when a transaction ends or a subtransaction aborts. */
 extern void topic_locks_released(void);
 
-/* Raises the error for an unknown topic. */
+/* Raises the error for a topic that is unknown, or that a dump is being loaded into. */
 extern void topic_not_found(const char *name) __attribute__((noreturn));
 
 /* Raises 22023 unless 0 <= partition < limit. */

@@ -106,14 +106,6 @@ topic_lock(const Topic *topic, LOCKMODE mode, bool wait)
 	return locked;
 }
 
-void
-topic_not_found(const char *name)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("topic \"%s\" does not exist", name),
-			 errhint("Names are case-sensitive. See topics.list, or call topics.create_topic().")));
-}
-
 Topic *
 topic_get(const char *name, Oid role, TopicAccess access)
 {

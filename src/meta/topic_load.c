@@ -13,6 +13,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -29,7 +30,8 @@ enum
 	TOPIC_VALUE_TYPE,
 	TOPIC_CONFIG,
 	TOPIC_START_OFFSETS,
-	TOPIC_LOST_BELOW
+	TOPIC_LOST_BELOW,
+	TOPIC_RESTORING
 };
 
 enum
@@ -64,6 +66,7 @@ static const CatalogColumn topic_columns[] = {
 	[TOPIC_CONFIG] = {"config", JSONBOID},
 	[TOPIC_START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
 	[TOPIC_LOST_BELOW] = {"lost_below", INT8ARRAYOID},
+	[TOPIC_RESTORING] = {"restoring", BOOLOID},
 };
 
 static CatalogTable topic_table = CATALOG_TABLE("topic", topic_columns);
@@ -207,7 +210,7 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	Layout	   *layout;
 
 	catalog_scan_begin(&scan, &topic_table, keys[key].index, snapshot, keys[key].column, 1, &value);
-	if (catalog_scan_next(&scan))
+	if (catalog_scan_next(&scan) && !DatumGetBool(scan.values[TOPIC_RESTORING]))
 		relid = get_relname_relid(TextDatumGetCString(scan.values[TOPIC_RELATION]),
 								  get_namespace_oid(TOPIC_SCHEMA, false));
 	if (!OidIsValid(relid) || get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
@@ -241,6 +244,35 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 						errmsg("topic \"%s\" has no segment or no partition", topic->name),
 						errhint("Restore all tables of schema %s together.", DATA_SCHEMA)));
 	return topic;
+}
+
+static bool
+is_restoring(const char *name)
+{
+	Snapshot	snapshot = register_latest_snapshot();
+	CatalogScan scan;
+	bool		restoring;
+
+	catalog_scan_begin(&scan, &topic_table, "topic_name_key", snapshot, TOPIC_NAME, 1,
+					   &(Datum){CStringGetTextDatum(name)});
+	restoring = catalog_scan_next(&scan) && DatumGetBool(scan.values[TOPIC_RESTORING]);
+	catalog_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return restoring;
+}
+
+void
+topic_not_found(const char *name)
+{
+	if (is_restoring(name))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("topic \"%s\" is not fully restored", name),
+			 errhint("Wait for the restore to finish. If it has failed, restore the data again.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("topic \"%s\" does not exist", name),
+			 errhint("Names are case-sensitive. See topics.list, or call topics.create_topic().")));
 }
 
 List *

@@ -6,7 +6,7 @@
  * walks its dead versions.  Here the primary key is the row's key followed by
  * a bigint column "version", and the newest is read first.  These must be the
  * table's first columns.  Maintenance trims the old versions of the tables
- * that maintenance/trim_versions.c lists.
+ * that topics_data.catalog_tables() calls versioned.
  *
  * The caller serialises the writers of one key.
  */

@@ -53,8 +53,8 @@ layout_find_segment(const Layout *layout, int partition, int64 offset)
 	return low;
 }
 
-static void
-check_shape(Relation heap)
+void
+segment_check_shape(Relation heap)
 {
 	static const int16 lengths[SEGMENT_COLUMNS] = {4, 8, 8, 8, 4, 1, -1};
 	TupleDesc		   desc = RelationGetDescr(heap);
@@ -89,7 +89,7 @@ open_table(Segment *segment, LOCKMODE mode, bool wait, OpenSegment *open)
 		return GONE;
 	}
 	pgstat_init_relation(open->heap);
-	check_shape(open->heap);
+	segment_check_shape(open->heap);
 
 	/* A restore builds the index after it has loaded the rows. */
 	if (indexed_open(open, mode, wait))

@@ -63,6 +63,9 @@ typedef IndexedTable OpenSegment;
 extern OpenSegment segment_open(const Topic *topic, Segment *segment, LOCKMODE mode);
 extern void		   segment_close(OpenSegment open, LOCKMODE mode);
 
+/* Raises XX001 unless the table has a segment's columns. */
+extern void segment_check_shape(Relation heap);
+
 /* As segment_open, but returns false for those errors and for a busy lock. */
 extern bool segment_try_open(Segment *segment, LOCKMODE mode, OpenSegment *open);
 

@@ -15,16 +15,18 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
+#include "commands/extension.h"
 #include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "utils/acl.h"
+#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "meta/tables.h"
 #include "store/segment.h"
 #include "store/segment_ddl.h"
+#include "store/segment_hide.h"
 
 char *
 segment_table_name(int64 id)
@@ -60,11 +62,23 @@ segment_descriptor(void)
 	return desc;
 }
 
+/* A dump of 0.1.0 sets the sequence, perhaps back. */
+static int64
+unused_segment_id(void)
+{
+	int64 id;
+
+	do
+		id = catalog_next_id("segment_ids");
+	while (OidIsValid(segment_table_oid(id)));
+	return id;
+}
+
 int64
 segment_create_table(Oid tablespace)
 {
 	SavedUser saved = become_catalog_owner();
-	int64	  id = catalog_next_id("segment_ids");
+	int64	  id = unused_segment_id();
 	char	 *name = segment_table_name(id);
 	Snapshot  snapshot = register_latest_snapshot();
 	List	 *settings;
@@ -92,9 +106,11 @@ segment_create_table(Oid tablespace)
 										" WITH (deduplicate_items = off)",
 										name, DATA_SCHEMA, name)));
 	CommandCounterIncrement();
-	ExecuteGrantStmt(
-		parse_statement(psprintf("GRANT SELECT ON %s.%s TO pg_database_owner", DATA_SCHEMA, name)));
-	CommandCounterIncrement();
+
+	/* It has joined the extension whose script is running, if there is one. */
+	if (creating_extension)
+		segment_leave_extension(relid);
+	segment_hide(relid);
 	PopActiveSnapshot();
 	UnregisterSnapshot(snapshot);
 	restore_user(saved);
@@ -107,6 +123,9 @@ segment_drop_table(int64 id)
 	ObjectAddress table;
 
 	ObjectAddressSet(table, RelationRelationId, segment_table_oid(id));
-	if (OidIsValid(table.objectId))
-		performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	if (!OidIsValid(table.objectId))
+		return;
+	LockRelationOid(table.objectId, AccessExclusiveLock);
+	segment_leave_extension(table.objectId);
+	performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 }

@@ -1,24 +1,15 @@
 /*
  * shmem.c
  *	  Shared memory, made on first use so that no preload is needed.
- *
- * The server keeps a little shared memory spare.  We take a few bytes of it
- * for the handle of a dynamic segment, pinned until the server stops.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/dsm.h"
-#include "storage/shmem.h"
 
 #include "store/shmem.h"
-
-typedef struct SharedRoot
-{
-	dsm_handle handle;
-	int		   lock_tranche;
-} SharedRoot;
+#include "util/named_shmem.h"
 
 static SharedState *state;
 
@@ -30,26 +21,21 @@ init_channel(Channel *channel)
 	ConditionVariableInit(&channel->waiters);
 }
 
-static dsm_segment *
-create_state(SharedRoot *root)
+static void
+init_state(void *address, size_t size)
 {
-	dsm_segment *segment = dsm_create(sizeof(SharedState), 0);
-	SharedState *fresh = dsm_segment_address(segment);
+	SharedState *fresh = address;
 
-	memset(fresh, 0, sizeof(SharedState));
-	root->lock_tranche = LWLockNewTrancheId();
+	fresh->lock_tranche = LWLockNewTrancheId();
 	init_channel(&fresh->any_topic);
 	for (int i = 0; i < CHANNEL_SLOTS; i++)
 		init_channel(&fresh->channels[i]);
 	for (int i = 0; i < TAIL_SLOTS; i++)
 	{
-		LWLockInitialize(&fresh->tails[i].lock, root->lock_tranche);
+		LWLockInitialize(&fresh->tails[i].lock, fresh->lock_tranche);
 		pg_atomic_init_u32(&fresh->tails[i].changes, 0);
 		pg_atomic_init_u32(&fresh->tails[i].sticky_turn, 0);
 	}
-	dsm_pin_segment(segment);
-	root->handle = dsm_segment_handle(segment);
-	return segment;
 }
 
 /* An exiting process leaves its condition variable, but only after it has detached from it. */
@@ -75,23 +61,11 @@ keep_heap_warm(void)
 static void
 attach(void)
 {
-	SharedRoot	*root;
-	dsm_segment *segment;
-	bool		 found;
+	dsm_segment *segment = named_shmem_attach("pg_topics log", sizeof(SharedState), init_state);
 
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	root = ShmemInitStruct("pg_topics", sizeof(SharedRoot), &found);
-	if (!found)
-		root->handle = DSM_HANDLE_INVALID;
-	segment = root->handle == DSM_HANDLE_INVALID ? create_state(root) : dsm_attach(root->handle);
-	LWLockRelease(AddinShmemInitLock);
-	if (segment == NULL)
-		elog(ERROR, "could not attach to the shared memory of pg_topics");
-
-	dsm_pin_mapping(segment);
 	on_dsm_detach(segment, leave_wait_list, 0);
-	LWLockRegisterTranche(root->lock_tranche, "TopicPartition");
 	state = dsm_segment_address(segment);
+	LWLockRegisterTranche(state->lock_tranche, "TopicPartition");
 	keep_heap_warm();
 }
 

@@ -47,6 +47,7 @@ typedef struct SharedState
 	Channel any_topic;
 	Channel channels[CHANNEL_SLOTS];
 	Tail	tails[TAIL_SLOTS];
+	int		lock_tranche;
 } SharedState;
 
 extern SharedState *shared_state(void);

@@ -15,12 +15,15 @@
 dsm_segment *
 named_shmem_attach(const char *name, size_t size, void (*init)(void *address, size_t size))
 {
+	char		 key[SHMEM_INDEX_KEYSIZE];
 	dsm_handle	*handle;
 	dsm_segment *segment;
 	bool		 found;
 
+	/* Another version of the library may be running in another database. */
+	snprintf(key, sizeof(key), "%s " TOPICS_VERSION, name);
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	handle = ShmemInitStruct(name, sizeof(dsm_handle), &found);
+	handle = ShmemInitStruct(key, sizeof(dsm_handle), &found);
 	if (!found)
 		*handle = DSM_HANDLE_INVALID;
 	if (*handle != DSM_HANDLE_INVALID)

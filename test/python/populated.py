@@ -116,7 +116,9 @@ def carry_on(cluster: Cluster, dbname: str = "postgres", *, owners: bool = True)
         assert rows("""SELECT "offset" FROM topics.append('emptied', NULL, 'd')""") == [(3,)]
         connection.execute("UPDATE items SET name = 'uno'")
         assert rows("TABLE operations") == [("1", "insert"), ("1", "update")]
-        connection.execute("SELECT topics.ack(receipt) FROM receipts WHERE value = 'b'")
+        polled = rows("SELECT value, receipt FROM topics.poll('jobs', 'workers', 'w1')")
+        assert [value for value, _ in polled] == ["b", "d"]
+        connection.execute("SELECT topics.ack(%s)", [polled[0][1]])
         assert rows("SELECT value FROM topics.poll('jobs', 'workers', 'w1')") == [("d",)]
         connection.execute("SELECT topics.resize('orders', 5)")
         connection.execute(PRODUCE % (90, 119))

@@ -99,6 +99,7 @@ def test_update_keeps_everything_and_rewrites_no_segment(installation, released)
     released.sql(UPDATE)
     assert files_of_segments(released) == files
     assert describe(released) == before
+    released.sql("SELECT topics.ack(receipt) FROM receipts WHERE value = 'a'")
     carry_on(released)
     released.wait_for_listener()
     check_kafka_carries_on(released)
@@ -152,7 +153,11 @@ def test_dump_of_the_release_restores(installation, released, tmp_path, method):
     released.restart()
 
     for arguments in RESTORES[method] or []:
-        released.client("pg_restore", "--exit-on-error", "-d", "copy", *arguments, dump)
+        done = released.client("pg_restore", "-d", "copy", *arguments, dump, check=False)
+        # It cannot drop the segments as tables, but they go with their topics.
+        errors = re.findall(r"ERROR: +(.*)", done.stderr)
+        assert [error for error in errors if not re.match('"segment_.*" is not a table', error)] == []
+        assert done.returncode == 0 or "--clean" in arguments
     if RESTORES[method] is None:
         released.client("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", "copy", "-f", dump)
     assert describe(released, "copy") == before
@@ -163,6 +168,7 @@ def test_dump_of_the_release_restores(installation, released, tmp_path, method):
     before = describe(released, "copy")
     released.create_database("again", extension=False)
     text = released.client("pg_dump", "copy").stdout
+    assert not re.search(r"topics_data\.segment_\d", text)
     released.client("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", "again", input=text)
     assert describe(released, "again") == before
     carry_on(released, "copy")

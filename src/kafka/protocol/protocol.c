@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "kafka/process/request.h"
 #include "kafka/protocol/protocol.h"
 
 /* clang-format off */

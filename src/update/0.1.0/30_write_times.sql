@@ -8,12 +8,3 @@ CREATE TABLE topics_data.write_span (
     end_offsets bigint[] NOT NULL,              -- by partition; it starts where the one before ends
     PRIMARY KEY (topic_id, number)
 );
-SELECT pg_catalog.pg_extension_config_dump('topics_data.write_span', '');
-GRANT SELECT ON topics_data.write_span TO pg_database_owner;
-ALTER TABLE topics_data.topic
-    ADD after_write_span_topic_id int,
-    ADD after_write_span_number bigint,
-    ADD FOREIGN KEY (after_write_span_topic_id, after_write_span_number) REFERENCES topics_data.write_span;
-ALTER TABLE topics_data.write_span DISABLE TRIGGER ALL;
-ALTER TABLE topics_data.topic DISABLE TRIGGER ALL;
-

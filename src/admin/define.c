@@ -1,0 +1,157 @@
+/*
+ * define.c
+ *	  Making a topic for a new table on our foreign server, from its options.
+ *
+ * This is how a schema's dump brings its topics; see meta/definition.h.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "admin/admin.h"
+#include "admin/define.h"
+#include "group/filter.h"
+#include "group/group.h"
+#include "meta/definition.h"
+#include "meta/tables.h"
+#include "read/record_values.h"
+#include "util/args.h"
+
+static void bad_definition(Relation table, const char *problem) __attribute__((noreturn));
+
+static void
+bad_definition(Relation table, const char *problem)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("foreign table \"%s\" does not define a topic", RelationGetRelationName(table)),
+			 errdetail_internal("%s", problem), errhint("Call topics.create_topic() instead.")));
+}
+
+static Jsonb *
+object_option(Relation table, const DefElem *option)
+{
+	Jsonb *value =
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(strVal(option->arg))));
+
+	if (!JB_ROOT_IS_OBJECT(value))
+		bad_definition(table, psprintf("Option \"%s\" is not a JSON object.", option->defname));
+	return value;
+}
+
+/*
+ * Other topics, roles and grants may come later in the dump, or never.  So the
+ * dead-letter topic is not checked, and the topic's owner stands in for a missing one.
+ */
+static void
+define_group(Relation table, const Topic *topic, const char *name, Jsonb *settings)
+{
+	ConsumerGroup *group = group_new(topic, name);
+	GroupConfig	   given;
+
+	if (name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
+		bad_definition(table, "A group's name is empty or too long.");
+	settings = options_merge(settable_group_options, NULL, settings);
+	options_parse(settable_group_options, settings, &given);
+	if (given.owner != NULL && OidIsValid(get_role_oid(given.owner, true)))
+		group->owner = get_role_oid(given.owner, false);
+	if (given.filter != NULL)
+		filter_check(given.filter);
+	group->stored_config = options_merge(group_options, settings, NULL);
+	group->config = given;
+	group->declared = true;
+	group_insert(group);
+}
+
+static void
+define_groups(Relation table, const Topic *topic, Jsonb *groups)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&groups->root);
+	JsonbValue	   item;
+
+	JsonbIteratorNext(&iterator, &item, true);
+	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
+	{
+		char *name = pnstrdup(item.val.string.val, item.val.string.len);
+
+		JsonbIteratorNext(&iterator, &item, true);
+		define_group(table, topic, name, JsonbValueToJsonb(&item));
+	}
+}
+
+static const char *
+column_type_name(Relation table, RecordColumn column)
+{
+	return topic_type_name(TupleDescAttr(RelationGetDescr(table), column)->atttypid,
+						   column == COLUMN_KEY);
+}
+
+void
+define_topic(Relation table)
+{
+	List		   *options = GetForeignTable(RelationGetRelid(table))->options;
+	TopicDefinition topic = {.name = RelationGetRelationName(table),
+							 .relation = RelationGetRelationName(table),
+							 .partitions = 1,
+							 .key_type = column_type_name(table, COLUMN_KEY),
+							 .value_type = column_type_name(table, COLUMN_VALUE)};
+	Jsonb		   *groups = NULL;
+	ListCell	   *cell;
+
+	/* A dump of 0.1.0 has no options.  It loads the catalog itself, which takes a superuser. */
+	if (options == NIL && superuser())
+		return;
+	if (options == NIL)
+		bad_definition(table, "It has no option \"partitions\".");
+
+	foreach (cell, options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, "topic") == 0)
+			topic.name = defGetString(option);
+		else if (strcmp(option->defname, "partitions") == 0)
+			topic.partitions = pg_strtoint32(defGetString(option));
+		else if (strcmp(option->defname, "config") == 0)
+			topic.config = object_option(table, option);
+		else if (strcmp(option->defname, "groups") == 0)
+			groups = object_option(table, option);
+		else
+			bad_definition(table, psprintf("Option \"%s\" is unknown.", option->defname));
+	}
+	check_topic_name(topic.name);
+	check_partition_count(topic.partitions);
+	if (!topic_table_name_fits(topic.relation, topic.name))
+		bad_definition(table, psprintf("It is not named after topic \"%s\".", topic.name));
+	topic.config = options_merge(topic_options, NULL, topic.config);
+
+	/* The row of a topic whose table was dropped behind our back would now seem to be ours. */
+	topic_delete_remains(topic.name, topic.relation);
+	if (topic_reserve_name(topic.name, false))
+		topic_insert(&topic);
+	if (groups != NULL)
+		define_groups(table, topic_find(topic.name), groups);
+}
+
+/*
+ * A restore makes the table as one role and then gives it to its owner.  The groups
+ * that have no owner of their own in the definition go with it, if they are still unused.
+ */
+void
+definition_owner_changed(const Topic *topic)
+{
+	catalog_execute(
+		"UPDATE topics_data.consumer_group g SET owner = c.relowner"
+		" FROM pg_class c JOIN pg_foreign_table f ON f.ftrelid = c.oid, pg_options_to_table(f.ftoptions) o"
+		" WHERE c.oid = $2 AND g.topic_id = $1 AND o.option_name = 'groups'"
+		" AND CASE o.option_name WHEN 'groups' THEN NOT (o.option_value::jsonb -> g.name ? 'owner') END"
+		" AND NOT EXISTS (SELECT FROM topics_data.cursor WHERE group_id = g.id)"
+		" AND NOT EXISTS (SELECT FROM topics_data.roster WHERE group_id = g.id)",
+		INT4_ARG(topic->id), OID_ARG(topic->relid));
+	definition_store(topic->id);
+}

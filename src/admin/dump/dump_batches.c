@@ -1,0 +1,111 @@
+/*
+ * dump_batches.c
+ *	  Handing a segment's rows to pg_dump, a few at a time.
+ *
+ * The dump's snapshot keeps its segments from being dropped, so each is locked
+ * only while it is read.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/snapmgr.h"
+
+#include "admin/dump/packed_rows.h"
+#include "meta/tables.h"
+#include "store/segment_ddl.h"
+
+#define VALUE_BYTES (128 * 1024)
+
+typedef struct SegmentDump
+{
+	Relation		heap;
+	TableScanDesc	scan;
+	TupleTableSlot *row;
+	bool			finished; /* a scan would start again after its last row */
+} SegmentDump;
+
+static void
+end_dump(Datum argument)
+{
+	SegmentDump *dump = (SegmentDump *) DatumGetPointer(argument);
+
+	ExecDropSingleTupleTableSlot(dump->row);
+	table_endscan(dump->scan);
+	table_close(dump->heap, AccessShareLock);
+}
+
+static SegmentDump *
+begin_dump(int64 id)
+{
+	SegmentDump *dump = palloc0(sizeof(SegmentDump));
+
+	if (pg_class_aclcheck(catalog_storage_relid("segment"), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to dump the records of topics"),
+						errhint("It takes SELECT on all tables in schema %s.", DATA_SCHEMA)));
+	dump->heap = try_table_open(segment_table_oid(id), AccessShareLock);
+	if (dump->heap == NULL)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("segment " INT64_FORMAT " was removed during the dump", id),
+						errhint("Dump again. On a standby, set hot_standby_feedback = on.")));
+	segment_check_shape(dump->heap);
+	dump->row = table_slot_create(dump->heap, NULL);
+
+	/* A scan that joined another half way would put the rows out of order. */
+	dump->scan = table_beginscan_strat(dump->heap, GetActiveSnapshot(), 0, NULL, true, false);
+	return dump;
+}
+
+/* NULL after the last row. */
+static bytea *
+next_rows(SegmentDump *dump)
+{
+	StringInfoData packed;
+
+	initStringInfo(&packed);
+	appendStringInfoSpaces(&packed, VARHDRSZ);
+	while (!dump->finished && packed.len < VALUE_BYTES)
+	{
+		dump->finished = !table_scan_getnextslot(dump->scan, ForwardScanDirection, dump->row);
+		if (dump->finished)
+			break;
+		slot_getallattrs(dump->row);
+		pack_row(&packed, dump->row->tts_values, dump->row->tts_isnull);
+	}
+	SET_VARSIZE(packed.data, packed.len);
+	return packed.len > VARHDRSZ ? (bytea *) packed.data : NULL;
+}
+
+PG_FUNCTION_INFO_V1(topics_dump_batches);
+Datum
+topics_dump_batches(PG_FUNCTION_ARGS)
+{
+	ExprContext		*query;
+	FuncCallContext *call;
+	bytea			*rows;
+
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	call = SRF_IS_FIRSTCALL() ? SRF_FIRSTCALL_INIT() : SRF_PERCALL_SETUP();
+	query = ((ReturnSetInfo *) fcinfo->resultinfo)->econtext;
+	if (call->user_fctx == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
+
+		call->user_fctx = begin_dump(PG_GETARG_INT64(0));
+		MemoryContextSwitchTo(caller);
+		RegisterExprContextCallback(query, end_dump, PointerGetDatum(call->user_fctx));
+	}
+
+	rows = next_rows(call->user_fctx);
+	if (rows != NULL)
+		SRF_RETURN_NEXT(call, PointerGetDatum(rows));
+	UnregisterExprContextCallback(query, end_dump, PointerGetDatum(call->user_fctx));
+	end_dump(PointerGetDatum(call->user_fctx));
+	SRF_RETURN_DONE(call);
+}
