@@ -104,18 +104,16 @@
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #endif
 
-/* 16 also checks a database with the one function, and has a setting for SCRAM. */
+/* 16 also checks a database with the one function, and tells more of a SCRAM secret. */
 #if PG_VERSION_NUM >= 160000
 #define database_aclcheck_compat(database, role, mode) \
 	object_aclcheck(DatabaseRelationId, database, role, mode)
 #define parse_scram_secret_compat(secret, iterations, salt, stored_key, server_key) \
 	parse_scram_secret(secret, iterations, &(pg_cryptohash_type){0}, &(int){0}, salt, stored_key, \
 					   server_key)
-#define scram_iterations_compat scram_sha_256_iterations
 #else
 #define database_aclcheck_compat  pg_database_aclcheck
 #define parse_scram_secret_compat parse_scram_secret
-#define scram_iterations_compat	  SCRAM_DEFAULT_ITERATIONS
 #endif
 
 /* For a set that lasts as long as the process: 17 wants a resource owner, not a context. */

@@ -7,7 +7,7 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "kafka/auth/login.h"
+#include "kafka/auth/without_sasl.h"
 #include "kafka/dispatch.h"
 #include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
@@ -98,7 +98,7 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 		connection->first_is_out = true;
 }
 
-/* Returns NULL if the connection had to be closed. */
+/* Returns NULL if the connection had to be closed, or its login must wait. */
 static Request *
 begin_request(Connection *connection, Bytes frame)
 {
@@ -117,7 +117,7 @@ begin_request(Connection *connection, Bytes frame)
 		return NULL;
 	}
 	if (!routes[request->header.key].before_login && !OidIsValid(connection->client.role) &&
-		!login_anonymously(connection))
+		!login_without_sasl(connection))
 		return NULL;
 	request->client = connection->client;
 	return request;
@@ -240,7 +240,7 @@ peek_request(Connection *connection, Bytes *frame)
 	}
 	/* No step of a login is this long, so the client means to do without one. */
 	if (!OidIsValid(connection->client.role) && length > MAX_REQUEST_BEFORE_LOGIN &&
-		!login_anonymously(connection))
+		!login_without_sasl(connection))
 		return false;
 	return connection_peek(connection, frame);
 }

@@ -31,6 +31,7 @@ typedef struct Job
 	Outcome		  outcome;
 	Micros		  cost;
 	Request		  request;
+	Bytes		  findings; /* of a JOB_LOOK_UP_PEER */
 
 	/* The request's "item" and "part" as of its last step that committed. */
 	int committed_item;

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "kafka/auth/hba.h"
 #include "kafka/auth/session.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/coordinator/rebalance.h"
@@ -43,6 +44,7 @@ handle_signals(void)
 
 	if (!process_check_signals())
 		return;
+	hba_reload();
 	if (strcmp(anonymous_role, kafka_settings.anonymous_role) != 0)
 		connections_close_if(is_anonymous, NULL, "pg_topics.kafka_anonymous_role has changed");
 	if (kafka_settings.tls == TLS_ON)
@@ -129,6 +131,7 @@ kafka_init(void)
 	if (kafka_settings.database[0] == '\0' || IsBinaryUpgrade)
 		return;
 
+	hba_init();
 	registry_init();
 	listener = process_describe("listener", "kafka_listener_main");
 	listener.bgw_restart_time = RESTART_SECONDS;

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
+#include "kafka/auth/peer.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/job_list.h"
 #include "kafka/process/lock_quota.h"
@@ -77,6 +78,8 @@ finish_job(Job *job, bool last)
 	initStringInfo(&reply);
 	appendBinaryStringInfo(&reply, (const char *) &header, sizeof(header));
 	request_write_response(&job->request, job->outcome, &reply);
+	if (job->findings.len > 0)
+		appendBinaryStringInfo(&reply, job->findings.data, job->findings.len);
 	if (shm_mq_send(reply_queue, reply.len, reply.data, false, last) != SHM_MQ_SUCCESS)
 		proc_exit(0);
 	pfree(reply.data);
@@ -121,6 +124,11 @@ run_job(Job *job, Millis pause_at)
 	{
 		if (!DefaultXactReadOnly)
 			expire_producers();
+		return OUTCOME_SILENT;
+	}
+	if (job->header.kind == JOB_LOOK_UP_PEER)
+	{
+		job->findings = peer_answer((Bytes){job->content, job->size});
 		return OUTCOME_SILENT;
 	}
 	request->pause_at = pause_at;
@@ -352,7 +360,8 @@ attach_queues(dsm_handle handle)
 void
 kafka_worker_main(Datum segment_handle)
 {
-	bool		  shares_commits = pool_shares_commits((Pool) MyBgworkerEntry->bgw_extra[0]);
+	Pool		  pool = (Pool) MyBgworkerEntry->bgw_extra[0];
+	bool		  shares_commits = pool_shares_commits(pool);
 	MemoryContext round_context;
 
 	MemoryContextSwitchTo(TopMemoryContext);
@@ -369,7 +378,8 @@ kafka_worker_main(Datum segment_handle)
 		MemoryContextSwitchTo(round_context);
 		MemoryContextReset(round_context);
 		ResetLatch(MyLatch);
-		process_check_signals();
+		if (process_check_signals() && pool == POOL_LOGIN)
+			hba_reload();
 		next = process_report_statistics();
 		more = receive_jobs();
 

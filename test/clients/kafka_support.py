@@ -75,8 +75,30 @@ class Broker(Cluster):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def wire(self, tls=None):
-        return Wire(self.kafka_port, tls)
+    def wire(self, tls=None, source="127.0.0.1"):
+        return Wire(self.kafka_port, tls, source)
+
+    def pid_of(self, kind):
+        """Of the listener, or of the only worker of a kind."""
+        running = "SELECT pid FROM pg_stat_activity WHERE backend_type = %s"
+        [(pid,)] = wait_until(lambda: self.sql(running, f"pg_topics kafka {kind}"), kind)
+        return pid
+
+    def reload_and_wait(self, settings=None):
+        """Returns once every process has been signalled, and the listener has had a turn."""
+        loaded = "SELECT pg_conf_load_time()"
+        before = self.value(loaded)
+        self.reload(settings)
+        wait_until(lambda: self.value(loaded) > before, "the reload")
+        with self.wire() as wire:
+            wire.socket.shutdown(socket.SHUT_WR)
+            while not wire.is_closed():
+                pass
+
+    def set_rules(self, *lines):
+        """Replaces the lines of pg_hba.conf for TCP."""
+        self.write_file("pg_hba.conf", "\n".join(["local all all trust", *lines, ""]))
+        self.reload_and_wait()
 
 
 def batch(*values, key=None, producer=-1, epoch=0, sequence=-1, timestamp=1000, codec=0):
@@ -145,8 +167,8 @@ def encode(request, correlation_id=1):
 
 
 class Wire:
-    def __init__(self, port, tls=None):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+    def __init__(self, port, tls=None, source="127.0.0.1"):
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE, (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")
@@ -230,13 +252,21 @@ class Wire:
     def authenticate(self, token):
         return self.call(SaslAuthenticateRequest[0](token.encode()))
 
+    def plain_login(self, user, password):
+        assert self.handshake("PLAIN") == 0
+        return self.authenticate(f"\0{user}\0{password}")
+
     def scram_challenge(self, user):
         assert self.handshake("SCRAM-SHA-256") == 0
         return self.authenticate(f"n,,n={user},r=nonce").sasl_auth_bytes.decode()
 
     def login(self, user, password):
         """Returns the last response."""
-        challenge = self.scram_challenge(user)
+        assert self.handshake("SCRAM-SHA-256") == 0
+        first = self.authenticate(f"n,,n={user},r=nonce")
+        if first.error_code != 0:
+            return first
+        challenge = first.sasl_auth_bytes.decode()
         fields = dict(field.split("=", 1) for field in challenge.split(","))
         salt = base64.b64decode(fields["s"])
         salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, int(fields["i"]))

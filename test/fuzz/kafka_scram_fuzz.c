@@ -7,24 +7,9 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
-#include "catalog/pg_control.h"
-
 #include "kafka/auth/scram.h"
 
 #include "fuzz.h"
-
-/* A setting of the server's, from PostgreSQL 16. */
-extern int scram_sha_256_iterations;
-int		   scram_sha_256_iterations = 4096;
-
-char *
-GetMockAuthenticationNonce(void)
-{
-	static char nonce[MOCK_AUTH_NONCE_LEN];
-
-	return nonce;
-}
 
 void
 fuzz_prepare(void)
@@ -44,7 +29,7 @@ fuzz_one(Bytes input)
 
 	if (!scram_read_first(&scram, first))
 		return;
-	scram_challenge(&scram, NULL);
+	scram_challenge(&scram, NULL, "s=AAAA,i=4096");
 
 	/* A nonce that the input can guess, and a key that it cannot. */
 	scram.nonce = "xy";

@@ -4,20 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_database.h"
-#include "commands/extension.h"
 #include "libpq/crypt.h"
-#include "miscadmin.h"
+#include "libpq/libpq-be.h"
+#include "libpq/scram.h"
 #include "utils/acl.h"
-#include "utils/syscache.h"
 
 #include "kafka/auth/login.h"
+#include "kafka/auth/peer.h"
 #include "kafka/auth/scram.h"
 #include "kafka/auth/session.h"
 #include "kafka/process/encoding.h"
-#include "kafka/process/settings.h"
 
 #define SCRAM_MECHANISM "SCRAM-SHA-256"
 #define PLAIN_MECHANISM "PLAIN"
@@ -69,34 +65,29 @@ handle_sasl_handshake(Request *request)
 	return OUTCOME_REPLY;
 }
 
-/* Converts the name to the database's encoding.  Returns NULL if no role can have it. */
-static const char *
+/*
+ * Converts the name to the database's encoding if it can, and cuts it as the SQL
+ * port does.  Were the two ports to read a name differently, their salts would
+ * show whether the role exists.
+ */
+static char *
 role_name(const char *utf8)
 {
 	const char *name = database_string(utf8);
 
-	return name != NULL && strlen(name) < NAMEDATALEN ? name : NULL;
+	return pnstrdup(name != NULL ? name : utf8, NAMEDATALEN - 1);
 }
 
-/* Returns NULL, and sets *why, if the role has no password that is still valid. */
-static const char *
-role_secret(const char *user, const char **why)
-{
-	const char *name = role_name(user);
-
-	*why = "The role's name is not valid.";
-	return name != NULL ? get_role_password(name, why) : NULL;
-}
-
-/* Only "message" goes to the client; "detail" is for the log. */
+/* Only "message" goes to the client; the rest is for the log. */
 static Outcome
-fail_login(Request *request, const char *message, const char *detail)
+fail_login(Request *request, const char *message, const char *detail, const char *hint)
 {
 	SaslAuthenticateResponse *response = request->response;
 
 	ereport(LOG, (errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 				  errmsg("Kafka login failed: %s", message),
 				  detail != NULL ? errdetail_internal("%s", detail) : 0,
+				  hint != NULL ? errhint("%s", hint) : 0,
 				  request->connection != NULL
 					  ? errcontext("connection from %s", request->connection->host)
 					  : 0));
@@ -106,64 +97,129 @@ fail_login(Request *request, const char *message, const char *detail)
 }
 
 static Outcome
-fail_password(Request *request, const char *detail)
+fail_password(Request *request, const char *detail, const char *hint)
 {
-	return fail_login(request, "wrong user name or password", detail);
+	return fail_login(request, "wrong user name or password", detail, hint);
 }
 
-/* Call this once the password has proved right.  The role may still be refused. */
+/*
+ * Returns OUTCOME_REPLY, and sets *demand, if pg_hba.conf lets the client try
+ * this role.  That comes before any look at a password, so that a host which is
+ * rejected cannot test its guesses.
+ */
 static Outcome
-finish_login(Request *request, const char *user)
+consult_hba(Request *request, const char *role, Demand *demand)
+{
+	Peer		peer = peer_of(request->connection);
+	Verdict		verdict = hba_judge(&peer, role);
+	const char *detail;
+
+	*demand = verdict.demand;
+	if (verdict.demand == DEMAND_HOST_NAME)
+	{
+		request->retry_at = peer_look_up_host_name(request->connection);
+		return OUTCOME_RETRY;
+	}
+	if (verdict.demand != DEMAND_IMPOSSIBLE)
+		return OUTCOME_REPLY;
+	detail = psprintf("The role is \"%s\", and the connection %s.", role,
+					  peer.has_certificate ? psprintf("has certificate \"%s\"", peer.subject)
+					  : peer.tls		   ? "uses TLS"
+										   : "does not use TLS");
+	if (verdict.line > 0)
+		detail = psprintf("%s It matched line %d.", detail, verdict.line);
+	return fail_login(request, verdict.problem, detail, NULL);
+}
+
+/* Call this once the client has proved who it is.  The role may still be refused. */
+static Outcome
+finish_login(Request *request, const char *role, const char *method)
 {
 	Connection *connection = request->connection;
-	Client		client = {get_role_oid(role_name(user), true), .by_password = true};
-	const char *problem = session_begin(
-		connection, client, connection->login->plain ? PLAIN_MECHANISM : SCRAM_MECHANISM);
+	Client		client = {get_role_oid(role, true),
+						  .by_password = strcmp(method, CERTIFICATE_METHOD) != 0};
+	const char *problem = session_begin(connection, client, method);
 
 	if (problem != NULL)
-		return fail_login(request, problem, psprintf("The role is \"%s\".", role_name(user)));
-
+		return fail_login(request, problem, psprintf("The role is \"%s\".", role), NULL);
 	connection->login = NULL;
 	connection->bare_tokens = false;
 	return OUTCOME_REPLY;
 }
 
-static Outcome
-continue_scram(Request *request, Scram *scram, Bytes token)
+/* The salt and iterations that the SQL port makes up for a role with no SCRAM secret. */
+static const char *
+mock_parameters(const char *role)
 {
-	SaslAuthenticateResponse *response = request->response;
-	const char				 *message = pnstrdup(token.data, token.len);
-	const char				 *answer;
-	const char				 *why;
+	static const char first[] = "n,,n=,r=x";
+	Port			  port = {.user_name = unconstify(char *, role)};
+	void			 *exchange = pg_be_scram_mech.init(&port, SCRAM_MECHANISM, NULL);
+	char			 *challenge;
+	int				  length;
+	const char		 *why;
 
-	if (!bytes_are_utf8(token))
-		return fail_login(request, "malformed SCRAM message", NULL);
-	if (scram->nonce == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(request->connection->context);
+	if (pg_be_scram_mech.exchange(exchange, first, sizeof(first) - 1, &challenge, &length, &why) !=
+		PG_SASL_EXCHANGE_CONTINUE)
+		elog(ERROR, "could not make up a SCRAM challenge");
+	return pstrdup(strchr(challenge, ',') + 1);
+}
 
-		answer = scram_read_first(scram, message)
-					 ? scram_challenge(scram, role_secret(scram->user, &why))
-					 : NULL;
-		MemoryContextSwitchTo(previous);
-		if (answer == NULL)
-			return fail_login(request, "malformed SCRAM message", NULL);
-		response->token = bytes_from_cstring(answer);
-		return OUTCOME_REPLY;
-	}
+static Outcome
+begin_scram(Request *request, Scram *scram, const char *message)
+{
+	Scram		  trial = {0};
+	const char	 *role;
+	const char	 *secret;
+	const char	 *mock;
+	const char	 *why;
+	Demand		  demand;
+	Outcome		  outcome;
+	MemoryContext previous;
 
-	answer = scram_verify(scram, message);
-	if (role_secret(scram->user, &why) == NULL)
-		return fail_password(request, why);
-	if (answer == NULL)
-		return fail_password(request,
-							 psprintf(scram->has_secret ? "Password does not match for user \"%s\"."
-														: "User \"%s\" has no SCRAM secret.",
-									  role_name(scram->user)));
-	if (finish_login(request, scram->user) != OUTCOME_REPLY)
-		return OUTCOME_LAST_REPLY;
-	response->token = bytes_from_cstring(answer);
+	/* The request may be tried many times, so nothing is kept until it goes through. */
+	if (!scram_read_first(&trial, message))
+		return fail_login(request, "malformed SCRAM message", NULL, NULL);
+	role = role_name(trial.user);
+	if ((outcome = consult_hba(request, role, &demand)) != OUTCOME_REPLY)
+		return outcome;
+	secret = get_role_password(role, &why);
+	mock = mock_parameters(role);
+
+	previous = MemoryContextSwitchTo(request->connection->context);
+	scram_read_first(scram, message);
+	((SaslAuthenticateResponse *) request->response)->token =
+		bytes_from_cstring(scram_challenge(scram, secret, mock));
+	MemoryContextSwitchTo(previous);
 	return OUTCOME_REPLY;
+}
+
+static Outcome
+end_scram(Request *request, Scram *scram, const char *message)
+{
+	const char *role = role_name(scram->user);
+	const char *answer;
+	const char *why;
+	Demand		demand;
+	Outcome		outcome = consult_hba(request, role, &demand); /* it may have been reloaded */
+
+	if (outcome != OUTCOME_REPLY)
+		return outcome;
+	answer = scram_verify(scram, message);
+	if (get_role_password(role, &why) == NULL)
+		return fail_password(request, why, NULL);
+	if (!scram->has_secret)
+		return fail_password(request, psprintf("User \"%s\" has no SCRAM secret.", role),
+							 "Set the password again, with password_encryption = 'scram-sha-256'.");
+
+	/* We never see the password, so we cannot tell whether this is the cause. */
+	if (answer == NULL)
+		return fail_password(
+			request, psprintf("Password does not match for user \"%s\".", role),
+			"PostgreSQL normalizes a password that is not ASCII with SASLprep, and Kafka's clients "
+			"do not. Give the client normalize(password, NFKC), or use PLAIN over TLS.");
+	if ((outcome = finish_login(request, role, SCRAM_MECHANISM)) == OUTCOME_REPLY)
+		((SaslAuthenticateResponse *) request->response)->token = bytes_from_cstring(answer);
+	return outcome;
 }
 
 typedef struct PlainLogin
@@ -190,36 +246,65 @@ read_plain_token(const Request *request, PlainLogin *login)
 		   (acting_as[0] == '\0' || strcmp(acting_as, login->user) == 0);
 }
 
+static Outcome
+continue_plain(Request *request)
+{
+	PlainLogin	plain;
+	const char *role;
+	const char *secret;
+	Demand		demand;
+	Outcome		outcome;
+
+	if (!read_plain_token(request, &plain))
+		return fail_login(request, "malformed PLAIN message", NULL, NULL);
+	role = role_name(plain.user);
+	if ((outcome = consult_hba(request, role, &demand)) != OUTCOME_REPLY)
+		return outcome;
+	if (demand == DEMAND_CERTIFICATE)
+		return finish_login(request, role, CERTIFICATE_METHOD);
+
+	/* The client is not told more, as that would show that the role exists. */
+	secret = get_role_password(role, &plain.why);
+	if (demand == DEMAND_SCRAM_PASSWORD && secret != NULL &&
+		get_password_type(secret) != PASSWORD_TYPE_SCRAM_SHA_256)
+		return fail_password(
+			request,
+			psprintf("User \"%s\" has no SCRAM secret, and pg_hba.conf asks for one.", role), NULL);
+
+	/* Deriving a key from the password takes milliseconds, so a worker checks it. */
+	return request->approved ? finish_login(request, role, PLAIN_MECHANISM) : OUTCOME_FORWARD;
+}
+
+/* A "trust" line still needs the password, as SCRAM cannot succeed without it. */
 Outcome
 handle_sasl_authenticate(Request *request)
 {
-	Login	  *login = request->connection->login;
-	PlainLogin plain;
+	Login *login = request->connection->login;
+	Bytes  token = ((SaslAuthenticateRequest *) request->body)->token;
 
 	if (login == NULL)
 	{
 		((SaslAuthenticateResponse *) request->response)->error = KAFKA_ILLEGAL_SASL_STATE;
 		return OUTCOME_LAST_REPLY;
 	}
-	if (!login->plain)
-		return continue_scram(request, &login->scram,
-							  ((SaslAuthenticateRequest *) request->body)->token);
-	if (!read_plain_token(request, &plain))
-		return fail_login(request, "malformed PLAIN message", NULL);
-
-	/* Deriving a key from the password takes milliseconds, so a worker checks it. */
-	return request->approved ? finish_login(request, plain.user) : OUTCOME_FORWARD;
+	if (login->plain)
+		return continue_plain(request);
+	if (!bytes_are_utf8(token))
+		return fail_login(request, "malformed SCRAM message", NULL, NULL);
+	if (login->scram.nonce == NULL)
+		return begin_scram(request, &login->scram, pnstrdup(token.data, token.len));
+	return end_scram(request, &login->scram, pnstrdup(token.data, token.len));
 }
 
 static bool
 check_plain_password(void *argument)
 {
 	PlainLogin *login = argument;
-	const char *secret = role_secret(login->user, &login->why);
+	const char *role = role_name(login->user);
+	const char *secret = get_role_password(role, &login->why);
 
-	login->verified =
-		secret != NULL && plain_crypt_verify(role_name(login->user), secret, login->password,
-											 &login->why) == STATUS_OK;
+	login->verified = secret != NULL &&
+					  plain_crypt_verify(role, secret, login->password, &login->why) == STATUS_OK;
 	return true;
 }
 
@@ -232,43 +317,6 @@ verify_plain_password(Request *request)
 	read_plain_token(request, &login);
 	error = try_transaction(check_plain_password, &login);
 	if (error != NULL)
-		return fail_password(request, error->message);
-	return login.verified ? OUTCOME_APPROVED : fail_password(request, login.why);
-}
-
-typedef struct AnonymousLogin
-{
-	Connection *connection;
-	const char *problem;
-} AnonymousLogin;
-
-static bool
-check_anonymous_role(void *argument)
-{
-	AnonymousLogin *login = argument;
-
-	login->problem = session_begin(
-		login->connection,
-		(Client){get_role_oid(kafka_settings.anonymous_role, true), .anonymous = true},
-		"anonymous");
-	return true;
-}
-
-bool
-login_anonymously(Connection *connection)
-{
-	AnonymousLogin login = {connection};
-	ErrorData	  *error;
-
-	if (connection->login != NULL)
-		login.problem = "it did not finish logging in";
-	else if (kafka_settings.anonymous_role[0] == '\0')
-		login.problem =
-			"it did not log in with SASL, and pg_topics.kafka_anonymous_role is not set";
-	else if ((error = try_transaction(check_anonymous_role, &login)) != NULL)
-		login.problem = error->message;
-
-	if (login.problem != NULL)
-		connection_close(connection, login.problem);
-	return login.problem == NULL;
+		return fail_password(request, error->message, NULL);
+	return login.verified ? OUTCOME_APPROVED : fail_password(request, login.why, NULL);
 }

@@ -14,7 +14,4 @@ extern Outcome handle_sasl_authenticate(Request *request);
 /* In the login worker: approves a PLAIN login, or refuses it. */
 extern Outcome verify_plain_password(Request *request);
 
-/* Gives the connection the anonymous role, or closes it and returns false. */
-extern bool login_anonymously(Connection *connection);
-
 #endif

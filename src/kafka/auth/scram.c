@@ -12,16 +12,13 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
-#include "access/xlog.h"
-#include "catalog/pg_control.h"
 #include "common/scram-common.h"
 #include "libpq/scram.h"
 
 #include "compat.h"
 #include "kafka/auth/scram.h"
 
-#define NONCE_BYTES		18
-#define MOCK_SALT_BYTES 16
+#define NONCE_BYTES 18
 
 static char *
 to_base64(const void *bytes, size_t size)
@@ -98,7 +95,7 @@ scram_read_first(Scram *scram, const char *message)
 }
 
 char *
-scram_challenge(Scram *scram, const char *secret)
+scram_challenge(Scram *scram, const char *secret, const char *mock)
 {
 	uint8 random[NONCE_BYTES];
 	int	  iterations;
@@ -108,20 +105,11 @@ scram_challenge(Scram *scram, const char *secret)
 	scram->has_secret =
 		secret != NULL &&
 		parse_scram_secret_compat(secret, &iterations, &salt, scram->stored_key, scram->server_key);
-	if (!scram->has_secret)
-	{
-		/* A user always gets the same salt, so that the challenge does not tell who exists. */
-		uint8 mock[SCRAM_KEY_BYTES];
-
-		StaticAssertStmt(MOCK_AUTH_NONCE_LEN == SCRAM_KEY_BYTES, "the nonce serves as a key");
-		sign(GetMockAuthenticationNonce(), scram->user, mock);
-		salt = to_base64(mock, MOCK_SALT_BYTES);
-		iterations = scram_iterations_compat;
-	}
 	if (!pg_strong_random(random, sizeof(random)))
 		elog(ERROR, "could not generate a nonce");
 	scram->nonce = psprintf("%s%s", scram->client_nonce, to_base64(random, sizeof(random)));
-	challenge = psprintf("r=%s,s=%s,i=%d", scram->nonce, salt, iterations);
+	challenge = psprintf("r=%s,%s", scram->nonce,
+						 scram->has_secret ? psprintf("s=%s,i=%d", salt, iterations) : mock);
 	scram->transcript = psprintf("%s,%s", scram->transcript, challenge);
 	return challenge;
 }

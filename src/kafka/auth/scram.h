@@ -24,10 +24,10 @@ extern bool scram_read_first(Scram *scram, const char *message);
 
 /*
  * Returns the server's first message.  "secret" is the role's stored password.
- * If that is missing or not SCRAM's, the challenge looks the same, and
- * scram_verify fails.
+ * If that is missing or not SCRAM's, the challenge has the salt and iterations
+ * in "mock" instead, and scram_verify fails.
  */
-extern char *scram_challenge(Scram *scram, const char *secret);
+extern char *scram_challenge(Scram *scram, const char *secret, const char *mock);
 
 /* Returns the server's last message, or NULL if the proof is not right. */
 extern char *scram_verify(Scram *scram, const char *message);

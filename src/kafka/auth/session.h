@@ -7,6 +7,8 @@
 
 #include "kafka/server/connection.h"
 
+#define CERTIFICATE_METHOD "certificate"
+
 /*
  * Call this in a transaction, once the client has proved who it is.  Logs the
  * connection in and returns NULL, or returns why it may not.

@@ -85,6 +85,7 @@ connection_deliver_lookup(ConnectionId id, Bytes reply)
 
 	if (connection == NULL)
 		return;
+	connection->lookup_sent = false;
 	connection->lookup =
 		(Bytes){memcpy(MemoryContextAlloc(connection->context, reply.len), reply.data, reply.len),
 				reply.len};

@@ -38,6 +38,33 @@ openssl_version(int setting)
 	return setting == PG_TLS_ANY ? 0 : TLS1_VERSION + (setting - PG_TLS1_VERSION);
 }
 
+static const char *
+if_set(const char *setting)
+{
+	return setting[0] != '\0' ? setting : NULL;
+}
+
+/* A client need not show a certificate, but one that it shows must be good. */
+static bool
+load_authorities(SSL_CTX *fresh)
+{
+	STACK_OF(X509_NAME) * names;
+	X509_STORE *store = SSL_CTX_get_cert_store(fresh);
+
+	if (if_set(ssl_ca_file) == NULL)
+		return true;
+	if (SSL_CTX_load_verify_locations(fresh, ssl_ca_file, NULL) != 1 ||
+		(names = SSL_load_client_CA_file(ssl_ca_file)) == NULL)
+		return false;
+	SSL_CTX_set_client_CA_list(fresh, names);
+	SSL_CTX_set_verify(fresh, SSL_VERIFY_PEER, NULL);
+
+	if (if_set(ssl_crl_file) == NULL && if_set(ssl_crl_dir) == NULL)
+		return true;
+	return X509_STORE_load_locations(store, if_set(ssl_crl_file), if_set(ssl_crl_dir)) == 1 &&
+		   X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL) == 1;
+}
+
 void
 tls_load_certificate(int elevel, bool at_start)
 {
@@ -61,6 +88,16 @@ tls_load_certificate(int elevel, bool at_start)
 	SSL_CTX_set_session_cache_mode(fresh, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_num_tickets(fresh, 0);
 
+	if (!load_authorities(fresh))
+	{
+		SSL_CTX_free(fresh);
+		ereport(elevel,
+				(errcode(ERRCODE_CONFIG_FILE_ERROR),
+				 errmsg("could not load the authorities for Kafka clients' certificates: %s",
+						tls_last_error()),
+				 errhint("Check ssl_ca_file, ssl_crl_file and ssl_crl_dir.")));
+		return;
+	}
 	if (SSL_CTX_use_certificate_chain_file(fresh, ssl_cert_file) == 1 &&
 		check_ssl_key_file_permissions(ssl_key_file, false) &&
 		SSL_CTX_use_PrivateKey_file(fresh, ssl_key_file, SSL_FILETYPE_PEM) == 1 &&
@@ -152,4 +189,48 @@ bool
 tls_wants_to_write(TlsSession *session)
 {
 	return SSL_want_write(session);
+}
+
+/* Empty if there is none, or if a zero byte in it would make it pass for a shorter one. */
+static const char *
+read_common_name(X509_NAME *name)
+{
+	int	  length = X509_NAME_get_text_by_NID(name, NID_commonName, NULL, 0);
+	char *text = palloc0(Max(length, 0) + 1);
+
+	if (length > 0)
+		X509_NAME_get_text_by_NID(name, NID_commonName, text, length + 1);
+	return (int) strlen(text) == length ? text : "";
+}
+
+/* This format escapes zero bytes, and all that are not ASCII. */
+static const char *
+read_subject(X509_NAME *name)
+{
+	BIO	 *printed = BIO_new(BIO_s_mem());
+	char *text = NULL;
+
+	if (printed != NULL && X509_NAME_print_ex(printed, name, 0, XN_FLAG_RFC2253) > 0)
+	{
+		int length = BIO_pending(printed);
+
+		if ((text = palloc_extended(length + 1, MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO)) != NULL)
+			BIO_read(printed, text, length);
+	}
+	BIO_free(printed);
+	return text != NULL ? text : "";
+}
+
+bool
+tls_peer_names(TlsSession *session, const char **common_name, const char **subject)
+{
+	X509 *certificate = SSL_get_peer_certificate(session);
+
+	/* The session keeps a reference of its own. */
+	X509_free(certificate);
+	if (certificate == NULL || SSL_get_verify_result(session) != X509_V_OK)
+		return false;
+	*common_name = read_common_name(X509_get_subject_name(certificate));
+	*subject = read_subject(X509_get_subject_name(certificate));
+	return true;
 }

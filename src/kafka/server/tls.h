@@ -21,6 +21,12 @@ extern ssize_t tls_write(TlsSession *session, const char *buffer, int size);
 extern bool tls_has_input(TlsSession *session);
 extern bool tls_wants_to_write(TlsSession *session);
 
+/*
+ * Returns false if the client has shown no certificate.  Otherwise that has been
+ * verified, and its names are as pg_hba.conf's "clientname" defines them.
+ */
+extern bool tls_peer_names(TlsSession *session, const char **common_name, const char **subject);
+
 /* Why the last read or write failed with EPROTO. */
 extern const char *tls_last_error(void);
 

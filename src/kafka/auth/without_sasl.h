@@ -1,0 +1,13 @@
+/*
+ * without_sasl.h
+ *	  Logging in a client that goes straight to its requests.
+ */
+#ifndef TOPICS_KAFKA_WITHOUT_SASL_H
+#define TOPICS_KAFKA_WITHOUT_SASL_H
+
+#include "kafka/server/connection.h"
+
+/* Returns false if it has closed the connection, or has made it wait and try again. */
+extern bool login_without_sasl(Connection *connection);
+
+#endif
