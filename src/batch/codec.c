@@ -40,8 +40,16 @@
 
 #define LZ4_MAGIC_SIZE		   4
 #define LZ4_INDEPENDENT_BLOCKS 0x20
+#define LZ4_BLOCK_CHECKSUMS	   0x10
+#define LZ4_CONTENT_SIZE	   0x08
+#define LZ4_DICTIONARY		   0x01
 #define LZ4_WORD_SIZE		   4
 #define LZ4_BLOCK_IS_RAW	   0x80000000U
+
+/* A zstd frame starts with its magic number, its flags, and then perhaps its window's size. */
+#define ZSTD_WINDOW_AT		  5
+#define ZSTD_HAS_NO_WINDOW	  0x20
+#define ZSTD_WINDOW_OF_128_MB ((27 - 10) << 3)
 
 /* Magic number; independent blocks and no checksums; 64 kB blocks; a check byte. */
 static const char lz4_frame_header[] = {0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, (char) 0x82};
@@ -51,7 +59,7 @@ static const char xerial_magic[] = {(char) 0x82, 'S', 'N', 'A', 'P', 'P', 'Y', 0
 
 #define XERIAL_HEADER_SIZE 16
 
-static const char *const too_large = "records inflate to more than the size limit";
+const char *const codec_too_large = "records inflate to more than the size limit";
 
 static void
 require_context(bool created)
@@ -148,19 +156,19 @@ codec_compress(Codec codec, Bytes raw, StringInfo out)
  * that a library which has filled the limit exactly can still say so.
  */
 static size_t
-room(const StringInfoData *out)
+room(const StringInfoData *out, int limit)
 {
-	return Min(out->maxlen - 1, MAX_BATCH_RAW_BYTES + 1) - out->len;
+	return Min(out->maxlen - 1, limit + 1) - out->len;
 }
 
 /* Like enlargeStringInfo, but stops at the limit instead of doubling past it. */
 static void
-make_room(StringInfo out, size_t wanted)
+make_room(StringInfo out, int limit, size_t wanted)
 {
 	size_t size = Max(out->len + wanted + 1, 2 * (size_t) out->maxlen);
 
-	size = Min(size, MAX_BATCH_RAW_BYTES + 2);
-	if (room(out) < wanted && size > (size_t) out->maxlen)
+	size = Min(size, (size_t) limit + 2);
+	if (room(out, limit) < wanted && size > (size_t) out->maxlen)
 	{
 		out->data = repalloc(out->data, size);
 		out->maxlen = (int) size;
@@ -168,7 +176,7 @@ make_room(StringInfo out, size_t wanted)
 }
 
 static const char *
-inflate_gzip(Bytes in, StringInfo out)
+inflate_gzip(Bytes in, int limit, StringInfo out)
 {
 	static z_stream stream;
 	static bool		created = false;
@@ -181,34 +189,34 @@ inflate_gzip(Bytes in, StringInfo out)
 	stream.next_in = (Bytef *) in.data;
 	stream.avail_in = in.len;
 
-	while (status == Z_OK && out->len <= MAX_BATCH_RAW_BYTES)
+	while (status == Z_OK && out->len <= limit)
 	{
 		CHECK_FOR_INTERRUPTS();
-		make_room(out, 1);
+		make_room(out, limit, 1);
 		stream.next_out = (Bytef *) out->data + out->len;
-		stream.avail_out = room(out);
+		stream.avail_out = room(out, limit);
 		status = inflate(&stream, Z_NO_FLUSH);
 		out->len = (int) ((char *) stream.next_out - out->data);
 	}
-	if (out->len > MAX_BATCH_RAW_BYTES)
-		return too_large;
+	if (out->len > limit)
+		return codec_too_large;
 	return status == Z_STREAM_END && stream.avail_in == 0 ? NULL : "invalid gzip data";
 }
 
 static const char *const bad_snappy = "invalid snappy data";
 
 static const char *
-inflate_snappy_block(const char *block, size_t block_size, StringInfo out)
+inflate_snappy_block(const char *block, size_t block_size, int limit, StringInfo out)
 {
 	size_t size;
 
 	if (snappy_uncompressed_length(block, block_size, &size) != SNAPPY_OK ||
 		size / SNAPPY_MAX_RATIO > block_size)
 		return bad_snappy;
-	if (size > (size_t) (MAX_BATCH_RAW_BYTES - out->len))
-		return too_large;
+	if (size > (size_t) (limit - out->len))
+		return codec_too_large;
 
-	make_room(out, size);
+	make_room(out, limit, size);
 	if (snappy_uncompress(block, block_size, out->data + out->len, &size) != SNAPPY_OK)
 		return bad_snappy;
 	out->len += (int) size;
@@ -217,13 +225,13 @@ inflate_snappy_block(const char *block, size_t block_size, StringInfo out)
 
 /* librdkafka sends one bare block, Java a header and blocks with their lengths. */
 static const char *
-inflate_snappy(Bytes in, StringInfo out)
+inflate_snappy(Bytes in, int limit, StringInfo out)
 {
 	const char *problem = NULL;
 	size_t		done = XERIAL_HEADER_SIZE;
 
 	if (in.len < XERIAL_HEADER_SIZE || memcmp(in.data, xerial_magic, sizeof(xerial_magic)) != 0)
-		return inflate_snappy_block(in.data, in.len, out);
+		return inflate_snappy_block(in.data, in.len, limit, out);
 
 	while (problem == NULL && done < (size_t) in.len)
 	{
@@ -237,14 +245,14 @@ inflate_snappy(Bytes in, StringInfo out)
 		done += sizeof(block_size);
 		if (in.len - done < block_size)
 			return bad_snappy;
-		problem = inflate_snappy_block(in.data + done, block_size, out);
+		problem = inflate_snappy_block(in.data + done, block_size, limit, out);
 		done += block_size;
 	}
 	return problem;
 }
 
 static const char *
-inflate_lz4(Bytes in, StringInfo out)
+inflate_lz4(Bytes in, int limit, StringInfo out)
 {
 	static LZ4F_dctx *context = NULL;
 	static bool		  inside_frame = false;
@@ -269,7 +277,7 @@ inflate_lz4(Bytes in, StringInfo out)
 
 	/* With room for a whole block, the library needs no copy of its own. */
 	if (in.len >= BLOCK_SIZE / (4 * LIKELY_RATIO))
-		make_room(out, BLOCK_SIZE);
+		make_room(out, limit, BLOCK_SIZE);
 
 	inside_frame = true;
 	while (expected > 0)
@@ -278,23 +286,23 @@ inflate_lz4(Bytes in, StringInfo out)
 		size_t produced;
 
 		CHECK_FOR_INTERRUPTS();
-		make_room(out, 1);
-		produced = room(out);
+		make_room(out, limit, 1);
+		produced = room(out, limit);
 		expected = LZ4F_decompress(context, out->data + out->len, &produced, in.data + done,
 								   &consumed, NULL);
 		if (LZ4F_isError(expected) || consumed + produced == 0)
 			return invalid;
 		done += consumed;
 		out->len += (int) produced;
-		if (out->len > MAX_BATCH_RAW_BYTES)
-			return too_large;
+		if (out->len > limit)
+			return codec_too_large;
 	}
 	inside_frame = false;
 	return done == (size_t) in.len ? NULL : invalid;
 }
 
 static const char *
-inflate_zstd(Bytes in, StringInfo out)
+inflate_zstd(Bytes in, int limit, StringInfo out)
 {
 	static ZSTD_DCtx *context = NULL;
 	ZSTD_inBuffer	  input = {in.data, in.len, 0};
@@ -306,44 +314,126 @@ inflate_zstd(Bytes in, StringInfo out)
 	ZSTD_DCtx_reset(context, ZSTD_reset_session_only);
 
 	/* With room for all of a frame of known size, the library needs no window. */
-	make_room(out, Min(claimed, (uint64) in.len * LIKELY_RATIO));
+	make_room(out, limit, Min(claimed, (uint64) in.len * LIKELY_RATIO));
 	do
 	{
 		ZSTD_outBuffer output;
 
 		CHECK_FOR_INTERRUPTS();
-		make_room(out, 1);
-		output = (ZSTD_outBuffer){out->data + out->len, room(out), 0};
+		make_room(out, limit, 1);
+		output = (ZSTD_outBuffer){out->data + out->len, room(out, limit), 0};
 		expected = ZSTD_decompressStream(context, &output, &input);
 		out->len += (int) output.pos;
-	} while (!ZSTD_isError(expected) && out->len <= MAX_BATCH_RAW_BYTES &&
-			 (input.pos < input.size || (expected > 0 && room(out) == 0)));
+	} while (!ZSTD_isError(expected) && out->len <= limit &&
+			 (input.pos < input.size || (expected > 0 && room(out, limit) == 0)));
 
 	if (ZSTD_sizeof_DCtx(context) > MAX_KEPT_CONTEXT_SIZE)
 	{
 		ZSTD_freeDCtx(context);
 		context = NULL;
 	}
-	if (out->len > MAX_BATCH_RAW_BYTES)
-		return too_large;
+	if (out->len > limit)
+		return codec_too_large;
 	return expected == 0 ? NULL : "invalid zstd data";
+}
+
+const char *
+codec_inflate_within(Codec codec, Bytes compressed, int limit, StringInfo out)
+{
+	Assert(limit >= 0 && limit <= MAX_BATCH_RAW_BYTES);
+	resetStringInfo(out);
+	switch (codec)
+	{
+		case CODEC_GZIP:
+			return inflate_gzip(compressed, limit, out);
+		case CODEC_SNAPPY:
+			return inflate_snappy(compressed, limit, out);
+		case CODEC_LZ4:
+			return inflate_lz4(compressed, limit, out);
+		case CODEC_ZSTD:
+			return inflate_zstd(compressed, limit, out);
+		default:
+			return "unknown compression codec";
+	}
 }
 
 const char *
 codec_inflate(Codec codec, Bytes compressed, StringInfo out)
 {
-	resetStringInfo(out);
-	switch (codec)
+	return codec_inflate_within(codec, compressed, MAX_BATCH_RAW_BYTES, out);
+}
+
+static uint32
+get_little_endian(const char *pos)
+{
+	const uint8 *bytes = (const uint8 *) pos;
+
+	return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32) bytes[3] << 24;
+}
+
+static const char *
+check_lz4_frame(Bytes in)
+{
+	int	  flags = in.len > LZ4_MAGIC_SIZE ? in.data[LZ4_MAGIC_SIZE] : 0;
+	int64 at = sizeof(lz4_frame_header) + (flags & LZ4_CONTENT_SIZE ? sizeof(uint64) : 0);
+
+	if (flags & LZ4_DICTIONARY)
+		return "lz4 frame names a dictionary";
+	while (at + LZ4_WORD_SIZE <= in.len)
 	{
-		case CODEC_GZIP:
-			return inflate_gzip(compressed, out);
-		case CODEC_SNAPPY:
-			return inflate_snappy(compressed, out);
-		case CODEC_LZ4:
-			return inflate_lz4(compressed, out);
-		case CODEC_ZSTD:
-			return inflate_zstd(compressed, out);
-		default:
-			return "unknown compression codec";
+		uint32 word = get_little_endian(in.data + at);
+
+		if (word == 0)
+			break;
+
+		/* Java takes either kind of empty block for the end.  One packed byte yields nothing. */
+		if (word == LZ4_BLOCK_IS_RAW || word == 1)
+			return "lz4 frame has an empty block";
+		at += LZ4_WORD_SIZE + (int64) (word & ~LZ4_BLOCK_IS_RAW) +
+			  (flags & LZ4_BLOCK_CHECKSUMS ? LZ4_WORD_SIZE : 0);
 	}
+	return NULL;
+}
+
+/* The library heeds its limit on the window only if it has no room for the whole frame. */
+static const char *
+check_zstd_frames(Bytes in)
+{
+	for (size_t at = 0, size; at + ZSTD_WINDOW_AT < (size_t) in.len; at += size)
+	{
+		const char *frame = in.data + at;
+		uint32		magic = get_little_endian(frame);
+
+		size = ZSTD_findFrameCompressedSize(frame, in.len - at);
+		if (ZSTD_isError(size))
+			break;
+		if (magic == ZSTD_MAGICNUMBER && (frame[ZSTD_WINDOW_AT - 1] & ZSTD_HAS_NO_WINDOW) == 0 &&
+			(uint8) frame[ZSTD_WINDOW_AT] > ZSTD_WINDOW_OF_128_MB)
+			return "zstd window is larger than 128 MB";
+		if (magic != ZSTD_MAGICNUMBER &&
+			(magic & ZSTD_MAGIC_SKIPPABLE_MASK) != ZSTD_MAGIC_SKIPPABLE_START)
+			return "zstd frame is of a version before 1.0";
+	}
+	return NULL;
+}
+
+static const char *
+check_snappy_framing(Bytes in)
+{
+	uint32 version;
+
+	if (in.len < XERIAL_HEADER_SIZE || memcmp(in.data, xerial_magic, sizeof(xerial_magic)) != 0)
+		return NULL;
+	memcpy(&version, in.data + sizeof(xerial_magic), sizeof(version));
+	return (int32) pg_ntoh32(version) < 1 ? "snappy framing has an invalid version" : NULL;
+}
+
+const char *
+codec_check_portable(Codec codec, Bytes compressed)
+{
+	if (codec == CODEC_LZ4)
+		return check_lz4_frame(compressed);
+	if (codec == CODEC_ZSTD)
+		return check_zstd_frames(compressed);
+	return codec == CODEC_SNAPPY ? check_snappy_framing(compressed) : NULL;
 }

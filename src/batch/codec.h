@@ -19,4 +19,14 @@ extern bool codec_compress(Codec codec, Bytes raw, StringInfo out);
  */
 extern const char *codec_inflate(Codec codec, Bytes compressed, StringInfo out);
 
+/* The same with a lower limit.  Past it, the result is codec_too_large. */
+extern const char *codec_inflate_within(Codec codec, Bytes compressed, int limit, StringInfo out);
+extern const char *const codec_too_large;
+
+/*
+ * Finds what our libraries would inflate but some consumers' would not.  It is
+ * for new batches only, as those that are already stored must stay readable.
+ */
+extern const char *codec_check_portable(Codec codec, Bytes compressed);
+
 #endif

@@ -138,6 +138,8 @@ check_inflates(Codec codec, Bytes compressed, Bytes raw)
 {
 	StringInfo out = makeStringInfo();
 
+	FUZZ_CHECK(codec_check_portable(codec, compressed) == NULL);
+	FUZZ_CHECK(codec_inflate_within(codec, compressed, raw.len, out) == NULL);
 	FUZZ_CHECK(codec_inflate(codec, compressed, out) == NULL);
 	FUZZ_CHECK(same_bytes(contents(out), raw));
 	pfree(out->data);
@@ -243,6 +245,9 @@ fuzz_one(Bytes input)
 	form = (uint8) input.data[0] % FORMS;
 	rest = (Bytes){input.data + 1, input.len - 1};
 
+	codec_check_portable(codec_of[form], rest);
+	codec_inflate_within(codec_of[form], rest, rest.len, out);
+	FUZZ_CHECK(out->len <= rest.len + 1);
 	codec_inflate(codec_of[form], rest, out);
 	FUZZ_CHECK(out->maxlen <= 128 * KB + 2 * out->len + 48 * rest.len);
 	pfree(out->data);

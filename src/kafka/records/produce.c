@@ -11,10 +11,12 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "batch/codec.h"
 #include "batch/headers.h"
 #include "batch/records.h"
 #include "kafka/process/encoding.h"
 #include "kafka/process/process.h"
+#include "kafka/process/tier.h"
 #include "kafka/records/idempotence.h"
 #include "kafka/records/produce.h"
 #include "kafka/records/topic_access.h"
@@ -32,12 +34,43 @@
 /* 0001-01-02 in UTC, which is after the year 0 in every time zone.  Some drivers go no lower. */
 #define MIN_RECORD_TIME INT64CONST(-62135510400000)
 
+/* Once a request's batches have inflated to this, the client must send the rest again. */
+#define MAX_INFLATED_PER_REQUEST ((int64) 100 * 1024 * 1024)
+
+/* A batch inflates in one go.  It may reach this size, or this many times what was sent. */
+#define INFLATION_ALLOWANCE (16 * 1024 * 1024)
+#define INFLATION_RATIO		64
+
+/* We look at the clock after checking this much of a batch. */
+#define CHECKED_BYTES_PER_LOOK (64 * 1024)
+
+/* What the records that have been checked say about their batch. */
+typedef struct Findings
+{
+	int64 next_offset;
+	int64 min_timestamp;
+	int64 max_timestamp;
+	bool  strays;
+} Findings;
+
+typedef struct Progress
+{
+	int64 inflated;
+
+	/* The batch in which a turn ended, and the version of the topic that it was checked against. */
+	const ProducedPartition *paused_in;
+	TransactionId			 layout_xmin;
+	Findings				 findings;
+} Progress;
+
 typedef struct Incoming
 {
+	Request			  *request;
 	ProducedPartition *result;
 	Batch			   batch;
-	int64			   min_timestamp;
-	bool			   strays;
+	Findings		   findings;
+	int				   inflated;
+	bool			   paused;
 } Incoming;
 
 static bool
@@ -105,6 +138,8 @@ refuse_produce(Request *request, bool timed_out, const char *message)
 {
 	if (!request->resumed)
 		prepare_response(request);
+	else if (((Progress *) request->progress)->inflated >= MAX_INFLATED_PER_REQUEST)
+		message = "The request's batches inflate to more than 100 MB in all. Send the rest again.";
 
 	/* Outside a transaction there is no conversion to UTF-8. */
 	reject_rest(request, timed_out ? KAFKA_REQUEST_TIMED_OUT : KAFKA_STORAGE_ERROR,
@@ -128,15 +163,16 @@ reject_record(ProducedPartition *result, RecordFault fault, const char *reason)
 
 /* Checks the range of the records' times, or replaces them, and makes the header agree. */
 static bool
-check_timestamps(const Topic *topic, Incoming *incoming, int64 max_timestamp)
+check_timestamps(const Topic *topic, Incoming *incoming)
 {
+	int64  max_timestamp = incoming->findings.max_timestamp;
 	Batch *batch = &incoming->batch;
 	int64  now = timestamp_to_millis(GetCurrentTimestamp());
 
 	if (topic->config.append_time)
 	{
 		batch->attributes |= BATCH_APPEND_TIME;
-		incoming->min_timestamp = max_timestamp = now;
+		incoming->findings.min_timestamp = max_timestamp = now;
 	}
 	else if (max_timestamp > now + MAX_TIME_AHEAD_MS)
 		return reject(
@@ -145,11 +181,11 @@ check_timestamps(const Topic *topic, Incoming *incoming, int64 max_timestamp)
 				"Timestamp " INT64_FORMAT
 				" is more than an hour ahead of the server's clock. Timestamps are milliseconds since 1970.",
 				max_timestamp));
-	else if (incoming->min_timestamp < MIN_RECORD_TIME)
+	else if (incoming->findings.min_timestamp < MIN_RECORD_TIME)
 		return reject(incoming->result, KAFKA_INVALID_TIMESTAMP,
 					  psprintf("Timestamp " INT64_FORMAT
 							   " is too far in the past. Timestamps are milliseconds since 1970.",
-							   incoming->min_timestamp));
+							   incoming->findings.min_timestamp));
 
 	/* Look-ups by time trust the header's maximum, and some clients leave it unset. */
 	if (topic->config.append_time || batch->max_timestamp != max_timestamp)
@@ -161,34 +197,96 @@ check_timestamps(const Topic *topic, Incoming *incoming, int64 max_timestamp)
 }
 
 static bool
+open_records(const Topic *topic, Incoming *incoming, BatchDecoder *decoder)
+{
+	Batch		plain = incoming->batch;
+	Codec		codec = (Codec) (plain.attributes & BATCH_CODEC_MASK);
+	const char *problem = codec_check_portable(codec, plain.records);
+
+	if (problem == NULL && codec != CODEC_NONE)
+	{
+		StringInfo scratch = scratch_buffer();
+		int64	   limit = Max(INFLATION_ALLOWANCE, (int64) plain.records.len * INFLATION_RATIO);
+
+		limit = Max(limit, topic->config.max_record_bytes + MAX_BATCH_RAW_BYTES - MAX_RECORD_BYTES);
+		limit = Min(limit, MAX_BATCH_RAW_BYTES);
+		problem = codec_inflate_within(codec, plain.records, (int) limit, scratch);
+		incoming->inflated = scratch->len;
+
+		/* On this error, Java's producer splits the batch and sends it again. */
+		if (problem == codec_too_large)
+			return reject(incoming->result, KAFKA_MESSAGE_TOO_LARGE,
+						  psprintf("The batch inflates to more than %d bytes.", (int) limit));
+		plain.attributes &= ~BATCH_CODEC_MASK;
+		plain.records = (Bytes){scratch->data, scratch->len};
+	}
+	if (problem == NULL)
+		problem = batch_decoder_open(decoder, &plain, 0, NULL);
+	return problem == NULL || reject(incoming->result, KAFKA_INVALID_RECORD, problem);
+}
+
+static inline bool
+check_record(const Topic *topic, const Record *record, Incoming *incoming)
+{
+	Findings   *findings = &incoming->findings;
+	const char *problem;
+	RecordFault fault = record_check(topic, record, BYTEAOID, BYTEAOID, &problem);
+
+	if (fault != RECORD_OK)
+		return reject_record(incoming->result, fault, problem);
+	if (record->headers.len > 0 && (problem = headers_check(record->headers)) != NULL)
+		return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
+	findings->next_offset = record->offset + 1;
+	findings->min_timestamp = Min(findings->min_timestamp, record->timestamp);
+	findings->max_timestamp = Max(findings->max_timestamp, record->timestamp);
+	if (!findings->strays)
+		findings->strays = record_is_stray(topic, record, incoming->result->index);
+	return true;
+}
+
+/*
+ * A turn can end within a large batch.  The next inflates it again, so that a
+ * paused job holds no more than it was sent.  Each turn checks for at least as
+ * long as that took, which keeps the total within twice the work.
+ */
+static bool
 check_records(const Topic *topic, Incoming *incoming)
 {
-	Batch		*batch = &incoming->batch;
+	Progress	*progress = incoming->request->progress;
+	Millis		 began_at = clock_now();
+	Millis		 may_pause_at;
+	const char	*looked_at;
 	BatchDecoder decoder;
 	Record		 record;
-	int64		 max_timestamp = PG_INT64_MIN;
-	const char	*problem = batch_decoder_open(&decoder, batch, 0, scratch_buffer());
 
-	if (problem != NULL)
-		return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
-	incoming->min_timestamp = PG_INT64_MAX;
-	while (batch_decoder_next(&decoder, &record))
+	if (!open_records(topic, incoming, &decoder))
+		return false;
+	incoming->findings = (Findings){0, PG_INT64_MAX, PG_INT64_MIN};
+	if (progress->paused_in == incoming->result && progress->layout_xmin == topic->layout_xmin)
 	{
-		RecordFault fault = record_check(topic, &record, BYTEAOID, BYTEAOID, &problem);
+		incoming->findings = progress->findings;
+		batch_decoder_skip_to(&decoder, incoming->findings.next_offset);
+	}
+	may_pause_at = 2 * clock_now() - began_at + TURN_MS;
 
-		CHECK_FOR_INTERRUPTS();
-		if (fault != RECORD_OK)
-			return reject_record(incoming->result, fault, problem);
-		if (record.headers.len > 0 && (problem = headers_check(record.headers)) != NULL)
-			return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
-		incoming->min_timestamp = Min(incoming->min_timestamp, record.timestamp);
-		max_timestamp = Max(max_timestamp, record.timestamp);
-		if (!incoming->strays)
-			incoming->strays = record_is_stray(topic, &record, incoming->result->index);
+	for (looked_at = decoder.next; batch_decoder_next(&decoder, &record);)
+	{
+		if (!check_record(topic, &record, incoming))
+			return false;
+		if (decoder.next - looked_at < CHECKED_BYTES_PER_LOOK || decoder.remaining == 0)
+			continue;
+		looked_at = decoder.next;
+		if (request_must_pause(incoming->request) && clock_now() >= may_pause_at)
+		{
+			*progress = (Progress){progress->inflated, incoming->result, topic->layout_xmin,
+								   incoming->findings};
+			incoming->paused = true;
+			return false;
+		}
 	}
 	if (decoder.error != NULL)
 		return reject(incoming->result, KAFKA_INVALID_RECORD, decoder.error);
-	return check_timestamps(topic, incoming, max_timestamp);
+	return check_timestamps(topic, incoming);
 }
 
 static bool
@@ -257,8 +355,8 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 		return;
 	}
 
-	result->base_offset =
-		writer_store(writer, result->index, batch, incoming->min_timestamp, incoming->strays);
+	result->base_offset = writer_store(writer, result->index, batch,
+									   incoming->findings.min_timestamp, incoming->findings.strays);
 	if (batch->attributes & BATCH_APPEND_TIME)
 		result->append_time = batch->max_timestamp;
 	if (batch->producer_id >= 0)
@@ -271,15 +369,27 @@ store_partition(Request *request, Writer *writer, VersionStore **producers)
 {
 	ProduceTopic  *in = &((ProduceRequest *) request->body)->topics.items[request->item];
 	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[request->item];
-	Incoming	   incoming = {&out->partitions.items[request->part]};
+	Incoming	   incoming = {request, &out->partitions.items[request->part]};
+	Progress	  *progress = request->progress;
 
+	/* The worker then refuses the sender's later requests too, so that they cannot overtake. */
+	if (progress->inflated >= MAX_INFLATED_PER_REQUEST)
+	{
+		request->patience_ms = 0;
+		return OUTCOME_RETRY;
+	}
 	*incoming.result = (ProducedPartition){incoming.result->index, KAFKA_OK, -1, -1, -1};
 	if (!check_batch(writer->topic, in->partitions.items[request->part].records,
 					 request->header.version, &incoming))
-		return OUTCOME_REPLY;
-	if (incoming.batch.producer_id >= 0 && !producer_lock(incoming.batch.producer_id))
+	{
+		if (incoming.paused)
+			return OUTCOME_PAUSE;
+	}
+	else if (incoming.batch.producer_id >= 0 && !producer_lock(incoming.batch.producer_id))
 		return OUTCOME_RETRY;
-	store_batch(writer, &incoming, producers);
+	else
+		store_batch(writer, &incoming, producers);
+	progress->inflated += incoming.inflated;
 	return OUTCOME_REPLY;
 }
 
@@ -334,7 +444,10 @@ handle_produce(Request *request)
 	request->durability = body->acks == -1 ? DURABLE_AS_CONFIGURED : DURABLE_LOCALLY;
 	request->patience_ms = Min(body->timeout_ms, MAX_PATIENCE_MS);
 	if (!request->resumed)
+	{
 		prepare_response(request);
+		request->progress = palloc0(sizeof(Progress));
+	}
 	if (request->header.version < FIRST_VERSION)
 		reject_rest(request, KAFKA_UNSUPPORTED_VERSION, NULL);
 	else if (body->acks < -1 || body->acks > 1)
