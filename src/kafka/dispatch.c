@@ -22,6 +22,13 @@
 #define MAX_UNANSWERED		 256
 #define MAX_UNANSWERED_BYTES (8 * 1024 * 1024)
 
+/* Turns get shorter as the lines grow, so that everyone in them has one within about this. */
+#define ALL_TURNS_MS 100
+
+/* What a request may be, and may hold while paused, if the output budget has no room. */
+#define MAX_CRAMPED_REQUEST_BYTES 4096
+#define MAX_CRAMPED_PAUSED_BYTES  ((Size) 256 * 1024)
+
 #define LOCK_RETRY_MS	 100
 #define LOCK_PATIENCE_MS 30000
 
@@ -120,6 +127,8 @@ begin_request(Connection *connection, Bytes frame)
 		!login_without_sasl(connection))
 		return NULL;
 	request->client = connection->client;
+	request->cramped =
+		routes[request->header.key].repeatable && !share_could_grow(&connection->out_share);
 	return request;
 }
 
@@ -134,6 +143,21 @@ pause_request(Request *request)
 	connection_await(request->connection, AWAIT_TIME, 0);
 }
 
+/* Whether a request that began without room in the budget has turned out to need some. */
+static bool
+has_outgrown(const Request *request, Outcome outcome)
+{
+	StringInfoData response;
+
+	if (request->needs_room)
+		return true;
+	if (outcome == OUTCOME_PAUSE)
+		return MemoryContextMemAllocated(CurrentMemoryContext, true) > MAX_CRAMPED_PAUSED_BYTES;
+	initStringInfo(&response);
+	request_write_response(request, outcome, &response);
+	return unread(&request->connection->out) + response.len >= FREE_BUFFER_BYTES;
+}
+
 static void
 dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 {
@@ -146,7 +170,9 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 	request->pause_at = turn_ends_at;
 	outcome = run_in_listener(request);
 	Assert(outcome != OUTCOME_APPROVED);
-	if (outcome == OUTCOME_FORWARD)
+	if (request->cramped && has_outgrown(request, outcome))
+		connection->first_needs_room = true;
+	else if (outcome == OUTCOME_FORWARD)
 		forward(connection, frame, request->header.key);
 	else if (outcome == OUTCOME_PAUSE)
 		pause_request(request);
@@ -216,12 +242,19 @@ is_produce(const Connection *connection, Bytes frame)
 	return OidIsValid(connection->client.role) && peek_key(frame) == API_Produce;
 }
 
+/*
+ * Whether the request may start without room in the output budget.  One that
+ * only reads is given a try, as most responses are small.
+ */
 static bool
 has_short_reply(const Connection *connection, Bytes frame)
 {
 	int key = connection->bare_tokens ? API_SaslAuthenticate : peek_key(frame);
 
-	return key < 0 || routes[key].short_reply;
+	if (key < 0 || routes[key].short_reply)
+		return true;
+	return routes[key].repeatable ? !connection->first_needs_room
+								  : frame.len <= MAX_CRAMPED_REQUEST_BYTES;
 }
 
 /* Finds the first whole frame.  A length that is not allowed closes the connection. */
@@ -245,23 +278,25 @@ peek_request(Connection *connection, Bytes *frame)
 	return connection_peek(connection, frame);
 }
 
-void
+bool
 dispatch_requests(Connection *connection)
 {
-	Millis turn_ends_at = clock_now() + TURN_MS;
+	int	   length = ALL_TURNS_MS / (connections_in_line() + 1);
+	Millis turn_ends_at = clock_now() + Max(1, Min(length, TURN_MS));
 	Bytes  frame;
+	int	   handled = 0;
 
-	for (int handled = 0; !connection->closed && !connection->closing; handled++)
+	for (; !connection->closed && !connection->closing; handled++)
 	{
 		if (connection->first_is_out || connection->awaited != AWAIT_NOTHING ||
 			connection_is_backed_up(connection) || !peek_request(connection, &frame))
-			return;
+			break;
 		if (connection->unanswered > 0 &&
 			(!is_produce(connection, frame) || connection->unanswered >= MAX_UNANSWERED ||
-			 connection->unanswered_bytes >= MAX_UNANSWERED_BYTES))
-			return;
+			 connection->unanswered_bytes >= MAX_UNANSWERED_BYTES || budget_is_tight(BUDGET_INPUT)))
+			break;
 		if (!connection_may_answer(connection, has_short_reply(connection, frame)))
-			return;
+			break;
 
 		if (connection->first_seen_at == 0)
 		{
@@ -276,4 +311,5 @@ dispatch_requests(Connection *connection)
 		else
 			dispatch_guarded(connection, frame, turn_ends_at);
 	}
+	return handled > 0;
 }

@@ -7,7 +7,7 @@
 
 #include "kafka/server/connection.h"
 
-/* Handles as many of the connection's requests as it can in this turn. */
-extern void dispatch_requests(Connection *connection);
+/* Handles as many of its requests as this turn allows, and returns whether there were any. */
+extern bool dispatch_requests(Connection *connection);
 
 #endif

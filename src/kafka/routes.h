@@ -18,6 +18,7 @@ typedef struct Route
 	bool	no_transaction; /* otherwise in_listener runs in one, as the client */
 	bool	before_login;
 	bool	short_reply; /* about as long as the request at most, so it need not wait for memory */
+	bool	repeatable;	 /* in_listener changes nothing, so its response can be thrown away */
 	Handler in_worker;
 	Pool	pool;
 	Refuser refuse;

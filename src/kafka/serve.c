@@ -1,21 +1,24 @@
 /*
  * serve.c
- *	  Giving each connection its turn, and closing those that are idle or too slow.
+ *	  Giving each connection its turn.
+ *
+ * A connection that has something to do joins the line of its tier.  Each round
+ * of the listener's loop gives every line some time, and then looks at the
+ * sockets again.  TLS handshakes take place within turns too.
  */
 #include "postgres.h"
 
-#include "postmaster/postmaster.h"
-
 #include "kafka/dispatch.h"
-#include "kafka/process/settings.h"
 #include "kafka/serve.h"
 #include "kafka/server/buffers.h"
 #include "kafka/server/socket_io.h"
+#include "kafka/server/sweep.h"
 #include "read/wakeup.h"
 
-#define SWEEP_INTERVAL_MS 1000
+/* A tier starts no more turns in a round once they have taken this long. */
+#define TIER_MICROS 5000
 
-static Millis next_sweep = NEVER;
+static Micros spent_in_round[TIER_COUNT];
 
 /*
  * Whether the connection can be closed.  Requests sent before a hang-up are
@@ -35,17 +38,22 @@ is_finished(const Connection *connection)
 		   !connection->out_share.queued && unread(&connection->out) == 0;
 }
 
-/* Handles requests, sends responses, and decides which of the socket's events to wait for. */
-static void
+/*
+ * Handles requests, sends responses, and decides which of the socket's events to
+ * wait for.  Returns whether there were requests.
+ */
+static bool
 serve(Connection *connection)
 {
 	uint32 events = 0;
 	bool   was_backed_up;
+	bool   handled;
 
 	connection_await(connection, AWAIT_NOTHING, NEVER);
-	if (!connection->closed && connection->tls != NULL && tls_has_input(connection->tls))
+	if (connection->has_event || (connection->tls != NULL && tls_has_input(connection->tls)))
 		connection_receive(connection);
-	dispatch_requests(connection);
+	connection->has_event = false;
+	handled = dispatch_requests(connection);
 	was_backed_up = connection_is_backed_up(connection);
 	if (!connection->closed)
 		connection_transmit(connection);
@@ -54,7 +62,7 @@ serve(Connection *connection)
 	if (is_finished(connection))
 		connection_close(connection, NULL);
 	if (connection->closed)
-		return;
+		return handled;
 
 	connection_trim_buffers(connection);
 	connection_reserve_input(connection);
@@ -69,57 +77,47 @@ serve(Connection *connection)
 	/* The socket will not tell us of input that OpenSSL already holds. */
 	if ((events & WL_SOCKET_READABLE) && connection->tls && tls_has_input(connection->tls))
 		connection_await(connection, AWAIT_TIME, 0);
+	return handled;
+}
+
+/* Serves the connection, notes what its work costs, and returns how long the turn took. */
+static Micros
+take_turn(Connection *connection)
+{
+	Micros began_at = clock_micros();
+	bool   resumes = connection->paused != NULL;
+	bool   handled = serve(connection);
+	Micros spent = clock_micros() - began_at;
+
+	if (resumes)
+		connection->cost += spent;
+	else if (handled && connection->paused == NULL)
+		connection->cost = spent;
+	else if (handled || connection->cost != COST_UNKNOWN)
+		connection->cost = Max(connection->cost, spent);
+	return spent;
+}
+
+static Tier
+tier_for_turn(const Connection *connection)
+{
+	return tier_of(connection->awaited == AWAIT_WORKER ? connection->job_cost : connection->cost);
 }
 
 void
 serve_socket(Watch *watch, uint32 events)
 {
 	Connection *connection = (Connection *) watch;
+	Tier		tier = tier_for_turn(connection);
 
 	if (events & WL_SOCKET_CLOSED)
 		connection->hung_up = true;
-	if ((events & WL_SOCKET_READABLE) || connection->tls != NULL)
-		connection_receive(connection);
-	serve(connection);
-}
-
-/* A connection that waits for memory or for a worker is not to blame for holding its input. */
-static bool
-is_hoarding(Connection *connection, Millis now)
-{
-	if (connection->in_share.queued || connection->out_share.queued || connection->paused != NULL ||
-		connection->awaited == AWAIT_WORKER ||
-		(connection->unanswered > 0 && connection->worker != NULL))
-		share_note_start(&connection->in_share);
-	return share_is_hoarding(&connection->in_share, now) ||
-		   (share_is_hoarding(&connection->out_share, now) && unread(&connection->out) > 0);
-}
-
-static void
-sweep(Millis now)
-{
-	List	 *connections = connections_list();
-	ListCell *cell;
-
-	foreach (cell, connections)
-	{
-		Connection *connection = lfirst(cell);
-		Millis		idle = now - connection->active_at;
-
-		connection_trim_buffers(connection);
-		if (!OidIsValid(connection->client.role) &&
-			now - connection->opened_at > (Millis) AuthenticationTimeout * 1000)
-			connection_close(connection, "it did not log in within authentication_timeout");
-		else if (kafka_settings.idle_timeout_ms > 0 && idle > kafka_settings.idle_timeout_ms &&
-				 connection->unanswered == 0 && connection->awaited == AWAIT_NOTHING)
-			connection_close(connection, NULL);
-		else if (is_hoarding(connection, now))
-			connection_close(connection, "it is too slow, and others wait for memory within "
-										 "pg_topics.kafka_max_buffer_size");
-		else if (idle > SWEEP_INTERVAL_MS)
-			connection_free_empty_buffers(connection);
-	}
-	next_sweep = connections_exist() ? now + SWEEP_INTERVAL_MS : NEVER;
+	connection->has_event |= (events & WL_SOCKET_READABLE) || connection->tls != NULL;
+	if (connection->awaited != AWAIT_TURN && connections_first_in_line(tier) == NULL &&
+		spent_in_round[tier] < TIER_MICROS)
+		spent_in_round[tier] += take_turn(connection);
+	else
+		connection_join_line(connection, tier);
 }
 
 static bool
@@ -133,7 +131,7 @@ has_new_commits(const Connection *connection)
 }
 
 static void
-serve_waiting(Millis now, bool workers_progressed)
+line_up_waiting(Millis now, bool workers_progressed)
 {
 	List	  *due = NIL;
 	ListCell  *cell;
@@ -149,21 +147,37 @@ serve_waiting(Millis now, bool workers_progressed)
 			due = lappend(due, connection);
 	}
 	foreach (cell, due)
-		serve(lfirst(cell));
+		connection_join_line(lfirst(cell), tier_for_turn(lfirst(cell)));
 }
 
-/* Serves those that wait for memory.  Returns whether more of them could be served at once. */
-static bool
-serve_queued(void)
+/* Each tier is first in its turn, as the first may take the last room in a worker's queue. */
+static void
+serve_lines(void)
 {
-	for (Budget budget = 0; budget < BUDGET_COUNT; budget++)
+	static Tier first;
+
+	first = (first + 1) % TIER_COUNT;
+	for (int i = 0; i < TIER_COUNT; i++)
 	{
+		Tier		tier = (first + i) % TIER_COUNT;
 		Connection *connection;
 
-		while ((connection = budget_next(budget)) != NULL)
-			serve(connection);
+		for (Micros spent = 0;
+			 spent < TIER_MICROS && (connection = connections_first_in_line(tier)) != NULL;)
+			spent += take_turn(connection);
+		spent_in_round[tier] = 0;
 	}
-	return budget_can_admit(BUDGET_INPUT);
+}
+
+/* Serves those that wait for memory. */
+static void
+serve_queued(Budget budget)
+{
+	for (Micros spent = 0; spent < TIER_MICROS && budget_can_admit(budget);)
+	{
+		spent += take_turn(budget_next(budget));
+		budget_end_admission(budget);
+	}
 }
 
 Millis
@@ -175,13 +189,15 @@ connections_tend(bool workers_progressed)
 	dlist_iter iter;
 
 	wakeup_disarm();
-	serve_waiting(now, workers_progressed);
-	if (next_sweep == NEVER && connections_exist())
-		next_sweep = now + SWEEP_INTERVAL_MS;
-	if (now >= next_sweep)
-		sweep(now);
-	next = serve_queued() ? now : next_sweep;
+	line_up_waiting(now, workers_progressed);
+	serve_lines();
+	serve_queued(BUDGET_INPUT);
+	serve_queued(BUDGET_OUTPUT);
+	next = connections_sweep();
 	connections_free_closed();
+	if (connections_in_line() > 0 || budget_can_admit(BUDGET_INPUT) ||
+		budget_can_admit(BUDGET_OUTPUT))
+		return now;
 
 	dlist_foreach (iter, connections_waiting())
 	{

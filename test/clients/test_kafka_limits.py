@@ -1,6 +1,7 @@
 """One client's huge requests, or many clients' buffers, leave the listener to the others."""
 
 import contextlib
+import select
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka.protocol.group import LeaveGroupRequest
 from kafka_support import (
+    PATIENCE,
     Broker,
     array,
     batch,
     encode,
     fetch_request,
-    fetched,
     join_request,
     produce_request,
     send_by_hand,
@@ -181,13 +182,15 @@ def test_unread_responses_share_a_budget(frugal):
         first.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
         first.send(fetch_request(topic, 0))
         first.socket.recv(1, socket.MSG_PEEK)
-        second.send(fetch_request(other, 0, wait=0))
+        second.send(fetch_request(topic, 0))
         assert wire.produce(other, batch(b"small")) == (0, 0)
+        assert wire.fetch(other, 0) == (0, 1, [(0, b"small")])
+        assert TOO_SLOW not in frugal.log()
         for each in others:
             each.send(fetch_request(topic, 0))
 
-        # The second has its turn once the first has been closed.
-        assert fetched(second.receive())[0] == 0
+        # Another has its turn once the first has been closed.
+        assert select.select([each.socket for each in (second, *others)], [], [], PATIENCE)[0]
         assert peak_memory(frugal) - before < 100 * MEGABYTE
         assert TOO_SLOW in frugal.log()
         with pytest.raises(ConnectionError):

@@ -52,6 +52,8 @@ typedef struct Request
 	struct Connection *connection;
 	bool			   approved;
 	Millis			   retry_at;
+	bool			   cramped;	   /* the budget has no room, so only a small response will do */
+	bool			   needs_room; /* the handler can tell that its response would not be small */
 
 	/*
 	 * For a handler that works in steps.  What it allocates lasts from one step

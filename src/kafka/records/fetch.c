@@ -27,6 +27,11 @@
 #define LOCKED_TOPICS		64
 #define PARTITIONS_PER_STEP 256
 
+/* The most records in a response when the output budget has no room, and when it is tight. */
+#define CRAMPED_BYTES		  (FREE_BUFFER_BYTES / 2)
+#define TIGHT_BYTES			  (64 * 1024)
+#define TIGHT_BYTES_IF_PROVEN (1024 * 1024)
+
 typedef struct Fetch
 {
 	Request	  *request;
@@ -42,7 +47,13 @@ typedef struct Fetch
 	int first_topic;
 	int first_partition;
 
-	/* What the current transaction is to read. */
+	/* A turn can end within a partition, as when its pages must come from disk. */
+	bool  may_stop;
+	int64 stopped_at;	 /* the offset at which the current transaction did so, or -1 */
+	int64 resume_at;	 /* the same for the last turn */
+	int	  earlier_bytes; /* what that partition already has in "records" */
+
+	/* What the current transaction is to read.  It lowers "end" if it stops early. */
 	FetchTopic	 *in;
 	FetchedTopic *out;
 	int			  first;
@@ -126,6 +137,13 @@ bytes_found(const Fetch *fetch)
 	return fetch->records->len - fetch->gap_bytes;
 }
 
+/* Whether an earlier turn has read some of this partition. */
+static bool
+is_resumed(const Fetch *fetch, const FetchedPartition *out)
+{
+	return fetch->earlier_bytes > 0 && out == &fetch->out->partitions.items[fetch->request->part];
+}
+
 /*
  * Appends a partition's batches to the response, and returns its high
  * watermark.  "known_end" is a high watermark that we saw earlier, or -1.
@@ -153,6 +171,15 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
 		if (full)
 			break;
+		if (fetch->request->cramped && before == 0 && reader->batch.records.len > CRAMPED_BYTES)
+			fetch->request->needs_room = true;
+		if (fetch->request->needs_room)
+			return known_end;
+		if (reached > in->offset && fetch->may_stop && request_must_pause(fetch->request))
+		{
+			fetch->stopped_at = reached;
+			return known_end;
+		}
 		append_batch(fetch, reader);
 		if (records->len == before)
 		{
@@ -178,8 +205,8 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	 * If the client's limit did, the order is the client's business, as with
 	 * Kafka.
 	 */
-	if (full && records->len == start && out->error == KAFKA_OK && limit == fetch->max_bytes &&
-		limit < ((FetchRequest *) fetch->request->body)->max_bytes)
+	if (full && records->len == start && !is_resumed(fetch, out) && out->error == KAFKA_OK &&
+		limit == fetch->max_bytes && limit < ((FetchRequest *) fetch->request->body)->max_bytes)
 		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
 	fetch->full |= full;
 	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
@@ -276,8 +303,19 @@ fetch_range(void *argument)
 	fetch->blocked |= error == KAFKA_BUSY;
 	answer_range(fetch, error == KAFKA_BUSY ? KAFKA_OK : error);
 	for (int p = fetch->first; p < fetch->end && error == KAFKA_OK; p++)
-		fetch_partition(fetch, topic, &reader, &fetch->in->partitions.items[p],
-						&fetch->out->partitions.items[p]);
+	{
+		FetchPartition	  in = fetch->in->partitions.items[p];
+		FetchedPartition *out = &fetch->out->partitions.items[p];
+
+		if (is_resumed(fetch, out))
+		{
+			in.offset = fetch->resume_at;
+			in.max_bytes -= fetch->earlier_bytes;
+		}
+		fetch_partition(fetch, topic, &reader, &in, out);
+		if (fetch->may_stop && (fetch->stopped_at >= 0 || request_must_pause(fetch->request)))
+			fetch->end = p + 1;
+	}
 	if (reader != NULL)
 		reader_close(reader);
 	return true;
@@ -294,9 +332,11 @@ try_range(Fetch *fetch, int first, int end)
 
 	fetch->first = first;
 	fetch->end = end;
+	fetch->stopped_at = -1;
 	error = try_as_client(fetch->request->client, fetch_range, fetch);
 	if (error == NULL)
 		return NULL;
+	fetch->stopped_at = -1;
 	fetch->records->len = start;
 	fetch->gap_bytes = gap_bytes;
 	fetch->exhausted = exhausted;
@@ -309,13 +349,28 @@ try_range(Fetch *fetch, int first, int end)
 	return NULL;
 }
 
+/* Adds what earlier turns have read.  If this turn met an error, the next Fetch will too. */
 static void
-fetch_step(Fetch *fetch, int first, int end)
+join_earlier_records(Fetch *fetch, FetchedPartition *out)
+{
+	out->records.len += fetch->earlier_bytes;
+	out->error = KAFKA_OK;
+	out->high_watermark = out->last_stable_offset = Max(out->high_watermark, fetch->resume_at);
+	fetch->earlier_bytes = 0;
+}
+
+/* Reads partitions from request->part on, and moves that past those that are complete. */
+static void
+fetch_step(Fetch *fetch, int end)
 {
 	static Millis next_complaint;
+	int			  first = fetch->request->part;
 
+	fetch->may_stop = true;
 	/* One damaged partition must not cost the client the others. */
 	if (try_range(fetch, first, end) != NULL)
+	{
+		fetch->may_stop = false;
 		for (int p = first; p < end; p++)
 		{
 			ErrorData *error = try_range(fetch, p, p + 1);
@@ -326,8 +381,17 @@ fetch_step(Fetch *fetch, int first, int end)
 				next_complaint = clock_now() + 1000;
 			}
 		}
-	for (int p = first; p < end; p++)
+	}
+	if (fetch->earlier_bytes > 0)
+		join_earlier_records(fetch, &fetch->out->partitions.items[first]);
+	for (int p = first; p < fetch->end; p++)
 		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
+	fetch->request->part = fetch->end;
+	if (fetch->stopped_at >= 0)
+	{
+		fetch->resume_at = fetch->stopped_at;
+		fetch->earlier_bytes = fetch->out->partitions.items[--fetch->request->part].records.len;
+	}
 }
 
 /*
@@ -363,12 +427,10 @@ fetch_stretch(Request *request, int stretch)
 	choose_stretch(fetch, stretch, &first, &end);
 	fetch->out->name = fetch->in->name;
 	wire_allocate_once(fetch->out->partitions, fetch->in->partitions.count);
+	request->part = Max(first, request->part);
 	do
-	{
-		first = Max(first, request->part);
-		request->part = Min(end, first + PARTITIONS_PER_STEP);
-		fetch_step(fetch, first, request->part);
-	} while (request->part < end && !request_must_pause(request));
+		fetch_step(fetch, Min(end, request->part + PARTITIONS_PER_STEP));
+	while (request->part < end && !request_must_pause(request));
 	return request->part < end ? OUTCOME_PAUSE : OUTCOME_REPLY;
 }
 
@@ -449,6 +511,17 @@ wait_for_more(const Fetch *fetch, Millis deadline)
 	return OUTCOME_RETRY;
 }
 
+/* While memory is short, responses are small, so that a client which never reads holds little. */
+static int
+affordable_bytes(const Request *request)
+{
+	if (request->cramped)
+		return CRAMPED_BYTES;
+	if (!budget_is_tight(BUDGET_OUTPUT))
+		return PG_INT32_MAX;
+	return request->connection->out_share.proven ? TIGHT_BYTES_IF_PROVEN : TIGHT_BYTES;
+}
+
 Outcome
 handle_fetch(Request *request)
 {
@@ -466,13 +539,15 @@ handle_fetch(Request *request)
 	if (!request->resumed)
 		request->progress = begin_fetch(request);
 	fetch = request->progress;
+	fetch->max_bytes = Min(fetch->max_bytes, affordable_bytes(request));
 	if (request_in_steps(request, count_stretches(fetch), fetch_stretch) == OUTCOME_PAUSE)
 		return pause_fetch(fetch);
 	if (bytes_found(fetch) < body->min_bytes && !fetch->failed && !fetch->full &&
 		body->topics.count > 0 && clock_now() < deadline)
 		return wait_for_more(fetch, deadline);
 
-	request->connection->fetches.answered_at = clock_now();
+	if (!request->needs_room)
+		request->connection->fetches.answered_at = clock_now();
 	point_at_records(fetch);
 	return OUTCOME_REPLY;
 }

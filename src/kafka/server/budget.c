@@ -6,22 +6,25 @@
  * gets room for its whole frame or waits, and responses have a budget apart
  * from the requests, which empties as clients read.  While any of a budget is
  * left, the next in line may take what it needs, so no size waits for ever.
- * A client that neither sends nor reads is closed once others wait.
+ *
+ * A quarter of each budget is a reserve for proven shares, which queue apart
+ * from the others.  So a crowd of clients that never read cannot spend it all.
  */
 #include "postgres.h"
 
 #include "kafka/process/settings.h"
 #include "kafka/server/budget.h"
-#include "kafka/server/connection.h"
 
-/* While others wait, a client that moves fewer bytes than this in this time is too slow. */
-#define MIN_MOVED_BYTES (256 * 1024)
-#define PATIENCE_MS		5000
+/* A client counts as moving when it has sent or read this much. */
+#define MIN_MOVED_BYTES (32 * 1024)
 
+/* The arrays are indexed by "proven". */
 static struct
 {
-	int64		 used;
-	dlist_head	 queue;
+	int64		 used[2];
+	dlist_head	 queues[2];
+	int			 nqueued;
+	uint32		 admissions;
 	const Share *admitted;
 } budgets[BUDGET_COUNT];
 
@@ -31,58 +34,103 @@ budget_size(void)
 	return (int64) kafka_settings.max_buffer_megabytes * 1024 * 1024 / BUDGET_COUNT;
 }
 
+static int64
+budget_used(Budget budget)
+{
+	return budgets[budget].used[false] + budgets[budget].used[true];
+}
+
 bool
 budget_is_tight(Budget budget)
 {
-	return budgets[budget].used > budget_size() / 2;
+	return budget_used(budget) > budget_size() / 2;
 }
 
 bool
 budget_is_spent(Budget budget)
 {
-	return budgets[budget].used >= budget_size();
+	return budget_used(budget) >= budget_size();
 }
 
 static bool
-has_queue(Budget budget)
+has_room(Budget budget, bool proven)
 {
-	return !dlist_is_empty(&budgets[budget].queue);
+	return !budget_is_spent(budget) &&
+		   (proven || budgets[budget].used[false] < budget_size() - budget_size() / 4);
+}
+
+static bool
+can_admit(Budget budget, bool proven)
+{
+	return !dlist_is_empty(&budgets[budget].queues[proven]) && has_room(budget, proven);
 }
 
 bool
 budget_can_admit(Budget budget)
 {
-	return has_queue(budget) && !budget_is_spent(budget);
+	return can_admit(budget, true) || can_admit(budget, false);
+}
+
+int
+budget_queue_length(Budget budget)
+{
+	return budgets[budget].nqueued;
 }
 
 static void
 leave_queue(Share *share)
 {
-	if (share->queued)
-		dlist_delete(&share->node);
+	if (!share->queued)
+		return;
+	dlist_delete(&share->node);
+	budgets[share->budget].nqueued--;
 	share->queued = false;
 }
 
+/*
+ * The two queues take turns, and so do the ends of each.  The oldest share must
+ * not starve, and one that has just come must not wait for a whole crowd.
+ */
 struct Connection *
 budget_next(Budget budget)
 {
-	Share *share;
+	uint32		turn = budgets[budget].admissions++;
+	bool		proven = can_admit(budget, true) && (turn % 2 == 0 || !can_admit(budget, false));
+	dlist_head *queue = &budgets[budget].queues[proven];
+	Share	   *share;
 
-	budgets[budget].admitted = NULL;
-	if (!budget_can_admit(budget))
-		return NULL;
-	share = dlist_head_element(Share, node, &budgets[budget].queue);
+	Assert(can_admit(budget, proven));
+	share = turn / 2 % 2 == 0 ? dlist_head_element(Share, node, queue)
+							  : dlist_tail_element(Share, node, queue);
 	leave_queue(share);
 	budgets[budget].admitted = share;
 	return share->connection;
 }
 
 void
+budget_end_admission(Budget budget)
+{
+	budgets[budget].admitted = NULL;
+}
+
+void
 share_set(Share *share, int64 bytes)
 {
-	budgets[share->budget].used += bytes - share->bytes;
+	budgets[share->budget].used[share->proven] += bytes - share->bytes;
 	share->bytes = bytes;
-	Assert(bytes >= 0 && budgets[share->budget].used >= bytes);
+	Assert(bytes >= 0 && budgets[share->budget].used[share->proven] >= bytes);
+}
+
+void
+share_set_proven(Share *share, bool proven)
+{
+	int64 bytes = share->bytes;
+
+	if (share->proven == proven)
+		return;
+	share_release(share);
+	share->proven = proven;
+	share_set(share, bytes);
 }
 
 void
@@ -93,14 +141,28 @@ share_release(Share *share)
 }
 
 bool
+share_has_room(const Share *share)
+{
+	return has_room(share->budget, share->proven);
+}
+
+bool
+share_could_grow(const Share *share)
+{
+	return share_has_room(share) &&
+		   (!budget_can_admit(share->budget) || budgets[share->budget].admitted == share);
+}
+
+bool
 share_may_grow(Share *share)
 {
-	Budget budget = share->budget;
-
-	if (!budget_is_spent(budget) && (!has_queue(budget) || budgets[budget].admitted == share))
+	if (share_could_grow(share))
 		return true;
 	if (!share->queued)
-		dlist_push_tail(&budgets[budget].queue, &share->node);
+	{
+		dlist_push_tail(&budgets[share->budget].queues[share->proven], &share->node);
+		budgets[share->budget].nqueued++;
+	}
 	share->queued = true;
 	return false;
 }
@@ -118,10 +180,4 @@ share_note_moved(Share *share, int64 bytes)
 	share->moved += bytes;
 	if (share->moved >= MIN_MOVED_BYTES)
 		share_note_start(share);
-}
-
-bool
-share_is_hoarding(const Share *share, Millis now)
-{
-	return share->bytes > 0 && has_queue(share->budget) && now - share->moved_at > PATIENCE_MS;
 }

@@ -107,6 +107,7 @@ connection_consume(Connection *connection)
 	Assert(unread(&connection->in) >= 0 && connection->paused == NULL);
 	connection->first_is_out = false;
 	connection->first_approved = false;
+	connection->first_needs_room = false;
 	connection->first_seen_at = 0;
 	share_note_start(&connection->in_share);
 	if (connection->awaited_topics != NULL)
@@ -123,6 +124,12 @@ first_frame_size(const Connection *connection)
 
 	return FRAME_PREFIX_SIZE +
 		   (length < 0 || length > kafka_settings.max_request_bytes ? 0 : length);
+}
+
+bool
+connection_lacks_input(const Connection *connection)
+{
+	return unread(&connection->in) < first_frame_size(connection);
 }
 
 static bool
@@ -184,7 +191,12 @@ connection_reserve_input(Connection *connection)
 
 	if (size < connection->in.maxlen || connection_input_wanted(connection) > 0 ||
 		!takes_input(connection) || !OidIsValid(connection->client.role) ||
-		!share_may_grow(&connection->in_share))
+		(connection->unanswered > 0 && budget_is_tight(BUDGET_INPUT)))
+		return;
+	share_set_proven(&connection->in_share, size <= USUAL_REQUEST_BYTES &&
+												connection->job_cost != COST_UNKNOWN &&
+												tier_of(connection->job_cost) != TIER_HEAVY);
+	if (!share_may_grow(&connection->in_share))
 		return;
 	resize_input(connection, size);
 	share_note_start(&connection->in_share);

@@ -25,6 +25,9 @@ extern bool connection_peek(const Connection *connection, Bytes *frame);
 /* Drops the first frame, and what the connection has noted about that request. */
 extern void connection_consume(Connection *connection);
 
+/* Whether the first frame has yet to arrive in full. */
+extern bool connection_lacks_input(const Connection *connection);
+
 /* How many more bytes of input we would take now. */
 extern int64 connection_input_wanted(const Connection *connection);
 

@@ -21,6 +21,8 @@ static int			nfree_slots;
 static uint32		opened;
 
 static dlist_head waiting = DLIST_STATIC_INIT(waiting);
+static dlist_head lines[TIER_COUNT];
+static int		  nin_line;
 static dlist_head closed = DLIST_STATIC_INIT(closed);
 
 static void (*on_ready)(Watch *watch, uint32 events);
@@ -66,6 +68,7 @@ connection_open(pgsocket socket, const SockAddr *address, const char *host)
 							   .context = context,
 							   .in_share = {BUDGET_INPUT, connection, .moved_at = now},
 							   .out_share = {BUDGET_OUTPUT, connection, .moved_at = now},
+							   .cost = COST_UNKNOWN,
 							   .job_cost = COST_UNKNOWN,
 							   .opened_at = now,
 							   .active_at = now};
@@ -107,14 +110,41 @@ connections_exist(void)
 void
 connection_await(Connection *connection, Awaited awaited, Millis wake_at)
 {
-	if (connection->closed)
+	Assert(awaited != AWAIT_TURN);
+
+	/* One that is about to be served keeps its place. */
+	if (connection->closed || (connection->awaited == AWAIT_TURN && awaited != AWAIT_NOTHING))
 		return;
+	nin_line -= connection->awaited == AWAIT_TURN;
 	if (connection->awaited != AWAIT_NOTHING)
 		dlist_delete(&connection->node);
 	if (awaited != AWAIT_NOTHING)
 		dlist_push_tail(&waiting, &connection->node);
 	connection->awaited = awaited;
 	connection->wake_at = wake_at;
+}
+
+void
+connection_join_line(Connection *connection, Tier tier)
+{
+	if (connection->closed || connection->awaited == AWAIT_TURN)
+		return;
+	connection_await(connection, AWAIT_NOTHING, NEVER);
+	connection->awaited = AWAIT_TURN;
+	dlist_push_tail(&lines[tier], &connection->node);
+	nin_line++;
+}
+
+Connection *
+connections_first_in_line(Tier tier)
+{
+	return dlist_is_empty(&lines[tier]) ? NULL : dlist_head_element(Connection, node, &lines[tier]);
+}
+
+int
+connections_in_line(void)
+{
+	return nin_line;
 }
 
 dlist_head *

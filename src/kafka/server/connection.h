@@ -23,7 +23,8 @@ typedef enum Awaited
 	AWAIT_NOTHING,
 	AWAIT_TIME,
 	AWAIT_WORKER,
-	AWAIT_RECORDS
+	AWAIT_RECORDS,
+	AWAIT_TURN /* see connection_join_line */
 } Awaited;
 
 /* A topic's count of commits as a waiting Fetch last saw it. */
@@ -85,16 +86,21 @@ typedef struct Connection
 	int64		   unanswered_bytes;
 	bool		   first_is_out; /* the first in "in" is with a worker, or held */
 	bool		   first_approved;
+	bool		   first_needs_room; /* its response proved too large to do without the budget */
 	Millis		   first_seen_at;
 	struct Worker *worker;
-	Micros		   job_cost; /* see tier.h */
-	Request		  *paused;	 /* the first request, part done, in its own memory context */
+	Request		  *paused; /* the first request, part done, in its own memory context */
+
+	/* What its work has lately cost the listener and a worker, which decides its tier. */
+	Micros cost;
+	Micros job_cost;
+	bool   has_event; /* its socket was ready when it joined the line */
 
 	Awaited		awaited;
 	Millis		wake_at;
 	TopicCount *awaited_topics;
 	int			nawaited_topics;
-	dlist_node	node; /* in the list of waiting, or of closed, connections */
+	dlist_node	node; /* in a line, or in the list of waiting or of closed connections */
 } Connection;
 
 static inline int
@@ -125,7 +131,14 @@ extern void connections_free_closed(void);
 /* Has the connection served again at that time, or sooner if "awaited" happens. */
 extern void connection_await(Connection *connection, Awaited awaited, Millis wake_at);
 
-/* The connections that await something, linked by their "node".  Callers only read it. */
+/* Has it wait for a turn, unless it does already.  Each tier has a line. */
+extern void connection_join_line(Connection *connection, Tier tier);
+
+/* The first in that line, or NULL.  It stays there until it awaits something else. */
+extern Connection *connections_first_in_line(Tier tier);
+extern int		   connections_in_line(void);
+
+/* The connections that await anything but a turn, linked by their "node".  Callers only read it. */
 extern dlist_head *connections_waiting(void);
 
 #endif

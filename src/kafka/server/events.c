@@ -14,7 +14,7 @@
 
 #include "kafka/server/events.h"
 
-#define EVENTS_PER_WAIT 128
+#define EVENTS_PER_WAIT 1024
 
 static dlist_head	 watches = DLIST_STATIC_INIT(watches);
 static int			 nwatches;

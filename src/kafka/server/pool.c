@@ -35,6 +35,7 @@ struct Worker
 	shm_mq_handle		   *replies;
 	int						unanswered;
 	int						member_lists; /* among those */
+	Share					shares[2];	  /* of its requests, by whether their size is usual */
 	Millis					idle_since;
 	char				   *unsent; /* a job that is only partly in the queue */
 	Size					unsent_size;
@@ -57,6 +58,20 @@ static int	  nworkers;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
 #define foreach_worker(worker) for (Worker *worker = workers; worker < workers + nworkers; worker++)
+
+/* A request counts as input until its reply, even if its connection closes. */
+static void
+count_job(Worker *worker, JobKind kind, int32 size, int sign)
+{
+	bool   usual = size <= USUAL_REQUEST_BYTES;
+	Share *share = &worker->shares[usual];
+
+	if (kind != JOB_REQUEST)
+		return;
+	share->budget = BUDGET_INPUT;
+	share->proven = usual;
+	share_set(share, share->bytes + sign * ((int64) size + JOB_OVERHEAD_BYTES));
+}
 
 static bool
 start_worker(Worker *worker)
@@ -100,6 +115,8 @@ stop_worker(Worker *worker)
 {
 	if (worker->unanswered > 0)
 		connections_close_if(is_waiting_for, worker, "the worker that had its request has exited");
+	share_release(&worker->shares[false]);
+	share_release(&worker->shares[true]);
 	shm_mq_detach(worker->jobs);
 	shm_mq_detach(worker->replies);
 	dsm_detach(worker->segment);
@@ -158,6 +175,12 @@ make_room(Pool pool)
 					  errhint("Raise max_worker_processes.")));
 }
 
+static int64
+backlog(const Worker *worker)
+{
+	return worker->shares[false].bytes + worker->shares[true].bytes + (int64) worker->unsent_size;
+}
+
 /*
  * Prefers a worker that is idle or has yet to be woken, as its next commit can
  * take this job too.  Failing that it starts another, and failing that it takes
@@ -178,7 +201,7 @@ pool_choose(Pool pool)
 			stopped = stopped ? stopped : worker;
 		else if (worker->unanswered == 0 || (worker->quiet_bytes > 0 && pool_shares_commits(pool)))
 			return worker;
-		else if (least_busy == NULL || worker->unanswered < least_busy->unanswered)
+		else if (least_busy == NULL || backlog(worker) < backlog(least_busy))
 			least_busy = worker;
 	}
 	if (stopped != NULL && clock_now() >= next_start[pool])
@@ -207,6 +230,7 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
 	worker->unanswered++;
 	worker->member_lists += job->kind == JOB_MEMBER_LIST;
+	count_job(worker, job->kind, content.len, 1);
 
 	worker->quiet_bytes += sizeof(*job) + content.len;
 	if (worker->quiet_bytes > QUIET_BYTES)
@@ -259,6 +283,7 @@ collect(Worker *worker)
 	{
 		pfree(worker->unsent);
 		worker->unsent = NULL;
+		worker->unsent_size = 0;
 		progressed = true;
 	}
 	while ((result = shm_mq_receive(worker->replies, &size, &message, true)) == SHM_MQ_SUCCESS)
@@ -270,6 +295,7 @@ collect(Worker *worker)
 		if (--worker->unanswered == 0)
 			worker->idle_since = clock_now();
 		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
+		count_job(worker, reply->kind, reply->request_bytes, -1);
 		if (reply->kind == JOB_REQUEST || reply->kind == JOB_BARE_TOKEN)
 		{
 			Connection *connection = connection_find(reply->sender);

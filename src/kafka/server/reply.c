@@ -12,26 +12,27 @@
 bool
 connection_may_answer(Connection *connection, bool short_reply)
 {
-	static ConnectionId finishing;
+	static ConnectionId finishers[2];
+	ConnectionId	   *finishing = &finishers[connection->out_share.proven];
 	const Connection   *other;
 
 	connection_count_memory(connection);
 	if (connection->paused == NULL)
 		return (short_reply && unread(&connection->out) < FREE_BUFFER_BYTES / 2) ||
 			   share_may_grow(&connection->out_share);
-	if (!budget_is_spent(BUDGET_OUTPUT))
+	if (connection->paused->cramped || share_has_room(&connection->out_share))
 		return true;
 
 	/*
 	 * The budget is spent, perhaps by paused requests, which free their memory
-	 * only by finishing.  So one of them at a time goes on regardless.
+	 * only by finishing.  So one proven and one other go on regardless.
 	 */
-	other = connection_find(finishing);
+	other = connection_find(*finishing);
 	if (other == NULL || other->paused == NULL)
-		finishing = connection->id;
-	if (finishing != connection->id)
+		*finishing = connection->id;
+	if (*finishing != connection->id)
 		connection_await(connection, AWAIT_TIME, clock_now() + PAUSED_RECHECK_MS);
-	return finishing == connection->id;
+	return *finishing == connection->id;
 }
 
 void

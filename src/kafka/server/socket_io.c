@@ -10,6 +10,9 @@
 #include "kafka/server/buffers.h"
 #include "kafka/server/socket_io.h"
 
+/* A fast client could keep its socket ready for all of a huge message. */
+#define MAX_BYTES_PER_TURN (4 * 1024 * 1024)
+
 static void
 note_io_failure(Connection *connection)
 {
@@ -25,7 +28,8 @@ connection_receive(Connection *connection)
 	StringInfo in = &connection->in;
 	int		   room;
 
-	while ((room = connection_input_room(connection)) > 0)
+	for (int total = 0;
+		 total < MAX_BYTES_PER_TURN && (room = connection_input_room(connection)) > 0;)
 	{
 		ssize_t got;
 
@@ -39,7 +43,13 @@ connection_receive(Connection *connection)
 				note_io_failure(connection);
 			return;
 		}
+
+		/* A client that asks for more only after we have sent it everything seems to be reading. */
+		if (connection->fetches.answered_at != 0 && unread(in) == 0 &&
+			unread(&connection->out) == 0)
+			share_set_proven(&connection->out_share, true);
 		in->len += (int) got;
+		total += (int) got;
 		registry_note_bytes(connection_slot(connection), got, 0);
 		share_note_moved(&connection->in_share, got);
 		connection->active_at = clock_now();
@@ -53,7 +63,7 @@ connection_transmit(Connection *connection)
 {
 	StringInfo out = &connection->out;
 
-	while (unread(out) > 0)
+	for (int total = 0; total < MAX_BYTES_PER_TURN && unread(out) > 0;)
 	{
 		const char *start = out->data + out->cursor;
 		ssize_t		sent = connection->tls ? tls_write(connection->tls, start, unread(out))
@@ -66,6 +76,7 @@ connection_transmit(Connection *connection)
 			return;
 		}
 		out->cursor += (int) sent;
+		total += (int) sent;
 		registry_note_bytes(connection_slot(connection), 0, sent);
 		share_note_moved(&connection->out_share, sent);
 		connection->active_at = clock_now();
