@@ -301,7 +301,7 @@ def test_a_lock_stalls_only_those_who_need_it(broker, wire, what):
         if what == "handle":
             db.execute("SELECT topics.drop_topic(%s)", [locked])
         else:
-            db.execute(f"LOCK TABLE {segment_of(broker, locked)}")
+            db.execute(f"ALTER TABLE {segment_of(broker, locked)} SET TABLESPACE pg_default")
         assert wire.produce(locked, batch(b"late"), timeout=50) == (7, -1)
         writer.send(produce_request(locked, batch(b"1")))
         writer.send(produce_request(free, batch(b"behind")))
@@ -334,6 +334,9 @@ def test_damage_is_confined_to_its_partition(broker, wire):
     for partition in (0, 1):
         wire.produce(topic, batch(b"value"), partition)
     segment = segment_of(broker, topic)
+    broker.sql(
+        "UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = %s::regclass", segment
+    )
     broker.sql(f"UPDATE {segment} SET batch = batch || 'x' WHERE partition = 0")
     broker.sql(f"VACUUM FULL {segment}")
     request = fetch_request(topic, 0)

@@ -101,7 +101,7 @@ def test_rewriting_a_segment_does_not_deadlock(db, connect, pool, query):
     db.execute("SELECT topics.produce('t', NULL, 'v')")
     table = value(db, r"SELECT oid::regclass::text FROM pg_class WHERE relname ~ '^segment_\d+$'")
 
-    rewriter.execute(f"BEGIN; LOCK {table}")
+    rewriter.execute(f"BEGIN; ALTER TABLE {table} SET TABLESPACE pg_default")
     blocked = start_blocked(db, pool, other, query, on="Lock")
     rewriter.execute(f"REINDEX TABLE {table}; COMMIT")
     blocked.result(PATIENCE)

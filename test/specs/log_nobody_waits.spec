@@ -20,7 +20,7 @@ step idle_elsewhere	{ SAVEPOINT s; SELECT topics.append('t', 'k', 'undone'); ROL
 step idle_lock_sealed
 {
 	DO $$ BEGIN
-		EXECUTE format('LOCK topics_data.segment_%s',
+		EXECUTE format('ALTER TABLE topics_data.segment_%s SET TABLESPACE pg_default',
 			(SELECT id FROM topics_data.segment WHERE sealed_at IS NOT NULL));
 	END $$;
 }

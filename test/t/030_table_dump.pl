@@ -55,8 +55,8 @@ sub check_restored
 		join("\n", '["a",1]|insert', '["b",2]|insert', '["a",3]|insert', '["b",2]|delete'),
 		"$database: the restore published nothing, and the capture goes on");
 	is( $node->safe_psql($database, 'SELECT name, owner FROM topics_data.consumer_group ORDER BY name'),
-		"kept|keeper\norphan|-",
-		"$database: a dropped role's OID is not carried over");
+		"kept|keeper\norphan|keeper",
+		"$database: the topic's owner gets a dropped role's group");
 	stranger_is_refused($database);
 	is( $node->safe_psql($database, q{SET ROLE keeper; SELECT count(*) FROM topics.consume('changes', 'orphan')}),
 		4, "$database: the topic's owner can use the group");

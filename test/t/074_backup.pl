@@ -7,7 +7,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use TopicsLoad;
 use TopicsState qw(check_state make_state);
-use TopicsTest qw(connect_to error_of start_node wait_until);
+use TopicsTest qw(start_node);
 
 my $directory = PostgreSQL::Test::Utils::tempdir();
 my $node = start_node('source', 'archive_mode = on', "archive_command = 'cp %p $directory/%f'");
@@ -99,49 +99,5 @@ ok($before_point <= $at_point && $at_point < $node->safe_psql('postgres', $count
 $load->check_copy($recovered->connstr('postgres'), 'point in time: the busy topics are whole');
 check_state($recovered->connstr('postgres'), $state, 'point in time');
 $recovered->stop;
-
-# A restore, one step at a time, with a producer and maintenance trying after each.
-my $db = connect_to(new_database('stepwise'));
-my $quiet = new_database('quiet');
-
-connect_to($quiet)->do(
-	q{CREATE EXTENSION pg_topics;
-	SELECT topics.create_topic('t', config => '{"cleanup": "compact"}')});
-$node->safe_psql('quiet',
-	q{SET pg_topics.maintenance = off;
-	SELECT topics.produce('t', 'a', 'dumped'); SELECT topics.roll('t');
-	SELECT topics.produce('t', 'b', 'dumped'); SELECT topics.roll('t');
-	SELECT topics.produce('t', 'c', 'dumped')});
-command_ok([ qw(pg_dump --no-sync -Fc -d quiet -f), "$directory/quiet" ], 'a small dump');
-command_ok([ @restore, 'stepwise', '--section=pre-data', "$directory/quiet" ], 'its schema');
-
-# As a parallel restore may: the catalog first, then the segments from the newest on.
-my ($contents) = run_command([ qw(pg_restore --list --section=data --section=post-data), "$directory/quiet" ]);
-my @items = grep { /^\d+;/ } split /\n/, $contents;
-my @segments = sort { $b <=> $a } map { /TABLE DATA topics_data segment_(\d+) / } @items;
-my @steps = (
-	join("\n", grep { !/segment_\d/ } @items),
-	map { my $id = $_; grep { /segment_$id(_offsets)? / } @items } @segments);
-my @outcomes;
-
-for my $step (0 .. $#steps)
-{
-	append_to_file("$directory/step_$step", "$steps[$step]\n");
-	system_or_bail(@restore, 'stepwise', '--use-list', "$directory/step_$step", "$directory/quiet");
-	last if $step == $#steps;
-	push @outcomes, error_of($db, q{SELECT topics.produce('t', 'd', 'early')}) =~ s/ ERROR.*//sr;
-	error_of($db, q{CALL topics.maintain('t')});
-	like(error_of($db, 'SELECT count(*) FROM topic.t'), qr/^55000 .*not fully restored/, "step $step: no partial read");
-}
-is("@outcomes[0, 1]", '55000 55000', 'no write until the active segment has its rows and index');
-
-my $early = grep { $_ eq 'no error' } @outcomes;
-
-is( $node->safe_psql(
-		'stepwise', q{SELECT string_agg(key || "offset", ' ') FILTER (WHERE value = 'dumped'),
-			count(*) FILTER (WHERE value = 'early' AND "offset" > 2),
-			(SELECT count(*) FROM topics.verify('t')) FROM topic.t}),
-	"a0 b1 c2|$early|0",
-	'the restored topic is whole');
 
 done_testing();

@@ -14,11 +14,12 @@ my $load = TopicsLoad->new($conninfo, chores => ['SELECT pg_sleep(0.1)']);
 # The catalog, and each topic's first and last segment.
 my $tables = q{
 	SELECT indrelid::regclass, relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-	WHERE indrelid::regclass::text ~ '^topics_data\.(topic|segment|consumer_group|cursor|producer|roster)$'
-		AND indisprimary
+	WHERE indrelid::regclass::text ~ '^topics_data\.stored_(topic|segment|consumer_group|cursor|producer|roster)$'
+		AND relname LIKE '%pkey'
 		OR indrelid IN (SELECT relation FROM topics.segments WHERE state = 'active'
 			UNION (SELECT relation FROM topics.segments WHERE topic = 'events' ORDER BY segment LIMIT 1))};
 
+is(scalar(grep { $_->[0] =~ /stored_/ } @{ $db->selectall_arrayref($tables) }), 6, "the catalog's storage is found");
 $load->start;
 for my $command ('VACUUM (FULL, FREEZE) %1$s', 'CLUSTER %1$s USING %2$s', 'REINDEX TABLE %1$s',
 	'REINDEX TABLE CONCURRENTLY %1$s', 'VACUUM (FREEZE) %1$s')

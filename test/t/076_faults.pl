@@ -66,6 +66,8 @@ for my $compression (qw(none lz4 zstd))
 	};
 	my @unnoticed;
 
+	# SQL can change a segment only once it is an ordinary table.
+	$db->do("UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = '$segment'::regclass");
 	$db->do("DROP TABLE IF EXISTS original; CREATE TABLE original AS TABLE $segment");
 	for my $change (
 		'NULL', q{batch || '\x00'},

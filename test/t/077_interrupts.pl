@@ -116,7 +116,8 @@ cmp_ok($stopped, '<', (cost_of(q{CALL topics.maintain('big')}, 0))[0] / 2, 'well
 
 # PostgreSQL stops the statement's timer before a commit, so only a cancel can end one.
 $db->do('BEGIN; ' . sprintf $fill, 't');
-$other->do('BEGIN; LOCK ' . $other->selectrow_array(q{SELECT relation FROM topics.segments WHERE topic = 't'}));
+$other->do(sprintf 'BEGIN; ALTER TABLE %s SET TABLESPACE pg_default',
+	$other->selectrow_array(q{SELECT relation FROM topics.segments WHERE topic = 't'}));
 $db->do('COMMIT', { pg_async => PG_ASYNC });
 await_wait_event($node, $db, 'relation');
 is(cancel(), '57014', 'cancel: a commit that is writing its records');
