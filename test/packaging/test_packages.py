@@ -53,6 +53,13 @@ class Installation:
         )
         shutil.rmtree(source)
 
+    def check_update_scripts(self):
+        extensions = Path(f"{self.prefix}{run(self.pg_config, '--sharedir')}", "extension")
+        releases = [path.name for path in (ROOT / "src/update").iterdir() if path.is_dir()]
+        assert releases
+        for release in releases:
+            assert (extensions / f"pg_topics--{release}--{VERSION}.sql").stat().st_size > 0
+
     def check_first_example(self, monkeypatch):
         example = find_examples((ROOT / "README.md").read_text(encoding="utf-8"))[0]
         assert "CREATE EXTENSION" in example.sql and example.output
@@ -86,6 +93,7 @@ def test_versions_agree():
 def test_clone(clone, monkeypatch):
     installation = Installation(os.environ["PG_CONFIG"])
     installation.make_install(clone)
+    installation.check_update_scripts()
     installation.check_first_example(monkeypatch)
 
 
@@ -99,6 +107,7 @@ def test_pgxn_archive(clone, tmp_path, monkeypatch):
 
     installation = Installation(os.environ["PG_CONFIG"])
     installation.make_install(source)
+    installation.check_update_scripts()
     installation.check_first_example(monkeypatch)
 
 
@@ -122,6 +131,10 @@ def test_debian_package(clone, tmp_path, monkeypatch):
     assert f"postgresql-{major}" in depends and "libsnappy" in depends
     installation = Installation(os.environ["PG_CONFIG"])
     run("dpkg-deb", "--extract", package, installation.prefix)
+    documents = installation.prefix / f"usr/share/doc/postgresql-{major}-topics"
+    for name in ("CHANGELOG.md", "monitoring/alerts.yml", "monitoring/dashboard.json"):
+        assert (documents / name).is_file()
+    installation.check_update_scripts()
     installation.check_first_example(monkeypatch)
 
 
