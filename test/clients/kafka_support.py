@@ -119,7 +119,9 @@ def fetch_request(topic, offset, partition=0, wait=0, min_bytes=1, max_bytes=2**
 
 
 def join_request(group, topic, member="", session=600000, rebalance=600000):
-    subscription = struct.pack(">hih", 0, 1, len(topic)) + topic.encode() + struct.pack(">i", 0)
+    """The topic may also be a list of them."""
+    names = [topic] if isinstance(topic, str) else topic
+    subscription = struct.pack(">h", 0) + array([string(name) for name in names]) + bytes(4)
     protocols = [("range", subscription)]
     return JoinGroupRequest[2](group, session, rebalance, member, "consumer", protocols)
 

@@ -10,8 +10,8 @@
 #include "utils/builtins.h"
 
 #include "kafka/coordinator/admin_groups.h"
+#include "kafka/coordinator/group_choice.h"
 #include "kafka/coordinator/lease_renewal.h"
-#include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/coordinator/subscription.h"
 #include "kafka/process/encoding.h"
@@ -62,8 +62,9 @@ list_live_groups(Request *request, List *live)
 	foreach (cell, live)
 	{
 		const LiveGroup *group = lfirst(cell);
+		List			*usable = usable_groups(group->name);
 
-		if (may_use_group(group))
+		if (usable != NIL && linitial(usable) == group)
 			list_group(request, group->name, group->protocol_type, group->state);
 	}
 }
@@ -113,7 +114,7 @@ handle_list_groups(Request *request)
 		palloc((list_length(listing->names) + list_length(live)) * sizeof(ListedGroup));
 	list_live_groups(request, live);
 	foreach (cell, listing->names)
-		if (live_group_find(lfirst(cell)) == NULL)
+		if (usable_groups(lfirst(cell)) == NIL)
 			list_group(request, lfirst(cell), CONSUMER_PROTOCOL_TYPE, GROUP_EMPTY);
 	return OUTCOME_REPLY;
 }
@@ -132,19 +133,27 @@ copy_bytes(Bytes bytes)
 	return bytes;
 }
 
-/* Copies everything, as the group may change before the request's last step. */
+/*
+ * Namesakes are shown as one group, in the state of the first.  Everything is
+ * copied, as the groups may change before the request's last step.
+ */
 static void
-describe_live_group(const LiveGroup *group, DescribedGroup *out)
+describe_live_groups(List *groups, DescribedGroup *out)
 {
-	bool stable = group->state == GROUP_STABLE;
+	const LiveGroup *group = linitial(groups);
+	bool			 stable = group->state == GROUP_STABLE;
+	List			*members = NIL;
+	ListCell		*cell;
 
+	foreach (cell, groups)
+		members = list_concat(members, ((LiveGroup *) lfirst(cell))->members);
 	out->state = group_state_name(group->state);
 	out->protocol_type = copy_string(group->protocol_type);
 	out->protocol = stable ? copy_string(group->protocol) : NULL;
-	wire_allocate(out->members, list_length(group->members));
+	wire_allocate(out->members, list_length(members));
 	for (int i = 0; i < out->members.count; i++)
 	{
-		const GroupMember *member = list_nth(group->members, i);
+		const GroupMember *member = list_nth(members, i);
 
 		out->members.items[i] =
 			(DescribedMember){copy_string(member->id),
@@ -159,18 +168,18 @@ describe_live_group(const LiveGroup *group, DescribedGroup *out)
 static void
 describe_group(const Request *request, DescribedGroup *out)
 {
-	const LiveGroup *live = live_group_find(out->name);
-	const char		*name = group_name_in_database(out->name);
-	bool			 denied = live != NULL && !may_use_group(live);
+	List	   *usable = usable_groups(out->name);
+	const char *name = group_name_in_database(out->name);
+	bool		denied = false;
 
-	if (live != NULL && !denied)
-		describe_live_group(live, out);
-	else if (live == NULL && name != NULL && has_stored_group(name, &denied))
+	if (usable != NIL)
+		describe_live_groups(usable, out);
+	else if (name != NULL && has_stored_group(name, &denied))
 	{
 		out->state = group_state_name(GROUP_EMPTY);
 		out->protocol_type = CONSUMER_PROTOCOL_TYPE;
 	}
-	else if (denied)
+	else if (denied || live_groups_named(out->name) != NIL)
 		out->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
 	else
 	{

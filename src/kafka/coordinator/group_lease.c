@@ -39,6 +39,7 @@ typedef struct Admission
 	const char *name;
 	List	   *topics;
 	bool		has_a_topic;
+	bool		has_a_forbidden_topic;
 } Admission;
 
 /* The items are the topics twice over, so that a join which is refused has taken no lease. */
@@ -63,6 +64,7 @@ admit_to_topic(Request *request, int item)
 		return OUTCOME_SILENT;
 	}
 	/* The client learns from other requests that a topic is missing or forbidden. */
+	admission->has_a_forbidden_topic |= error == KAFKA_TOPIC_AUTHORIZATION_FAILED;
 	if (error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	admission->has_a_topic = true;
@@ -96,7 +98,8 @@ admit_to_group(Request *request)
 	/* A topic that refuses the join ends the steps, with the response filled in. */
 	if (outcome != OUTCOME_REPLY)
 		return outcome == OUTCOME_SILENT ? OUTCOME_REPLY : outcome;
-	if (!admission->has_a_topic && !has_stored_group(admission->name, &denied) && denied)
+	if (!admission->has_a_topic && admission->has_a_forbidden_topic &&
+		!has_stored_group(admission->name, &denied) && denied)
 		return refuse_join(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
 	return OUTCOME_APPROVED;
 }

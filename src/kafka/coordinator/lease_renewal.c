@@ -8,7 +8,6 @@
 
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/lease_renewal.h"
-#include "kafka/coordinator/subscription.h"
 #include "kafka/server/pool.h"
 
 /* This bit keeps the sender of a member list apart from every ConnectionId. */
@@ -22,11 +21,10 @@ encode_member_list(const LiveGroup *group, List **topics)
 {
 	GroupMembers   member_list = {group->name};
 	StringInfoData encoded;
-	List		  *previous = NIL;
 	ListCell	  *cell;
 	int			   next = 0;
 
-	*topics = NIL;
+	*topics = live_group_topics(group);
 	wire_allocate(member_list.members, list_length(group->members));
 	foreach (cell, group->members)
 	{
@@ -34,11 +32,7 @@ encode_member_list(const LiveGroup *group, List **topics)
 
 		member_list.members.items[foreach_current_index(cell)] =
 			(NamedBytes){member->id, member->assignment};
-		if (!same_names(previous, member->topics))
-			*topics = list_concat(*topics, member->topics);
-		previous = member->topics;
 	}
-	*topics = sort_distinct(*topics);
 	wire_allocate(member_list.topics, list_length(*topics));
 	foreach (cell, *topics)
 		member_list.topics.items[foreach_current_index(cell)].value = lfirst(cell);
@@ -70,12 +64,14 @@ publish(LiveGroup *group)
 	if (worker == NULL || !pool_send(worker, &job, encode_member_list(group, &topics)))
 		return false;
 	replace_names(&group->published_topics, topics);
+	group->has_changed = false;
 	return true;
 }
 
 void
 leases_publish_soon(LiveGroup *group)
 {
+	group->has_changed = true;
 	group->publish_at = next_publication = 0;
 }
 

@@ -5,75 +5,105 @@
 #include "postgres.h"
 
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 
 #include "kafka/coordinator/live_group.h"
+#include "kafka/coordinator/subscription.h"
 
-static HTAB *groups;
+typedef struct Namesakes
+{
+	char  name[GROUP_KEY_BYTES];
+	List *groups;
+} Namesakes;
+
+static HTAB *names;
 
 const char *
 group_state_name(GroupPhase state)
 {
-	static const char *const names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
-										"Stable"};
+	static const char *const state_names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
+											  "Stable"};
 
-	return names[state];
+	return state_names[state];
 }
 
-LiveGroup *
-live_group_find(const char *name)
+static List *
+append_groups(List *list, const Namesakes *namesakes, bool with_members)
 {
-	LiveGroup *group = groups != NULL && strlen(name) < GROUP_KEY_BYTES
-						   ? hash_search(groups, name, HASH_FIND, NULL)
-						   : NULL;
+	ListCell *cell;
 
-	return group != NULL && group->members != NIL ? group : NULL;
+	foreach (cell, namesakes != NULL ? namesakes->groups : NIL)
+		if ((((LiveGroup *) lfirst(cell))->members != NIL) == with_members)
+			list = lappend(list, lfirst(cell));
+	return list;
 }
 
 List *
-live_groups_with_empty(void)
+live_groups_named(const char *name)
+{
+	if (names == NULL || strlen(name) >= GROUP_KEY_BYTES)
+		return NIL;
+	return append_groups(NIL, hash_search(names, name, HASH_FIND, NULL), true);
+}
+
+static List *
+list_groups(bool with_empty)
 {
 	List		   *list = NIL;
 	HASH_SEQ_STATUS scan;
-	LiveGroup	   *group;
+	Namesakes	   *namesakes;
 
-	if (groups == NULL)
+	if (names == NULL)
 		return NIL;
-	hash_seq_init(&scan, groups);
-	while ((group = hash_seq_search(&scan)) != NULL)
-		list = lappend(list, group);
+	hash_seq_init(&scan, names);
+	while ((namesakes = hash_seq_search(&scan)) != NULL)
+		list = append_groups(with_empty ? append_groups(list, namesakes, false) : list, namesakes,
+							 true);
 	return list;
 }
 
 List *
 live_groups(void)
 {
-	List	 *list = live_groups_with_empty();
-	ListCell *cell;
+	return list_groups(false);
+}
 
-	foreach (cell, list)
-		if (((LiveGroup *) lfirst(cell))->members == NIL)
-			list = foreach_delete_current(list, cell);
-	return list;
+List *
+live_groups_with_empty(void)
+{
+	return list_groups(true);
 }
 
 LiveGroup *
 live_group_create(const Request *request)
 {
 	const JoinGroupRequest *body = request->body;
-	LiveGroup			   *group;
+	Namesakes			   *namesakes;
+	LiveGroup			   *group = NULL;
+	ListCell			   *cell;
 	bool					exists;
 
-	if (groups == NULL)
+	if (names == NULL)
 	{
-		HASHCTL control = {.keysize = GROUP_KEY_BYTES, .entrysize = sizeof(LiveGroup)};
+		HASHCTL control = {.keysize = GROUP_KEY_BYTES, .entrysize = sizeof(Namesakes)};
 
-		groups = hash_create("Kafka groups", 16, &control, HASH_ELEM | HASH_STRINGS);
+		names = hash_create("Kafka groups", 16, &control, HASH_ELEM | HASH_STRINGS);
 	}
-	group = hash_search(groups, body->group, HASH_ENTER, &exists);
+	namesakes = hash_search(names, body->group, HASH_ENTER, &exists);
 	if (!exists)
+		namesakes->groups = NIL;
+	foreach (cell, namesakes->groups)
 	{
-		*group = (LiveGroup){0};
-		strlcpy(group->name, body->group, sizeof(group->name));
+		LiveGroup *each = lfirst(cell);
+
+		if (each->members == NIL && each->founder.role == request->client.role)
+			group = each;
+	}
+	if (group == NULL)
+	{
+		group = MemoryContextAllocZero(TopMemoryContext, sizeof(LiveGroup));
+		group->name = namesakes->name;
+		namesakes->groups = keep_in_list(namesakes->groups, group);
 	}
 	group->founder = request->client;
 	replace_string(&group->protocol_type, body->protocol_type);
@@ -83,8 +113,50 @@ live_group_create(const Request *request)
 void
 live_group_forget(LiveGroup *group)
 {
+	Namesakes *namesakes = hash_search(names, group->name, HASH_FIND, NULL);
+
 	Assert(group->members == NIL && group->published_topics == NIL);
 	replace_string(&group->protocol_type, NULL);
 	replace_string(&group->protocol, NULL);
-	hash_search(groups, group->name, HASH_REMOVE, NULL);
+	namesakes->groups = list_delete_ptr(namesakes->groups, group);
+	pfree(group);
+	if (namesakes->groups == NIL)
+		hash_search(names, namesakes->name, HASH_REMOVE, NULL);
+}
+
+GroupMember *
+live_group_member(const LiveGroup *group, const char *member_id, const char *instance_id)
+{
+	ListCell *cell;
+
+	foreach (cell, group != NULL ? group->members : NIL)
+	{
+		GroupMember *member = lfirst(cell);
+
+		if (instance_id != NULL
+				? member->instance_id != NULL && strcmp(member->instance_id, instance_id) == 0
+				: strcmp(member->id, member_id) == 0)
+			return member;
+	}
+	return NULL;
+}
+
+List *
+live_group_topics(const LiveGroup *group)
+{
+	List	 *topics = NIL;
+	List	 *previous = NIL;
+	ListCell *cell;
+
+	if (!group->has_changed)
+		return group->published_topics;
+	foreach (cell, group->members)
+	{
+		const GroupMember *member = lfirst(cell);
+
+		if (!same_names(previous, member->topics))
+			topics = list_concat(topics, member->topics);
+		previous = member->topics;
+	}
+	return sort_distinct(topics);
 }

@@ -24,14 +24,14 @@ typedef enum GroupPhase
 
 typedef struct LiveGroup
 {
-	char	   name[GROUP_KEY_BYTES];
-	GroupPhase state;
-	int32	   generation;
-	Client	   founder; /* its first member's login, which the leases are taken as */
-	char	  *protocol_type;
-	char	  *protocol;
-	List	  *members;		   /* the first is the leader */
-	Millis	   phase_deadline; /* of the two rebalancing states */
+	const char *name; /* other groups may have it too: see group_choice.h */
+	GroupPhase	state;
+	int32		generation;
+	Client		founder; /* its first member's login, which the leases are taken as */
+	char	   *protocol_type;
+	char	   *protocol;
+	List	   *members;		/* the first is the leader */
+	Millis		phase_deadline; /* of the two rebalancing states */
 
 	/*
 	 * The topics in the last member list sent to the group worker, sorted, and
@@ -39,20 +39,29 @@ typedef struct LiveGroup
 	 */
 	List  *published_topics;
 	Millis publish_at;
+	bool   has_changed; /* since that list */
 } LiveGroup;
 
-/* Returns NULL unless the group has members. */
-extern LiveGroup *live_group_find(const char *name);
-
-/* Lists those with members. */
+/* These list the groups with members.  Those of one name are next to each other. */
+extern List *live_groups_named(const char *name);
 extern List *live_groups(void);
 
-/* Also lists those that have become empty, and have yet to give up their leases. */
+/*
+ * Also lists those that have become empty, and have yet to give up their leases.
+ * They come before their namesakes, which may be about to take those leases.
+ */
 extern List *live_groups_with_empty(void);
 
-/* Makes the group for its first member's JoinGroup, or takes over an empty one. */
+/* Makes the group for its first member's JoinGroup, or takes over its role's empty one. */
 extern LiveGroup *live_group_create(const Request *request);
 extern void		  live_group_forget(LiveGroup *group);
+
+/* Goes by the instance id if one is given, and otherwise by the member id.  The group may be NULL. */
+extern GroupMember *live_group_member(const LiveGroup *group, const char *member_id,
+									  const char *instance_id);
+
+/* The sorted names of the topics that the members subscribe to. */
+extern List *live_group_topics(const LiveGroup *group);
 
 extern const char *group_state_name(GroupPhase state);
 

@@ -187,6 +187,7 @@ member_update(GroupMember *member, const Request *request, List *topics)
 {
 	const JoinGroupRequest *body = request->body;
 
+	member->role = request->client.role;
 	replace_string(&member->client_id, request_client_id(request));
 	replace_string(&member->host, psprintf("/%s", request->connection->host));
 	replace_names(&member->topics, topics);

@@ -22,6 +22,7 @@ typedef struct GroupMember
 {
 	char	   *id;
 	char	   *instance_id; /* NULL unless it is a static member */
+	Oid			role;
 	char	   *client_id;
 	char	   *host;
 	int32		session_timeout_ms;

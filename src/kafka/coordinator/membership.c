@@ -4,9 +4,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/acl.h"
-
+#include "kafka/coordinator/group_choice.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/rebalance.h"
 #include "kafka/coordinator/stored_group.h"
@@ -19,37 +17,11 @@
 /* Each topic may cost a look-up at every request of a member. */
 #define MAX_GROUP_TOPICS 30000
 
-/*
- * A role may use a group if it has the privileges of the role that founded it.
- * Otherwise the group must be stored for at least one topic, and the role must
- * be allowed all of those stored groups.
- */
-bool
-may_use_group(const LiveGroup *group)
-{
-	bool	  allowed = false;
-	ListCell *cell;
-
-	if (has_privs_of_role(GetUserId(), group->founder.role))
-		return true;
-	foreach (cell, group->published_topics)
-	{
-		Topic		  *topic = topic_find(lfirst(cell));
-		ConsumerGroup *stored =
-			topic ? group_find(topic, group_name_in_database(group->name)) : NULL;
-
-		if (stored != NULL && !group_allows(topic, stored, GetUserId()))
-			return false;
-		allowed |= stored != NULL;
-	}
-	return allowed;
-}
-
 KafkaError
 identify_member(const char *name, const char *member_id, const char *instance_id,
 				const int32 *generation, LiveGroup **group, GroupMember **member)
 {
-	*group = live_group_find(name);
+	*group = group_of_member(name, member_id, instance_id);
 	if (name[0] == '\0')
 		return KAFKA_INVALID_GROUP_ID;
 	if (*group != NULL && !may_use_group(*group))
@@ -71,24 +43,24 @@ make_member_id(const Request *request)
 					random[1], random[2], random[3], random[4], random[5], random[6], random[7]);
 }
 
-/* Whether the group, which may be NULL, would have too many topics with this member. */
+/* Whether the first of the groups, if there is one, would have too many topics with these. */
 static bool
-subscribes_to_too_many(const LiveGroup *group, const JoinGroupRequest *body)
+subscribes_to_too_many(List *groups, List *added)
 {
-	List *topics = list_concat(subscribed_topics(body), group ? group->published_topics : NIL);
+	List *topics = list_concat_copy(
+		added, groups != NIL ? ((LiveGroup *) linitial(groups))->published_topics : NIL);
 
 	return list_length(topics) > MAX_GROUP_TOPICS &&
 		   list_length(sort_distinct(topics)) > MAX_GROUP_TOPICS;
 }
 
+/* Also sets *related, as related_groups does. */
 static KafkaError
-check_join(const JoinGroupRequest *body)
+check_join(const JoinGroupRequest *body, List *topics, List **related)
 {
-	LiveGroup *group = live_group_find(body->group);
-
 	if (group_name_in_database(body->group) == NULL)
 		return KAFKA_INVALID_GROUP_ID;
-	if (group != NULL && !may_use_group(group))
+	if (!related_groups(body->group, body->protocol_type, topics, related))
 		return KAFKA_GROUP_AUTHORIZATION_FAILED;
 	if (body->session_timeout_ms < MIN_SESSION_TIMEOUT_MS ||
 		body->session_timeout_ms > MAX_SESSION_TIMEOUT_MS)
@@ -98,7 +70,7 @@ check_join(const JoinGroupRequest *body)
 		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 	if (body->instance_id != NULL && strlen(body->instance_id) > MAX_INSTANCE_ID_BYTES)
 		return KAFKA_INVALID_REQUEST;
-	return subscribes_to_too_many(group, body) ? KAFKA_INVALID_REQUEST : KAFKA_OK;
+	return subscribes_to_too_many(*related, topics) ? KAFKA_INVALID_REQUEST : KAFKA_OK;
 }
 
 /*
@@ -114,10 +86,13 @@ handle_join_group(Request *request)
 	JoinGroupResponse *response = request->response;
 	Connection		  *connection = request->connection;
 	const char		  *new_id = NULL;
-	LiveGroup		  *group;
+	List			  *topics = subscribed_topics(body);
+	List			  *related = NIL;
+	LiveGroup		  *group = NULL;
 	GroupMember		  *member;
 
-	*response = (JoinGroupResponse){.error = check_join(body), -1, .member_id = body->member_id};
+	*response = (JoinGroupResponse){
+		.error = check_join(body, topics, &related), -1, .member_id = body->member_id};
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (body->member_id[0] == '\0')
@@ -142,7 +117,10 @@ handle_join_group(Request *request)
 	if (!request->approved)
 		return OUTCOME_FORWARD;
 
-	response->error = coordinator_join(request, new_id);
+	/* A member stays in its group if it can. */
+	if (group != NULL)
+		related = lcons(group, list_delete_ptr(related, group));
+	response->error = coordinator_join(request, settle_on_group(related, topics), new_id);
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (new_id == body->member_id)

@@ -12,9 +12,6 @@ extern Outcome handle_sync_group(Request *request);
 extern Outcome handle_heartbeat(Request *request);
 extern Outcome handle_leave_group(Request *request);
 
-/* Whether the current user may join, see or change the group. */
-extern bool may_use_group(const LiveGroup *group);
-
 /* Finds the group, checks that the current user may use it, and calls coordinator_identify. */
 extern KafkaError identify_member(const char *name, const char *member_id, const char *instance_id,
 								  const int32 *generation, LiveGroup **group, GroupMember **member);

@@ -8,9 +8,11 @@
 
 #include "group/member_store.h"
 #include "group/partition_positions.h"
+#include "kafka/coordinator/group_choice.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/stored_group.h"
+#include "kafka/coordinator/subscription.h"
 #include "kafka/process/encoding.h"
 #include "kafka/process/lock_quota.h"
 #include "kafka/records/topic_access.h"
@@ -55,8 +57,18 @@ check_offset_commit(Request *request)
 		return answer_commit(request, KAFKA_INVALID_GROUP_ID);
 
 	/* A client that is no member, such as a tool that resets offsets, needs an empty group. */
-	if (body->generation < 0 && live_group_find(body->group) == NULL)
-		return OUTCOME_FORWARD;
+	if (body->generation < 0)
+	{
+		List *topics = NIL;
+		List *related;
+
+		wire_foreach (CommitTopic, topic, body->topics)
+			topics = lappend(topics, unconstify(char *, topic->name));
+		if (!related_groups(body->group, NULL, sort_distinct(topics), &related))
+			return answer_commit(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
+		if (related == NIL)
+			return OUTCOME_FORWARD;
+	}
 	error = identify_member(body->group, body->member_id, body->instance_id, &body->generation,
 							&group, &member);
 	if (error == KAFKA_OK && group->state == GROUP_COMPLETING_REBALANCE)

@@ -187,28 +187,19 @@ coordinator_remove(LiveGroup *group, GroupMember *member)
 	rebalance(group);
 }
 
-static GroupMember *
-find_member(const LiveGroup *group, const char *member_id, const char *instance_id)
+void
+coordinator_dissolve(LiveGroup *group)
 {
-	ListCell *cell;
-
-	foreach (cell, group != NULL ? group->members : NIL)
-	{
-		GroupMember *member = lfirst(cell);
-
-		if (instance_id != NULL
-				? member->instance_id != NULL && strcmp(member->instance_id, instance_id) == 0
-				: strcmp(member->id, member_id) == 0)
-			return member;
-	}
-	return NULL;
+	while (group->members != NIL)
+		drop_member(group, llast(group->members));
+	rebalance(group);
 }
 
 KafkaError
 coordinator_identify(LiveGroup *group, const char *member_id, const char *instance_id,
 					 const int32 *generation, GroupMember **member)
 {
-	*member = find_member(group, member_id, instance_id);
+	*member = live_group_member(group, member_id, instance_id);
 	if (*member == NULL)
 		return KAFKA_UNKNOWN_MEMBER_ID;
 	if (member_id != NULL && strcmp((*member)->id, member_id) != 0)
@@ -254,11 +245,10 @@ resume_static_member(const LiveGroup *group, GroupMember *member, const char *fo
 }
 
 KafkaError
-coordinator_join(Request *request, const char *new_id)
+coordinator_join(Request *request, LiveGroup *group, const char *new_id)
 {
 	JoinGroupRequest *body = request->body;
-	LiveGroup		 *group = live_group_find(body->group);
-	GroupMember		 *member = find_member(group, body->member_id, body->instance_id);
+	GroupMember		 *member = live_group_member(group, body->member_id, body->instance_id);
 	List			 *topics = subscribed_topics(body);
 	const char		 *former_id = NULL;
 	bool			  unchanged;
@@ -318,7 +308,7 @@ accept_assignments(LiveGroup *group, const SyncGroupRequest *body)
 		replace_bytes(&((GroupMember *) lfirst(cell))->assignment, NULL_BYTES);
 	wire_foreach (NamedBytes, assignment, body->assignments)
 	{
-		GroupMember *member = find_member(group, assignment->name, NULL);
+		GroupMember *member = live_group_member(group, assignment->name, NULL);
 
 		if (member != NULL)
 			replace_bytes(&member->assignment, assignment->bytes);

@@ -19,12 +19,15 @@ extern KafkaError coordinator_identify(LiveGroup *group, const char *member_id,
 /*
  * These return an error, or else hold the request and return KAFKA_OK.  They
  * may have answered it already.  "new_id" is NULL for a client that says it is
- * a member already.
+ * a member already.  A join with no group founds one.
  */
-extern KafkaError coordinator_join(Request *request, const char *new_id);
+extern KafkaError coordinator_join(Request *request, LiveGroup *group, const char *new_id);
 extern KafkaError coordinator_sync(Request *request, LiveGroup *group, GroupMember *member);
 
 extern void coordinator_remove(LiveGroup *group, GroupMember *member);
+
+/* Removes every member.  They then ask to join again. */
+extern void coordinator_dissolve(LiveGroup *group);
 
 /* Removes silent members, and ends rebalances that have run out of time. */
 extern void	  coordinator_expire(void);
