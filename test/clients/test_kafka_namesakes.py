@@ -125,3 +125,15 @@ def test_nobody_leads_a_member_whose_topics_it_may_not_read(case):
     assert heartbeat(case.alice, case.group, hers) == 25
     assert case.mallory.call(join_request(case.group, case.other)).error_code == 30
     assert heartbeat(case.guest, case.group, both) == 0
+
+
+def test_one_role_cannot_use_up_the_memory_for_members(case):
+    padding = [("default", bytes(64 * 2**20))]
+    joined = [
+        case.mallory.call(JoinGroupRequest[0](f"full{n}", 600000, "", "connect", padding))
+        for n in range(5)
+    ]
+    assert [each.error_code for each in joined] == [0, 0, 0, 0, 81]
+    join_alone(case.alice, case.group, case.hers)
+    for n, each in enumerate(joined[:4]):
+        assert case.mallory.call(LeaveGroupRequest[0](f"full{n}", each.member_id)).error_code == 0

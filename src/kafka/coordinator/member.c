@@ -11,6 +11,9 @@
 
 #define MAX_KEPT_BYTES ((Size) 256 * 1024 * 1024)
 
+#define ITEM_OVERHEAD_BYTES	  64
+#define MEMBER_OVERHEAD_BYTES 2048 /* with its ids, and perhaps a group of its own */
+
 static MemoryContext
 member_context(void)
 {
@@ -32,6 +35,24 @@ members_are_at_limit(void)
 	/* The context keeps its blocks after their contents are freed, so subtract the free space. */
 	context->methods->stats(context, NULL, NULL, &usage, false);
 	return usage.totalspace - usage.freespace >= MAX_KEPT_BYTES;
+}
+
+Size
+named_bytes_size(const NamedBytes *item)
+{
+	return strlen(item->name) + Max(item->bytes.len, 0) + ITEM_OVERHEAD_BYTES;
+}
+
+Size
+member_size(const GroupMember *member)
+{
+	Size size = MEMBER_OVERHEAD_BYTES + Max(member->assignment.len, 0) +
+				(Size) list_length(member->topics) * ITEM_OVERHEAD_BYTES;
+	ListCell *cell;
+
+	foreach (cell, member->protocols)
+		size += named_bytes_size(lfirst(cell));
+	return size;
 }
 
 static char *

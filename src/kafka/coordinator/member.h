@@ -50,6 +50,10 @@ extern const char *members_elect_protocol(List *members);
 /* Whether all groups together have taken as much memory as they may. */
 extern bool members_are_at_limit(void);
 
+/* Roughly the memory that these take when they are kept. */
+extern Size named_bytes_size(const NamedBytes *item);
+extern Size member_size(const GroupMember *member);
+
 /* These allocate in the groups' long-lived memory, and free the value that they replace. */
 extern void	 replace_string(char **place, const char *string);
 extern void	 replace_bytes(Bytes *place, Bytes bytes);

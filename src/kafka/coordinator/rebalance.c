@@ -14,6 +14,9 @@
 
 #define MAX_GROUP_MEMBERS 10000
 
+/* What a role's members may hold even when all groups together are at their limit. */
+#define ROLE_RESERVE_BYTES ((Size) 4 * 1024 * 1024)
+
 static Millis next_expiry = NEVER;
 
 static void
@@ -223,6 +226,28 @@ fits_group(const LiveGroup *group, const JoinGroupRequest *body, const GroupMemb
 	return false;
 }
 
+/* Whether the client may have these kept.  One role must not use up what the others need. */
+static bool
+has_room(const Request *request, const NamedBytes *items, int count)
+{
+	Size	  held = 0;
+	List	 *groups;
+	ListCell *group;
+	ListCell *cell;
+
+	if (!members_are_at_limit())
+		return true;
+	for (int i = 0; i < count; i++)
+		held += named_bytes_size(&items[i]);
+	groups = live_groups();
+	foreach (group, groups)
+		foreach (cell, ((LiveGroup *) lfirst(group))->members)
+			if (held <= ROLE_RESERVE_BYTES &&
+				((GroupMember *) lfirst(cell))->role == request->client.role)
+				held += member_size(lfirst(cell));
+	return held <= ROLE_RESERVE_BYTES;
+}
+
 /* A static member has restarted.  It takes over its assignment, and nobody else is disturbed. */
 static void
 resume_static_member(const LiveGroup *group, GroupMember *member, const char *former_id)
@@ -263,7 +288,7 @@ coordinator_join(Request *request, LiveGroup *group, const char *new_id)
 	}
 	if (!fits_group(group, body, member))
 		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
-	if (members_are_at_limit() ||
+	if (!has_room(request, body->protocols.items, body->protocols.count) ||
 		(member == NULL && group != NULL && list_length(group->members) >= MAX_GROUP_MEMBERS))
 		return KAFKA_GROUP_MAX_SIZE_REACHED;
 
@@ -330,7 +355,8 @@ coordinator_sync(Request *request, LiveGroup *group, GroupMember *member)
 	if ((body->protocol_type != NULL && strcmp(body->protocol_type, group->protocol_type) != 0) ||
 		(body->protocol != NULL && strcmp(body->protocol, group->protocol) != 0))
 		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
-	if (body->assignments.count > MAX_GROUP_MEMBERS || members_are_at_limit())
+	if (body->assignments.count > MAX_GROUP_MEMBERS ||
+		!has_room(request, body->assignments.items, body->assignments.count))
 		return KAFKA_INVALID_REQUEST;
 	hold(member, request);
 	if (group->state == GROUP_STABLE)
