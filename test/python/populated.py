@@ -121,7 +121,8 @@ def carry_on(cluster: Cluster, dbname: str = "postgres", *, owners: bool = True)
         connection.execute("SELECT topics.ack(%s)", [polled[0][1]])
         assert rows("SELECT value FROM topics.poll('jobs', 'workers', 'w1')") == [("d",)]
         connection.execute("SELECT topics.resize('orders', 5)")
-        connection.execute(PRODUCE % (90, 119))
+        # Only the role that sent a sequence number may repeat it.
+        connection.execute(PRODUCE % (90 if owners else 100, 119))
         connection.execute("SELECT topics.produce('prices', 'k0', 'new'), topics.roll('prices')")
         connection.execute("CALL topics.maintain()")
         assert rows("SELECT value FROM topic.prices WHERE key = 'k0'") == [("new",)]
