@@ -56,7 +56,8 @@ admit_to_topic(Request *request, int item)
 
 	if (error == KAFKA_BUSY)
 		return OUTCOME_RETRY;
-	if (error == KAFKA_OK && member_list_has_polling(stored.group))
+	if (error == KAFKA_OK &&
+		(member_list_has_polling(stored.group) || stored.group->filter != NULL))
 		error = KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 	if (error == KAFKA_GROUP_AUTHORIZATION_FAILED || error == KAFKA_INCONSISTENT_GROUP_PROTOCOL)
 	{
@@ -185,8 +186,9 @@ release_topic(const StoredGroup *stored)
 {
 	PositionStore *positions = positions_open(stored->topic, stored->group, false);
 	Jsonb		  *config = stored->group->stored_config;
-	bool		   used = stored->group->paused || (config != NULL && JB_ROOT_COUNT(config) > 0);
-	char		  *metadata;
+	bool		   used = stored->group->declared || stored->group->paused ||
+				(config != NULL && JB_ROOT_COUNT(config) > 0);
+	char *metadata;
 
 	for (int partition = 0; partition < stored->topic->layout.width && !used; partition++)
 		used = positions_committed_offset(positions, partition, &metadata) >= 0;

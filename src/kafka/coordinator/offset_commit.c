@@ -185,6 +185,8 @@ commit_item(Request *request, int item)
 	}
 	if (error == KAFKA_OK && member_list_has_polling(stored.group))
 		error = KAFKA_UNKNOWN_MEMBER_ID;
+	if (error == KAFKA_OK && stored.group->filter != NULL)
+		error = KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 	return commit_topic(request, &stored, error, in->partitions.items, out);
 }
 

@@ -80,6 +80,8 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 	{
 		if (!create)
 			return KAFKA_GROUP_ID_NOT_FOUND;
+		if (!stored->topic->config.auto_create_groups)
+			return KAFKA_GROUP_AUTHORIZATION_FAILED;
 		if (!group_lock(stored->topic, name, ExclusiveLock, false))
 			return KAFKA_BUSY;
 		/* It gets no positions, so that the client's auto.offset.reset decides where it starts. */
