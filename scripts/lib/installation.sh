@@ -100,12 +100,12 @@ RELEASE_COMMIT=9ee6e84
 # for it.  The tests put either version's files there.  Without git's history they skip.
 install_release() {
 	local source=$BUILD/release-$RELEASE_COMMIT
-	git cat-file -e "$RELEASE_COMMIT^{commit}" 2>/dev/null || return 0
+	git -C "$ROOT" cat-file -e "$RELEASE_COMMIT^{commit}" 2>/dev/null || return 0
 	(
 		flock 9
 		[[ ! -e $source/.complete ]] || exit 0
 		mkdir -p "$source"
-		git archive "$RELEASE_COMMIT" | tar -x -C "$source"
+		git -C "$ROOT" archive "$RELEASE_COMMIT" | tar -x -C "$source"
 		make -s -C "$source" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" ${CC:+"CC=$CC"} >&2
 		touch "$source/.complete"
 	) 9>"$source.lock"

@@ -38,8 +38,10 @@ typedef struct TopicDefinition
 /* Keeps others from making that name.  If it is taken, raises an error or returns false. */
 extern bool topic_reserve_name(const char *name, bool if_not_exists);
 
+extern int32 topic_next_id(void);
+
 /* Its table has been made, and its settings checked. */
-extern void topic_insert(const TopicDefinition *topic);
+extern void topic_insert(int32 id, const TopicDefinition *topic);
 
 /* The catalog's name for a key's or a value's type; raises 22023 for other types. */
 extern const char *topic_type_name(Oid type, bool is_key);

@@ -129,8 +129,8 @@ topic_reserve_name(const char *name, bool if_not_exists)
 	return true;
 }
 
-void
-topic_insert(const TopicDefinition *topic)
+int32
+topic_next_id(void)
 {
 	int32 id;
 
@@ -139,7 +139,12 @@ topic_insert(const TopicDefinition *topic)
 		id = (int32) catalog_next_id("topic_ids");
 	while (catalog_execute("SELECT FROM topics_data.segment WHERE topic_id = $1 LIMIT 1",
 						   INT4_ARG(id)) > 0);
+	return id;
+}
 
+void
+topic_insert(int32 id, const TopicDefinition *topic)
+{
 	roll_first_segment(id, topic->partitions);
 	catalog_execute("INSERT INTO topics_data.topic"
 					" (id, name, relation, partitions, key_type, value_type, config)"
@@ -178,7 +183,8 @@ topics_create_topic(PG_FUNCTION_ARGS)
 	relation = topic_table_name(name);
 	create_topic_table(relation, key_type, value_type);
 	topic_delete_remains(name, relation);
-	topic_insert(&(TopicDefinition){name, relation, partitions, key_type, value_type, config});
+	topic_insert(topic_next_id(),
+				 &(TopicDefinition){name, relation, partitions, key_type, value_type, config});
 	PG_RETURN_VOID();
 }
 

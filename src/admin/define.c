@@ -102,6 +102,7 @@ define_topic(Relation table)
 							 .value_type = column_type_name(table, COLUMN_VALUE)};
 	Jsonb		   *groups = NULL;
 	ListCell	   *cell;
+	int32			id;
 
 	/* A dump of 0.1.0 has no options.  It loads the catalog itself, which takes a superuser. */
 	if (options == NIL && superuser())
@@ -132,15 +133,18 @@ define_topic(Relation table)
 
 	/* The row of a topic whose table was dropped behind our back would now seem to be ours. */
 	topic_delete_remains(topic.name, topic.relation);
-	if (topic_reserve_name(topic.name, false))
-		topic_insert(&topic);
+	topic_reserve_name(topic.name, false);
+
+	/* The groups go first, so that the options are never rewritten without them. */
+	id = topic_next_id();
 	if (groups != NULL)
-		define_groups(table, topic_find(topic.name), groups);
+		define_groups(table, &(Topic){.id = id}, groups);
+	topic_insert(id, &topic);
 }
 
 /*
  * A restore makes the table as one role and then gives it to its owner.  The groups
- * that have no owner of their own in the definition go with it, if they are still unused.
+ * whose definition names no owner that exists go with it, if they are still unused.
  */
 void
 definition_owner_changed(const Topic *topic)
@@ -149,7 +153,8 @@ definition_owner_changed(const Topic *topic)
 		"UPDATE topics_data.consumer_group g SET owner = c.relowner"
 		" FROM pg_class c JOIN pg_foreign_table f ON f.ftrelid = c.oid, pg_options_to_table(f.ftoptions) o"
 		" WHERE c.oid = $2 AND g.topic_id = $1 AND o.option_name = 'groups'"
-		" AND CASE o.option_name WHEN 'groups' THEN NOT (o.option_value::jsonb -> g.name ? 'owner') END"
+		" AND NOT EXISTS (SELECT FROM pg_authid WHERE rolname = CASE o.option_name"
+		"  WHEN 'groups' THEN o.option_value::jsonb -> g.name ->> 'owner' END)"
 		" AND NOT EXISTS (SELECT FROM topics_data.cursor WHERE group_id = g.id)"
 		" AND NOT EXISTS (SELECT FROM topics_data.roster WHERE group_id = g.id)",
 		INT4_ARG(topic->id), OID_ARG(topic->relid));

@@ -5,7 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "commands/trigger.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "meta/definition.h"
@@ -46,17 +50,31 @@ definition_store(int32 topic_id)
 	CommandCounterIncrement();
 }
 
-/* It fires for a new topic's row, which may also come from a dump of 0.1.0. */
+static Datum
+new_value(TriggerData *trigger, const char *column)
+{
+	bool isnull;
+
+	return slot_getattr(trigger->tg_trigslot,
+						SPI_fnumber(RelationGetDescr(trigger->tg_relation), column), &isnull);
+}
+
+/*
+ * It fires for a new topic's row.  A table that came with options keeps them, since in
+ * a restore its owner is yet to change.  Those of create_topic and of 0.1.0 have none.
+ */
 PG_FUNCTION_INFO_V1(topics_write_definition);
 Datum
 topics_write_definition(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	bool		 isnull;
+	Oid			 relid;
 
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "function was not called by a trigger");
-	definition_store(DatumGetInt32(slot_getattr(
-		trigger->tg_trigslot, SPI_fnumber(RelationGetDescr(trigger->tg_relation), "id"), &isnull)));
+	relid = get_relname_relid(TextDatumGetCString(new_value(trigger, "relation")),
+							  get_namespace_oid(TOPIC_SCHEMA, false));
+	if (OidIsValid(relid) && GetForeignTable(relid)->options == NIL)
+		definition_store(DatumGetInt32(new_value(trigger, "id")));
 	return PointerGetDatum(trigger->tg_trigtuple);
 }

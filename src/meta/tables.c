@@ -1,32 +1,23 @@
 /*
  * tables.c
- *	  Access to the tables in schema topics_data.
+ *	  Opening the tables in schema topics_data, and finding their columns.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_namespace.h"
 #include "commands/sequence.h"
-#include "commands/trigger.h"
-#include "common/hashfn.h"
-#include "miscadmin.h"
-#include "parser/parser.h"
 #include "storage/lmgr.h"
-#include "storage/lock.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "meta/extension_version.h"
 #include "meta/tables.h"
 
-static Oid
-data_schema(void)
+Oid
+catalog_schema(void)
 {
 	Oid schema = get_namespace_oid(DATA_SCHEMA, true);
 
@@ -41,7 +32,7 @@ data_schema(void)
 Oid
 catalog_relid(const char *name)
 {
-	Oid schema = data_schema();
+	Oid schema = catalog_schema();
 
 	check_extension_version();
 	return get_relname_relid(name, schema);
@@ -153,143 +144,4 @@ Snapshot
 register_latest_snapshot(void)
 {
 	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
-}
-
-static Oid
-catalog_owner(void)
-{
-	Oid schema = data_schema();
-
-	return GetSysCacheOid1(NAMESPACEOID, Anum_pg_namespace_nspowner, ObjectIdGetDatum(schema));
-}
-
-SavedUser
-become_catalog_owner(void)
-{
-	SavedUser saved;
-
-	GetUserIdAndSecContext(&saved.user, &saved.security_context);
-	SetUserIdAndSecContext(catalog_owner(), saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
-												SECURITY_RESTRICTED_OPERATION);
-	saved.guc_level = NewGUCNestLevel();
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
-
-	/* The catalog's views are written by triggers, which that role would skip. */
-	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
-		set_config_option("session_replication_role", "origin", PGC_SUSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
-	return saved;
-}
-
-void
-restore_user(SavedUser saved)
-{
-	AtEOXact_GUC(false, saved.guc_level);
-	SetUserIdAndSecContext(saved.user, saved.security_context);
-}
-
-void *
-parse_statement(const char *sql)
-{
-	return linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
-}
-
-uint64
-run_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	SavedUser	  saved = become_catalog_owner();
-	Snapshot	  snapshot = register_latest_snapshot();
-	Oid			 *types;
-	Datum		 *values;
-	char		 *nulls;
-	int			  status;
-	uint64		  processed;
-
-	PushActiveSnapshot(snapshot);
-	SPI_connect();
-	types = palloc(sizeof(Oid) * nargs);
-	values = palloc(sizeof(Datum) * nargs);
-	nulls = palloc(nargs);
-	for (int i = 0; i < nargs; i++)
-	{
-		types[i] = args[i].type;
-		values[i] = args[i].value;
-		nulls[i] = args[i].isnull ? 'n' : ' ';
-	}
-
-	status = SPI_execute_snapshot(SPI_prepare(sql, nargs, types), values, nulls, snapshot,
-								  InvalidSnapshot, false, true, 0);
-	if (status < 0)
-		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(status));
-	processed = SPI_processed;
-
-	if (each_row != NULL)
-	{
-		SPITupleTable *result = SPI_tuptable;
-
-		MemoryContextSwitchTo(caller);
-		for (uint64 i = 0; i < processed; i++)
-			each_row(result->vals[i], result->tupdesc, context);
-	}
-
-	SPI_finish();
-	PopActiveSnapshot();
-	UnregisterSnapshot(snapshot);
-	restore_user(saved);
-	return processed;
-}
-
-uint64
-catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row, void *context)
-{
-	check_extension_version();
-	return run_query(sql, args, nargs, each_row, context);
-}
-
-static void
-collect_id(HeapTuple row, TupleDesc desc, void *context)
-{
-	List **ids = context;
-	bool   isnull;
-	Datum  id = heap_getattr(row, 1, desc, &isnull);
-
-	if (TupleDescAttr(desc, 0)->atttypid == INT4OID)
-		*ids = lappend_int(*ids, DatumGetInt32(id));
-	else
-		*ids = lappend_oid(*ids, DatumGetObjectId(id));
-}
-
-List *
-catalog_query_ids(const char *sql, const SqlArg *args, int nargs)
-{
-	List *ids = NIL;
-
-	catalog_query(sql, args, nargs, collect_id, &ids);
-	return ids;
-}
-
-uint32
-name_hash(const char *name)
-{
-	return hash_bytes((const unsigned char *) name, (int) strlen(name));
-}
-
-bool
-object_lock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode, bool wait)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, id, subid, kind);
-	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
-}
-
-void
-object_unlock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, id, subid, kind);
-	LockRelease(&tag, mode, false);
 }

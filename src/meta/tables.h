@@ -1,6 +1,6 @@
 /*
  * tables.h
- *	  Access to the tables in schema topics_data.
+ *	  Opening the tables in schema topics_data, and finding their columns.
  */
 #ifndef TOPICS_TABLES_H
 #define TOPICS_TABLES_H
@@ -9,7 +9,8 @@
 #include "utils/snapshot.h"
 
 #include "meta/invalidation.h"
-#include "util/arrays.h"
+#include "meta/object_lock.h"
+#include "meta/query.h"
 
 #define DATA_SCHEMA	 "topics_data"
 #define TOPIC_SCHEMA "topic"
@@ -47,6 +48,7 @@ typedef struct CatalogTable
 		name, columns, lengthof(columns) \
 	}
 
+extern Oid		catalog_schema(void);
 extern Oid		catalog_relid(const char *name);
 extern Oid		catalog_storage_relid(const char *name);
 extern void		catalog_find_columns(CatalogTable *table, TupleDesc desc);
@@ -64,78 +66,5 @@ extern HeapTuple catalog_form_row(const CatalogTable *table, Relation relation, 
 
 /* Sees all that has committed, at any isolation level.  Unregister it. */
 extern Snapshot register_latest_snapshot(void);
-
-/* Acting as the extension's owner, with a pinned search_path. */
-typedef struct SavedUser
-{
-	Oid user;
-	int security_context;
-	int guc_level;
-} SavedUser;
-
-extern SavedUser become_catalog_owner(void);
-extern void		 restore_user(SavedUser saved);
-
-typedef struct SqlArg
-{
-	Oid	  type;
-	Datum value;
-	bool  isnull;
-} SqlArg;
-
-#define INT4_ARG(v)		((SqlArg){INT4OID, Int32GetDatum(v), false})
-#define INT8_ARG(v)		((SqlArg){INT8OID, Int64GetDatum(v), false})
-#define OID_ARG(v)		((SqlArg){OIDOID, ObjectIdGetDatum(v), false})
-#define BOOL_ARG(v)		((SqlArg){BOOLOID, BoolGetDatum(v), false})
-#define TEXT_ARG(v)		((SqlArg){TEXTOID, CStringGetTextDatum(v), false})
-#define JSONB_ARG(v)	((SqlArg){JSONBOID, PointerGetDatum(v), false})
-#define INT8S_ARG(v, n) ((SqlArg){INT8ARRAYOID, int64_array(v, n), false})
-
-/*
- * Runs one statement as the extension's owner on the latest snapshot, and
- * returns the number of rows.  Not for hot paths.  catalog_query also calls
- * "each_row" for every row of the result, in the caller's memory context.
- */
-typedef void (*RowCallback)(HeapTuple row, TupleDesc desc, void *context);
-
-extern uint64 catalog_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
-							void *context);
-
-/* The same, whatever the extension's version, for a query of PostgreSQL's own catalogs. */
-extern uint64 run_query(const char *sql, const SqlArg *args, int nargs, RowCallback each_row,
-						void *context);
-
-/* The first column of the result: a list of integers, or else of OIDs. */
-extern List *catalog_query_ids(const char *sql, const SqlArg *args, int nargs);
-
-/* The raw parse tree, for a command that we run below SQL. */
-extern void *parse_statement(const char *sql);
-
-#define SQL_ARGS(...) \
-	((SqlArg[]){__VA_ARGS__}), (int) (sizeof((SqlArg[]){__VA_ARGS__}) / sizeof(SqlArg))
-#define catalog_execute(sql, ...) catalog_query(sql, SQL_ARGS(__VA_ARGS__), NULL, NULL)
-
-/*
- * Transaction-level locks on things that are not relations.  They show in
- * pg_locks as advisory locks with these values in objsubid.
- */
-typedef enum ObjectLockKind
-{
-	LOCK_TOPIC_NAME = 0x7400,
-	LOCK_PRODUCER,
-	LOCK_GROUP,
-	LOCK_NEW_GROUP,
-	LOCK_LANE,
-	LOCK_MEMBER_LIST,
-	LOCK_MEMBER,
-	LOCK_MAINTENANCE,
-	LOCK_DEFINITION
-} ObjectLockKind;
-
-/* Stands for a name in a lock.  Two names that collide only wait for each other. */
-extern uint32 name_hash(const char *name);
-
-extern bool object_lock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode, bool wait);
-extern void object_unlock(ObjectLockKind kind, uint32 id, uint32 subid, LOCKMODE mode);
 
 #endif

@@ -45,7 +45,9 @@ def load(server, database, text, *options, check=True):
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["--inserts"], ["--column-inserts", "--rows-per-insert=3"], ["-O", "-x"]], ids=str
+    "options",
+    [[], ["--inserts"], ["--column-inserts", "--rows-per-insert=3"], ["-O", "-x"]],
+    ids=str,
 )
 def test_plain_dump_gives_everything(server, options):
     copy, owners = empty(server), "-O" not in options
@@ -87,13 +89,21 @@ def test_schema_gives_empty_working_topics_to_an_ordinary_role(server):
     template = empty(server)
     server.sql("CREATE EXTENSION pg_topics", dbname=template)
     copy = empty(server, f"TEMPLATE {template} OWNER keeper")
-    load(server, copy, dump(server, "source", "-s", "-x", "-O", "--no-comments"), "-U", "keeper", "-1")
+    load(
+        server,
+        copy,
+        dump(server, "source", "-s", "-x", "-O", "--no-comments"),
+        "-U",
+        "keeper",
+        "-1",
+    )
 
     settings = "SELECT topic, partitions, key_type, value_type, config FROM topics.list ORDER BY 1"
     assert server.sql(settings, dbname=copy) == server.sql(settings, dbname="source")
     with server.connect(copy, "keeper") as db:
         assert db.execute("SELECT max(end_offset) FROM topics.partitions").fetchone() == (0,)
-        groups = "SELECT group_name, owner::text, lanes, config->>'dead_letter_topic' FROM topics.groups ORDER BY 1"
+        groups = """SELECT group_name, owner::text, lanes, config->>'dead_letter_topic'
+            FROM topics.groups ORDER BY 1"""
         assert db.execute(groups).fetchall() == [
             ("billing", "reader", 2, None),
             ("paused", "keeper", 1, None),
@@ -168,7 +178,9 @@ def test_missing_roles(server, new_cluster):
     other.create_database("copy", extension=False)
     load(other, "copy", dump(server, "source", "-O", "-x"))
     assert describe(other, "copy", owners=False) == describe(server, "source", owners=False)
-    assert other.sql("SELECT DISTINCT owner::text FROM topics.groups", dbname="copy") == [("postgres",)]
+    assert other.sql("SELECT DISTINCT owner::text FROM topics.groups", dbname="copy") == [
+        ("postgres",)
+    ]
     carry_on(other, "copy", owners=False)
 
 
@@ -192,8 +204,12 @@ def test_partial_dumps(server):
 
 def test_clean_over_a_newer_topic(server):
     copy = copy_of_source(server)
-    server.sql("SELECT topics.create_topic('newer'), topics.produce('newer', 'k', 'v')", dbname=copy)
-    errors = load(server, copy, dump(server, "source", "--clean", "--if-exists"), check=False).stderr
+    server.sql(
+        "SELECT topics.create_topic('newer'), topics.produce('newer', 'k', 'v')", dbname=copy
+    )
+    errors = load(
+        server, copy, dump(server, "source", "--clean", "--if-exists"), check=False
+    ).stderr
     assert re.findall("ERROR: +(.*)", errors) == [
         "cannot drop extension pg_topics because other objects depend on it"
     ]
@@ -235,7 +251,10 @@ def test_strangers_can_neither_dump_nor_restore_records(server):
 def test_interrupted_restore_of_inserts_can_be_repeated(server):
     copy = empty(server)
     load(server, copy, dump(server, "source", "-s"))
-    rows = re.findall(r"(?m)^INSERT INTO topics_data.dump VALUES \('orders'.*", dump(server, "source", "-a", "--inserts"))
+    rows = re.findall(
+        r"(?m)^INSERT INTO topics_data.dump VALUES \('orders'.*",
+        dump(server, "source", "-a", "--inserts"),
+    )
     load(server, copy, "\n".join(rows[:4]))
     for query in ("SELECT topics.produce('orders', 'k', '1')", "TABLE topic.orders"):
         with pytest.raises(psycopg.Error, match="restore"):
@@ -246,7 +265,9 @@ def test_interrupted_restore_of_inserts_can_be_repeated(server):
     damaged = re.sub(r"(\\x[0-9a-f]*)[0-9a-f]{2}'", r"\1'", "\n".join(rows))
     assert "damaged or out of order" in load(server, copy, damaged, "-1", check=False).stderr
     load(server, copy, "\n".join(rows))
-    assert server.sql("TABLE topic.orders", dbname=copy) == server.sql("TABLE topic.orders", dbname="source")
+    assert server.sql("TABLE topic.orders", dbname=copy) == server.sql(
+        "TABLE topic.orders", dbname="source"
+    )
 
 
 def test_dump_takes_its_snapshot_through_rolls_and_drops(server):
@@ -273,8 +294,8 @@ def test_locks_and_memory_do_not_grow_with_segments(server):
         db.execute("CREATE EXTENSION pg_topics; SELECT topics.create_topic('t')")
         for _ in range(60):
             db.execute(
-                """SELECT topics.produce('t', NULL, string_agg(md5(random()::text), '')), topics.roll('t')
-                FROM generate_series(1, 30000)"""
+                """SELECT topics.produce('t', NULL, string_agg(md5(random()::text), '')),
+                topics.roll('t') FROM generate_series(1, 30000)"""
             )
     with server.connect(source) as db, db.transaction(), db.cursor("rows") as rows:
         rows.execute(
@@ -290,8 +311,12 @@ def test_locks_and_memory_do_not_grow_with_segments(server):
 
 
 def test_topic_of_another_extension(server):
-    share = Path(subprocess.check_output([server.bindir / "pg_config", "--sharedir"], text=True).strip())
-    (share / "extension/with_topic.control").write_text("default_version = 1\nrequires = pg_topics\n")
+    share = Path(
+        subprocess.check_output([server.bindir / "pg_config", "--sharedir"], text=True).strip()
+    )
+    (share / "extension/with_topic.control").write_text(
+        "default_version = 1\nrequires = pg_topics\n"
+    )
     (share / "extension/with_topic--1.sql").write_text(
         "SELECT topics.create_topic('theirs'); SELECT topics.produce('theirs', 'k', 'seed');"
     )
@@ -315,7 +340,9 @@ def test_table_dropped_with_event_triggers_off(server, first):
     with server.connect(copy, "keeper") as db:
         db.execute(f"SELECT {first}")
         db.execute("SELECT topics.create_topic('jobs', if_not_exists => true)")
-        assert db.execute("""SELECT "offset" FROM topics.append('jobs', 'k', 'v')""").fetchone() == (0,)
+        assert db.execute(
+            """SELECT "offset" FROM topics.append('jobs', 'k', 'v')"""
+        ).fetchone() == (0,)
         assert db.execute("SELECT 1 FROM topics.groups WHERE topic = 'jobs'").fetchall() == []
 
 
@@ -326,9 +353,15 @@ COLUMNS = '(partition int, "offset" bigint, key text, value text, headers jsonb,
     ("statement", "message"),
     [
         (f"CREATE FOREIGN TABLE topic.x {COLUMNS} SERVER pg_topics", 'no option "partitions"'),
-        (f"CREATE FOREIGN TABLE x {COLUMNS} SERVER pg_topics OPTIONS (partitions '1')", "cannot rename or move"),
+        (
+            f"CREATE FOREIGN TABLE x {COLUMNS} SERVER pg_topics OPTIONS (partitions '1')",
+            "cannot rename or move",
+        ),
         *(
-            (f"CREATE FOREIGN TABLE topic.x {COLUMNS} SERVER pg_topics OPTIONS ({options})", message)
+            (
+                f"CREATE FOREIGN TABLE topic.x {COLUMNS} SERVER pg_topics OPTIONS ({options})",
+                message,
+            )
             for options, message in {
                 "partitions '0'": "partitions",
                 "topic 'y'": "not named after",

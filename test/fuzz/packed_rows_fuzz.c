@@ -21,7 +21,9 @@ pack(StringInfo out, Datum *values, bool *nulls, Bytes batch)
 void
 fuzz_prepare(void)
 {
-	Datum values[SEGMENT_COLUMNS] = {Int32GetDatum(-3), Int64GetDatum(PG_INT64_MAX), Int64GetDatum(PG_INT64_MIN), 0, Int32GetDatum(PG_INT32_MAX), BoolGetDatum(true)};
+	Datum values[SEGMENT_COLUMNS] = {Int32GetDatum(-3),			  Int64GetDatum(PG_INT64_MAX),
+									 Int64GetDatum(PG_INT64_MIN), 0,
+									 Int32GetDatum(PG_INT32_MAX), BoolGetDatum(true)};
 	bool  nulls[SEGMENT_COLUMNS] = {[SEGMENT_COLUMN_WATERMARK] = true};
 	StringInfoData seed;
 

@@ -156,7 +156,9 @@ def test_dump_of_the_release_restores(installation, released, tmp_path, method):
         done = released.client("pg_restore", "-d", "copy", *arguments, dump, check=False)
         # It cannot drop the segments as tables, but they go with their topics.
         errors = re.findall(r"ERROR: +(.*)", done.stderr)
-        assert [error for error in errors if not re.match('"segment_.*" is not a table', error)] == []
+        assert [
+            error for error in errors if not re.match('"segment_.*" is not a table', error)
+        ] == []
         assert done.returncode == 0 or "--clean" in arguments
     if RESTORES[method] is None:
         released.client("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", "copy", "-f", dump)

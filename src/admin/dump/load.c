@@ -2,8 +2,8 @@
  * load.c
  *	  Putting the rows of a dump into the topics that its schema has made.
  *
- * Each topic comes as "begin", each "segment" with its "batches", other catalog
- * tables' rows, each "group" with its rows, and "end".  A dump of INSERTs commits
+ * Each topic comes as "begin", each "segment" with its "batches", each "group",
+ * other catalog tables' rows, and "end".  A dump of INSERTs commits
  * after each, so all state is in the catalog, and a topic that is marked as
  * restoring cannot be used.  Ids are not in the dump: the topic keeps those of this database.
  */
@@ -27,7 +27,11 @@
 #include "read/offset_search.h"
 #include "read/wakeup.h"
 #include "store/segment_ddl.h"
+#include "store/tail.h"
 #include "write/buffer.h"
+
+/* The position of an empty segment that the dump's first one will take over. */
+#define SPARE_POSITION "-1"
 
 enum
 {
@@ -134,6 +138,22 @@ check_can_take(const Target *target, Datum fields)
 					 "--disable-triggers.")));
 }
 
+/* Making a table costs more than all else for a small topic, so its empty one is used again. */
+static void
+clear_segments(const Target *target)
+{
+	const Topic *topic = topic_find_by_id(target->id);
+
+	if (topic != NULL && topic->layout.nsegments == 1 &&
+		catalog_execute("UPDATE topics_data.segment SET position = " SPARE_POSITION
+						" WHERE topic_id = $1 AND id = $2 AND pg_relation_size($3) = 0",
+						INT4_ARG(target->id), INT8_ARG(target->last_segment),
+						OID_ARG(segment_table_oid(target->last_segment))) > 0)
+		tail_forget(topic->id, topic->layout.width);
+	else
+		discard_segments(target->id);
+}
+
 /* The settings are part of the schema, and stay as they are. */
 static void
 begin_topic(Target *target, Datum fields)
@@ -143,7 +163,7 @@ begin_topic(Target *target, Datum fields)
 	if (target->id == 0)
 		topic_not_found(target->name);
 	check_can_take(target, fields);
-	discard_segments(target->id);
+	clear_segments(target);
 	parts_delete(PART_OF_TOPIC, target->id);
 	catalog_execute(
 		"UPDATE topics_data.topic t SET restoring = true, partitions = d.partitions,"
@@ -172,10 +192,17 @@ end_topic(const Target *target)
 static void
 load_segment(const Target *target, Datum fields)
 {
+	bool has_spare =
+		catalog_execute(
+			"DELETE FROM topics_data.segment WHERE topic_id = $1 AND id = $2 AND position = " SPARE_POSITION,
+			INT4_ARG(target->id), INT8_ARG(target->last_segment)) > 0;
+	int64 id = has_spare ? target->last_segment : segment_create_table(InvalidOid);
+
+	CommandCounterIncrement();
 	catalog_execute(
 		"INSERT INTO topics_data.segment SELECT * FROM jsonb_populate_record("
 		" NULL::topics_data.stored_segment, $3 || jsonb_build_object('topic_id', $1, 'id', $2))",
-		INT4_ARG(target->id), INT8_ARG(segment_create_table(InvalidOid)), JSONB_ARG(fields));
+		INT4_ARG(target->id), INT8_ARG(id), JSONB_ARG(fields));
 }
 
 static void
