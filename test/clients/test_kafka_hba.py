@@ -153,10 +153,14 @@ def test_the_clients_address_counts(plain):
 def test_a_rejected_client_cannot_test_passwords(plain):
     plain.set_rules("host all all all reject")
     assert refusal(plain) == refusal(plain, password="wrong") == refusal(plain, "nobody")
-    assert 'The role is "alice", and the connection does not use TLS. It matched line 2' in plain.log()
+    assert (
+        'The role is "alice", and the connection does not use TLS. It matched line 2' in plain.log()
+    )
     options = "security.protocol=sasl_plaintext sasl.mechanism=SCRAM-SHA-256 sasl.username=postgres"
     with pytest.raises(AssertionError, match=r"pg_hba\.conf rejects"):
-        plain.kcat(*(f"-X{each}" for each in options.split()), "-Xsasl.password=secret", "-L", "-m2")
+        plain.kcat(
+            *(f"-X{each}" for each in options.split()), "-Xsasl.password=secret", "-L", "-m2"
+        )
 
 
 def test_trust_still_needs_the_password(plain):
