@@ -111,7 +111,7 @@ was_written(const Topic *topic)
 }
 
 static void
-check_can_take(const Target *target, Datum fields)
+check_can_take(const Target *target, Jsonb *fields)
 {
 	const char *problem = NULL;
 
@@ -156,7 +156,7 @@ clear_segments(const Target *target)
 
 /* The settings are part of the schema, and stay as they are. */
 static void
-begin_topic(Target *target, Datum fields)
+begin_topic(Target *target, Jsonb *fields)
 {
 	LockRelationOid(target->relid, AccessExclusiveLock);
 	*target = find_target(target->name);
@@ -190,7 +190,7 @@ end_topic(const Target *target)
 }
 
 static void
-load_segment(const Target *target, Datum fields)
+load_segment(const Target *target, Jsonb *fields)
 {
 	bool has_spare =
 		catalog_execute(
@@ -237,7 +237,7 @@ load_batches(const Target *target, Bytes packed)
 
 /* Takes the place of the group of that name.  The topic's owner stands in for a missing one. */
 static void
-load_group(const Target *target, Datum fields)
+load_group(const Target *target, Jsonb *fields)
 {
 	ListCell *cell;
 
@@ -255,7 +255,7 @@ load_group(const Target *target, Datum fields)
 }
 
 static void
-load_parts(const Target *target, const char *table, Datum fields)
+load_parts(const Target *target, const char *table, Jsonb *fields)
 {
 	char *storage = quote_qualified_identifier(DATA_SCHEMA, psprintf(STORAGE_PREFIX "%s", table));
 
@@ -298,13 +298,13 @@ load_row(const Datum *values, const bool *nulls)
 	else if (nulls[DUMP_FIELDS])
 		damaged_dump(&target);
 	else if (begins)
-		begin_topic(&target, values[DUMP_FIELDS]);
+		begin_topic(&target, DatumGetJsonbP(values[DUMP_FIELDS]));
 	else if (strcmp(kind, "segment") == 0)
-		load_segment(&target, values[DUMP_FIELDS]);
+		load_segment(&target, DatumGetJsonbP(values[DUMP_FIELDS]));
 	else if (strcmp(kind, "group") == 0)
-		load_group(&target, values[DUMP_FIELDS]);
+		load_group(&target, DatumGetJsonbP(values[DUMP_FIELDS]));
 	else
-		load_parts(&target, kind, values[DUMP_FIELDS]);
+		load_parts(&target, kind, DatumGetJsonbP(values[DUMP_FIELDS]));
 	CommandCounterIncrement();
 }
 
