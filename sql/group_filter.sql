@@ -36,6 +36,8 @@ SELECT set_filter('$.value.type');
 SELECT set_filter('$.value ? (@.type == "paid")');
 SELECT set_filter('$.key == 42');
 SELECT set_filter('$.headers.version >= 2');
+SELECT set_filter('$.key == "a" || 2 < $.headers.version');
+SELECT passing('42 == $.key.double() || 1 == 1 && $.key == "b"');
 SELECT set_filter('$.key.id == "a"');
 SELECT set_filter('$value.type == "paid"');
 \set VERBOSITY sqlstate
@@ -59,6 +61,22 @@ SELECT filter, passing(filter) FROM unnest(ARRAY[
     '$.value == "q" || $.value starts with "a/"', '$.value == "q" || $.value == 7',
     '$.value starts with "\\ud"', '$.value == "\\\""',
     '$.key == "spelt" && !($.value starts with "a")']) AS filter;
+
+-- So does a number or a boolean, under each comparison, as PostgreSQL's own reading shows.
+SELECT topics.drop_topic('t'), topics.create_topic('t'), topics.create_group('t', 'g');
+SELECT count(topics.produce('t', 'k', format(shape, item)))
+FROM unnest(ARRAY['%s', ' %s ', '{"n":%s}', E'{"n" \n:\t%s }', '{"\u006e": %s}', '{"n": [0, %s]}',
+                  '[{"n": %s}]', '{"n": 0, "n": %s}', '{"in": 5, "a": {"n": %s}}', '{"a": "n", "b": %s}']) shape,
+     unnest(ARRAY['0', '-0', '5', '5.0', '-5', '4.999', '0.1', '0.10000000000000000001', '50e-1', '0.5E1',
+                  '9007199254740992', '9007199254740993', 'true', 'false', 'null', '"5"', '{}']) item;
+SELECT count(*) AS filters, count(got) AS that_pass_some,
+       array_agg(filter) FILTER (WHERE got IS DISTINCT FROM wanted) AS wrong
+FROM unnest('{$.value, $.value.n, $.value.a.n, $.value.n[*], strict $.value.n}'::text[]) path,
+     unnest('{==, !=, <, <=, >, >=}'::text[]) comparison,
+     unnest('{0, 5, -5, 0.1, 9007199254740993, true, false}'::text[]) literal,
+     concat_ws(' ', path, comparison, literal) filter, passing(filter) got,
+     LATERAL (SELECT array_agg("offset") FROM topic.t
+              WHERE jsonb_build_object('value', value::jsonb) @@ filter::jsonpath) AS w (wanted);
 
 -- It agrees with PostgreSQL's own reading of the values.
 SELECT topics.drop_topic('t');

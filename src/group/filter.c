@@ -63,20 +63,32 @@ skip_string(const char *quote)
 	return next + 1;
 }
 
+/* Whether the text from "start" to "end" ends in a number or a boolean, and then a comparison. */
+static bool
+ends_in_compared_number(const char *start, const char *end)
+{
+	const char *before = end;
+
+	while (before > start && strchr(" =!<>", before[-1]) != NULL)
+		before--;
+	return before > start && end - before > 2 && strchr("0123456789e", before[-1]) != NULL;
+}
+
 /* "rest" follows a key or a header, which is always a string. */
 static void
-check_use_of_string(const char *source, const char *rest)
+check_use_of_string(const char *source, bool after_number, const char *rest)
 {
 	size_t operator_length = rest[0] == ' ' ? strspn(rest + 1, "=!<>") : 0;
 
-	if (operator_length > 0 && strchr("-0123456789tf", rest[operator_length + 2]) != NULL)
+	if ((after_number && (rest[0] == ' ' || rest[0] == ')')) ||
+		(operator_length > 0 && strchr("-0123456789tf", rest[operator_length + 2]) != NULL))
 		refuse(source, "Keys and headers are strings, and never equal a number or a boolean.",
 			   "Put it in double quotes, as in $.key == \"42\".");
 }
 
 /* Notes which field of the record is meant by a "$" that "rest" follows. */
 static void
-note_field(RecordFilter *filter, const char *rest)
+note_field(RecordFilter *filter, bool after_number, const char *rest)
 {
 	DocumentParts *parts = &filter->parts;
 
@@ -88,13 +100,13 @@ note_field(RecordFilter *filter, const char *rest)
 		if (rest[0] == '.' && rest[1] == '"')
 			refuse(filter->source, "A key is a string, and has no fields.",
 				   "Match it with ==, starts with or like_regex.");
-		check_use_of_string(filter->source, rest);
+		check_use_of_string(filter->source, after_number, rest);
 	}
 	else if (skip_prefix(&rest, ".\"headers\""))
 	{
 		parts->headers = true;
 		if (rest[0] == '.' && rest[1] == '"')
-			check_use_of_string(filter->source, skip_string(rest + 1));
+			check_use_of_string(filter->source, after_number, skip_string(rest + 1));
 	}
 	else if (rest[0] == '.' && rest[1] == '"')
 		refuse(filter->source, "A record has only the fields key, value and headers.",
@@ -121,7 +133,8 @@ note_name(DocumentParts *parts, const char *start, const char *end)
 static void
 find_parts(RecordFilter *filter)
 {
-	const char *next = DatumGetCString(DirectFunctionCall1(jsonpath_out, filter->path));
+	const char *text = DatumGetCString(DirectFunctionCall1(jsonpath_out, filter->path));
+	const char *next = text;
 
 	while (*next != '\0')
 	{
@@ -137,7 +150,7 @@ find_parts(RecordFilter *filter)
 		else if (*next == '"')
 			next = skip_string(next);
 		else if (*next++ == '$')
-			note_field(filter, next);
+			note_field(filter, ends_in_compared_number(text, next - 1), next);
 	}
 }
 

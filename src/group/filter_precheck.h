@@ -1,6 +1,6 @@
 /*
  * filter_precheck.h
- *	  Ruling out records by the strings that a filter requires, without parsing them.
+ *	  Ruling out records by what a filter requires of their bytes, without parsing them.
  */
 #ifndef TOPICS_FILTER_PRECHECK_H
 #define TOPICS_FILTER_PRECHECK_H
@@ -11,7 +11,7 @@
 
 typedef struct Precheck Precheck;
 
-/* Returns NULL if the predicate requires no string.  It points into the path. */
+/* Returns NULL if the predicate requires no string or number.  It points into the path. */
 extern Precheck *precheck_create(JsonPathItem *predicate);
 
 /* False only if the predicate cannot be true of the record.  NULL allows every record. */
