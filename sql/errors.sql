@@ -34,6 +34,8 @@ SELECT call, (failure(call)).* FROM unnest(ARRAY[
     $$produce('orders', 'k', '"\u0000"'::json)$$,
     $$produce('orders', 'k', '1e1000000')$$,
     $$produce('orders', 'k', '1', ts => 'infinity')$$,
+    $$produce('orders', 'k', '1', ts => '10000-01-01 UTC')$$,
+    $$produce('orders', 'k', '1', ts => '0001-12-31 23:59:59.999 BC UTC')$$,
     $$append('orders', 'k', 'not json')$$,
     $$produce_batch('orders', '{a, b}', '{1, oops}')$$,
     $$produce_batch('orders', '{a}', NULL)$$,

@@ -129,6 +129,10 @@ COPY topic.copied FROM stdin;
 INSERT INTO topic.copied (partition) VALUES (-1);
 INSERT INTO topic.copied (headers) VALUES ('[1]');
 INSERT INTO topic.copied (ts) VALUES ('infinity');
+INSERT INTO topic.copied (ts) VALUES (to_timestamp(1700000000000));
+BEGIN;
+INSERT INTO topic.copied (ts) VALUES ('0001-01-01 UTC'), ('9999-12-31 23:59:59.999 UTC');
+ROLLBACK;
 INSERT INTO topic.copied (key) VALUES ('k') ON CONFLICT (key) DO NOTHING;
 SELECT count(*) FROM topic.copied;
 

@@ -35,13 +35,21 @@ enum
 	ARG_SEQUENCE
 };
 
+/* The starts of the years 1 and 10000, counted from that of 2000. */
+#define MIN_RECORD_TIME (-730119 * USECS_PER_DAY)
+#define END_RECORD_TIME (2921940 * USECS_PER_DAY)
+
 int64
 record_timestamp(TimestampTz ts)
 {
-	if (TIMESTAMP_NOT_FINITE(ts))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a record's ts must be finite"),
-				 errhint("Leave it null to use the current time.")));
+	if (ts < MIN_RECORD_TIME || ts >= END_RECORD_TIME)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("a record's ts must be in the years 1 to 9999"),
+			 errdetail("Many drivers could not read the record."),
+			 errhint(
+				 "Leave it null to use the current time. Note that to_timestamp() takes seconds.")));
 	return timestamp_to_millis(ts);
 }
 
