@@ -80,8 +80,9 @@ find_watermark(Reader *reader, int partition, int64 below, int64 guess, bool for
 				reader->blocker = scan->xmin;
 				return watermark;
 			}
-			Assert(scan->row.last_offset >= watermark);
-			watermark = scan->row.last_offset + 1;
+
+			/* A damaged row is for those who read it to report.  It must not stop producers. */
+			watermark = Max(watermark, scan->row.last_offset + 1);
 		}
 	}
 	return watermark;
