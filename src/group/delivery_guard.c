@@ -10,25 +10,24 @@
  */
 #include "postgres.h"
 
-#include <dlfcn.h>
-
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "plpgsql.h"
 #include "tcop/pquery.h"
 #include "utils/memutils.h"
 
 #include "group/delivery_guard.h"
+#include "group/plpgsql_caller.h"
 #include "meta/extension_version.h"
 
 /* A query that is inside ExecutorRun or ExecutorFinish. */
 typedef struct RunningQuery
 {
-	QueryDesc			*query;
-	Portal				 portal; /* if it is a portal's own query */
-	struct RunningQuery *caller;
+	QueryDesc			 *query;
+	Portal				  portal;  /* if it is a portal's own query */
+	ErrorContextCallback *context; /* under which it runs */
+	struct RunningQuery	 *caller;
 } RunningQuery;
 
 /* Records on their way out of a query. */
@@ -80,39 +79,22 @@ is_foreign_scan(Portal portal)
 		   strstr(portal->sourceText, " CURSOR FOR\n") != NULL;
 }
 
-/*
- * PL/pgSQL's EXECUTE ... INTO runs its query to the end and keeps one row.  The
- * error context after SPI's own is that of SPI's caller.  If that is PL/pgSQL,
- * it leads to the state that the language's plugins see.
- */
-static bool
-is_execute_into(void)
-{
-	const ErrorContextCallback *caller = error_context_stack ? error_context_stack->previous : NULL;
-	const PLpgSQL_stmt		   *statement;
-	Dl_info						library;
-
-	if (caller == NULL || dladdr((void *) caller->callback, &library) == 0 ||
-		strstr(library.dli_fname, "/plpgsql.") == NULL)
-		return false;
-	statement = ((const PLpgSQL_execstate *) caller->arg)->err_stmt;
-	return statement != NULL && statement->cmd_type == PLPGSQL_STMT_DYNEXECUTE &&
-		   ((const PLpgSQL_stmt_dynexecute *) statement)->into;
-}
-
 /* Whether the query's rows may become those of the function that runs it. */
 static bool
 flows_to_caller(const RunningQuery *running, Flow *flow)
 {
 	CommandDest destination = running->query->dest->mydest;
 
-	if (destination == DestSPI && running->portal != NULL)
-	{
+	if (destination == DestSQLFunction)
+		return true;
+	if (destination == DestSPI && running->portal != NULL &&
+		!plpgsql_fetches_for_itself(running->context))
 		flow->through_loop = true;
-		flow->delivery.fate = FATE_MIXED;
-	}
-	else if (destination != DestSQLFunction && destination != DestTuplestore)
+	else if (destination != DestTuplestore)
 		return false;
+
+	/* Procedural code can return other rows among them. */
+	flow->delivery.fate = FATE_MIXED;
 	return true;
 }
 
@@ -161,16 +143,57 @@ is_known(const QueryDesc *query)
 	return false;
 }
 
+/* Refuses a run that takes rows out of a portal, but not to its user. */
+static void
+check_portal_run(Portal portal, DeliveryKind kind)
+{
+	if (portal->holdStore == NULL)
+	{
+		if (portal->queryDesc->dest->mydest == DestNone)
+			refuse_delivery(kind, "The cursor was moved over some of its rows.");
+	}
+	else if (!portal->portalPinned)
+		refuse_delivery(kind, "A cursor WITH HOLD would keep some of its rows past the commit.");
+
+	/* A worker may commit each of a poll's records in its loop: they are not done until acked. */
+	else if (kind == DELIVERY_CONSUME)
+		refuse_delivery(kind, "A loop over its rows ends the transaction before their end.");
+}
+
+/* Why a query's rows go where nobody sees them, or NULL.  "caller" is the query around it. */
+static const char *
+discarding_cause(const QueryDesc *query, const RunningQuery *caller)
+{
+	CommandDest destination = query->dest->mydest;
+
+	if (destination == DestSPI && query->estate->es_processed > 1 &&
+		plpgsql_keeps_one_row(error_context_stack))
+		return "INTO takes only the first of its rows.";
+	if (destination == DestNone && caller == NULL && ActivePortal != NULL &&
+		ActivePortal->commandTag == CMDTAG_EXPLAIN)
+		return "EXPLAIN ANALYZE discards its rows, so it must be rolled back.";
+	return NULL;
+}
+
 /* Of the queries that began before the library was loaded, we can reach only a portal's. */
 static void
 leave_known_queries(Flow *flow)
 {
 	RunningQuery outer = {.portal = ActivePortal};
 
-	left_known_queries = *flow;
+	/* A later call that finds nothing does not cancel what an earlier one took. */
+	if (flow->delivery.records > 0)
+	{
+		int64 earlier = left_known_queries.delivery.records;
+
+		left_known_queries = *flow;
+		left_known_queries.delivery.records += earlier;
+	}
 	outer.query = ActivePortal != NULL ? ActivePortal->queryDesc : NULL;
-	if (outer.query != NULL && !is_known(outer.query))
-		enter_query(&outer, flow, fate_in_caller(outer.query, flow, true));
+	if (outer.query != NULL && !is_known(outer.query) &&
+		enter_query(&outer, flow, fate_in_caller(outer.query, flow, true)) &&
+		flow->delivery.records > 0)
+		check_portal_run(outer.portal, flow->delivery.kind);
 }
 
 void
@@ -248,6 +271,8 @@ check_unknown_query(QueryDesc *query)
 		loss = fate_causes[fate];
 	else if (fate != FATE_HANDLED && was_cut_short(query, flow))
 		loss = "A cursor, a row limit or INTO stopped before its last row.";
+	else if (fate != FATE_HANDLED)
+		loss = discarding_cause(query, innermost);
 	if (loss != NULL)
 		handover_add(holder_of(query), NULL, &flow->delivery)->loss = loss;
 }
@@ -276,7 +301,11 @@ pass_to_store(const RunningQuery *running, Handover *handover, int64 rows)
 	stored = handover_add(store->holdContext, store,
 						  &(Delivery){handover->owed.kind, rows, FATE_RETURNED});
 	stored->taken_in = handover->taken_in;
-	stored->prefetched = store->portalPinned && rows > 1;
+
+	/* We do not see the fetches from a store, so cannot tell whether a loop used its last. */
+	if (store->portalPinned && rows > 1)
+		refuse_delivery(handover->owed.kind,
+						"A loop over a query whose WITH writes could be left before their end.");
 }
 
 /* Refuses a run whose rows, which the user has not had before, go where nobody sees them. */
@@ -286,27 +315,18 @@ check_destination(const RunningQuery *running, Handover *handover, int64 rows)
 	DeliveryKind kind = handover->owed.kind;
 	CommandDest	 destination = running->query->dest->mydest;
 	Portal		 portal = running->portal;
+	const char	*cause = discarding_cause(running->query, running->caller);
 
-	if (portal != NULL && portal->holdStore != NULL)
-	{
-		/* A worker may commit each of a poll's records in its loop: they are not done until acked. */
-		if (!portal->portalPinned)
-			refuse_delivery(kind,
-							"A cursor WITH HOLD would keep some of its rows past the commit.");
-		if (kind == DELIVERY_CONSUME)
-			refuse_delivery(kind, "A loop over its rows ends the transaction before their end.");
-	}
-	else if (portal != NULL && destination == DestNone)
-		refuse_delivery(kind, "The cursor was moved over some of its rows.");
-	else if (destination == DestTuplestore)
+	if (portal != NULL)
+		check_portal_run(portal, kind);
+	if (destination == DestTuplestore && (portal == NULL || portal->holdStore == NULL))
 		pass_to_store(running, handover, rows);
 	else if (rows > 1 && handover->first_row_only)
 		refuse_delivery(kind, "The function returns only the first of its rows.");
-	else if (rows > 1 && portal == NULL && destination == DestSPI && is_execute_into())
-		refuse_delivery(kind, "INTO takes only the first of its rows.");
-	else if (portal == NULL && running->caller == NULL && destination != DestIntoRel &&
-			 ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_EXPLAIN)
-		handover->loss = "EXPLAIN ANALYZE discards its rows, so it must be rolled back.";
+	else if (cause != NULL && destination == DestSPI)
+		refuse_delivery(kind, cause);
+	else if (cause != NULL)
+		handover->loss = cause;
 }
 
 static void
@@ -362,7 +382,7 @@ prepare_for_run(Handover *handover)
 static void
 run_query(QueryDesc *query, ScanDirection direction, uint64 count EXECUTE_ONCE_PARAMETER)
 {
-	RunningQuery running = {.query = query, .caller = innermost};
+	RunningQuery running = {.query = query, .context = error_context_stack, .caller = innermost};
 	Handover	*handover = handover_find(holder_of(query));
 
 	if (ActivePortal != NULL && ActivePortal->queryDesc == query)
@@ -400,7 +420,7 @@ run_query(QueryDesc *query, ScanDirection direction, uint64 count EXECUTE_ONCE_P
 static void
 finish_query(QueryDesc *query)
 {
-	RunningQuery running = {.query = query, .caller = innermost};
+	RunningQuery running = {.query = query, .context = error_context_stack, .caller = innermost};
 	Handover	*handover = handover_find(holder_of(query));
 
 	if (handover != NULL && !handover->undone && !handover_is_complete(handover))

@@ -30,10 +30,13 @@ typedef struct FateSearch
 
 static RowFate fate_of_node(PlanState *root, PlanState *node, bool keep_all);
 
-static bool
-is_given(const Node *clause)
+/* A generic plan keeps the node for "LIMIT $1" even when that is null. */
+static RowFate
+through_limit(const LimitState *state)
 {
-	return clause != NULL && !(IsA(clause, Const) && ((const Const *) clause)->constisnull);
+	bool is_idle = state->lstate != LIMIT_INITIAL && state->noCount && state->offset == 0;
+
+	return is_idle ? FATE_RETURNED : FATE_LIMITED;
 }
 
 static RowFate
@@ -64,6 +67,10 @@ always_has_a_row(const Plan *plan)
 		case T_Material:
 		case T_Memoize:
 			return always_has_a_row(outerPlan(plan));
+		case T_Result:
+			return outerPlan(plan) == NULL && ((const Result *) plan)->resconstantqual == NULL;
+		case T_SubqueryScan:
+			return always_has_a_row(((const SubqueryScan *) plan)->subplan);
 		case T_Agg:
 			return ((const Agg *) plan)->aggstrategy == AGG_PLAIN;
 		case T_ValuesScan:
@@ -77,6 +84,23 @@ always_has_a_row(const Plan *plan)
 	}
 }
 
+static bool
+uses_inner_row(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Var))
+		return ((Var *) node)->varno == INNER_VAR;
+	return expression_tree_walker(node, uses_inner_row, context);
+}
+
+/* An EXISTS can be planned as a join although it matches nothing against its rows. */
+static bool
+only_tests_inner(const Join *join)
+{
+	return IsA(join, NestLoop) && (join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI) &&
+		   ((const NestLoop *) join)->nestParams == NIL &&
+		   !uses_inner_row((Node *) join->joinqual, NULL);
+}
+
 /* A join that stops early would have dropped the rows that it does not read. */
 static RowFate
 through_join(const Join *join, bool from_outer, bool keep_all)
@@ -86,6 +110,8 @@ through_join(const Join *join, bool from_outer, bool keep_all)
 	bool	 unconditional =
 		IsA(join, NestLoop) && join->joinqual == NIL && (type == JOIN_INNER || type == JOIN_LEFT);
 
+	if (!from_outer && only_tests_inner(join))
+		return FATE_ONLY_TESTED;
 	if (keep_all && !preserved &&
 		!(unconditional && (!from_outer || always_has_a_row(innerPlan(join)))))
 		return FATE_JOINED;
@@ -152,9 +178,7 @@ through_node(PlanState *node, PlanState *child, bool keep_all)
 		case T_ModifyTable:
 			return FATE_HANDLED;
 		case T_Limit:
-			return is_given(((Limit *) plan)->limitCount) || is_given(((Limit *) plan)->limitOffset)
-					   ? FATE_LIMITED
-					   : FATE_RETURNED;
+			return through_limit((LimitState *) node);
 		case T_HashJoin:
 		case T_MergeJoin:
 		case T_NestLoop:

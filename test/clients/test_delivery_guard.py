@@ -40,6 +40,17 @@ CREATE FUNCTION first_value() RETURNS text LANGUAGE sql AS 'SELECT value FROM un
 CREATE FUNCTION first_after_write() RETURNS text LANGUAGE sql
     AS 'WITH w AS (DELETE FROM seen) SELECT value FROM unread';
 CREATE FUNCTION handle_all() RETURNS void LANGUAGE sql AS 'SELECT handle(value) FROM unread';
+CREATE FUNCTION with_heading() RETURNS SETOF text LANGUAGE plpgsql
+    AS $$ BEGIN RETURN NEXT 'heading'; RETURN QUERY SELECT value FROM unread; END $$;
+CREATE FUNCTION drained() RETURNS SETOF topics.record LANGUAGE plpgsql
+    AS 'BEGIN LOOP RETURN QUERY TABLE unread; EXIT WHEN NOT FOUND; END LOOP; END';
+CREATE FUNCTION process() RETURNS int LANGUAGE plpgsql AS $$
+    DECLARE r record; BEGIN FOR r IN TABLE unread LOOP END LOOP; RETURN 1; END $$;
+CREATE FUNCTION numbers() RETURNS SETOF int LANGUAGE sql AS 'VALUES (1), (2)';
+CREATE TABLE nudges (n int);
+CREATE FUNCTION nudged() RETURNS trigger LANGUAGE plpgsql AS $$
+    DECLARE r record; BEGIN FOR r IN TABLE unread LOOP END LOOP; RETURN NULL; END $$;
+CREATE TRIGGER nudged AFTER INSERT ON nudges EXECUTE FUNCTION nudged();
 CREATE FUNCTION polled() RETURNS SETOF topics.delivery LANGUAGE sql
     AS $$ SELECT * FROM topics.poll('t', 'g', 'm') $$;
 """
@@ -51,6 +62,7 @@ SOURCES = [
     "(SELECT (topics.consume('t', 'g')).*)",
 ]
 POLL = "topics.poll('t', 'g', 'm')"
+GENERIC_PLANS = "SET plan_cache_mode = force_generic_plan"
 
 
 def block(body):
@@ -66,6 +78,8 @@ LOSING = [
     "SELECT key, count(*) FROM @ s GROUP BY 1 LIMIT 1",
     "SELECT EXISTS (SELECT FROM @ s)",
     "SELECT * FROM keys WHERE NOT EXISTS (SELECT FROM @ s)",
+    "SELECT * FROM keys WHERE EXISTS (SELECT FROM @ s WHERE k = 'k0')",
+    "SELECT * FROM keys WHERE NOT EXISTS (SELECT FROM @ s WHERE k = 'k0')",
     "SELECT '1' IN (SELECT value FROM @ s)",
     "SELECT (SELECT value FROM (SELECT * FROM @ s) s LIMIT 1)",
     "WITH c AS (SELECT * FROM @ s) SELECT * FROM c LIMIT 1",
@@ -85,8 +99,18 @@ LOSING = [
     "INSERT INTO seen SELECT value FROM by_sql() LIMIT 1",
     "SELECT first_value()",
     block("PERFORM FROM by_sql() LIMIT 1"),
+    block("PERFORM FROM drained() LIMIT 1"),
     block("SELECT * INTO r FROM by_query()"),
     block("SELECT * INTO r FROM by_loop()"),
+    block("EXECUTE 'SELECT * FROM by_query()' INTO r"),
+    ["PREPARE p AS TABLE unread", block("EXECUTE 'EXECUTE p' INTO r")],
+    "EXPLAIN ANALYZE SELECT * FROM by_query()",
+    "DECLARE c CURSOR WITH HOLD FOR SELECT * FROM by_query()",
+    ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM by_query()", "MOVE ALL c", "COMMIT"],
+    ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM with_heading()", "FETCH 30 c", "COMMIT"],
+    ["PREPARE p AS TABLE unread LIMIT $1", GENERIC_PLANS, "EXECUTE p(1)"],
+    ["PREPARE p AS TABLE unread OFFSET $1", GENERIC_PLANS, "EXECUTE p(1)"],
+    block("FOR r IN WITH w AS (DELETE FROM seen) TABLE unread LOOP EXIT; END LOOP"),
     ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM by_loop()", "FETCH 29 c", "COMMIT"],
     block("SELECT * INTO r FROM @ s"),
     block("EXECUTE $q$SELECT * FROM @ s$q$ INTO r"),
@@ -147,6 +171,13 @@ WORKING = [
     "SELECT * FROM keys, by_loop()",
     "SELECT count(*) FROM by_sql() LIMIT 1",
     "SELECT handle_all()",
+    "SELECT process() FROM numbers() LIMIT 1",
+    "SELECT process(), EXISTS (SELECT FROM numbers())",
+    block("FOR r IN SELECT * FROM numbers() LOOP n := process(); EXIT; END LOOP"),
+    "INSERT INTO nudges SELECT numbers() LIMIT 1",
+    ["PREPARE p AS TABLE unread LIMIT $1 OFFSET $2", GENERIC_PLANS, "EXECUTE p(NULL, 0)"],
+    "MERGE INTO seen USING unread ON false WHEN NOT MATCHED THEN INSERT VALUES (unread.value)",
+    "SELECT * FROM keys WHERE EXISTS (SELECT FROM @ s WHERE key >= k)",
     block("SELECT * INTO r FROM summary()"),
     ["BEGIN", "DECLARE c CURSOR FOR SELECT n + 1 FROM summary()", "FETCH 1 c", "COMMIT"],
     ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM by_loop()", "FETCH 30 c", "COMMIT"],
@@ -174,6 +205,7 @@ WORKING = [
     (0, ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM @ s", "FETCH 1 c", "CLOSE c", "ROLLBACK"]),
     (0, block("BEGIN SELECT * INTO r FROM @ s; EXCEPTION WHEN feature_not_supported THEN END")),
     f"SELECT topics.ack(receipt) FROM {POLL} LEFT JOIN keys ON k = key",
+    f"SELECT topics.ack(receipt) FROM {POLL}, LATERAL (SELECT count(*) FROM keys WHERE k = key) c",
     f"SELECT topics.ack_all(array_agg(receipt)) FROM {POLL} HAVING count(*) > 0",
     f"SELECT topics.ack(receipt) FROM {POLL}, json_to_record(json_build_object(key, 1)) r (a int)",
     "SELECT topics.ack(receipt) FROM unnest('{m}'::text[]) m, topics.poll('t', 'g', m)",
@@ -250,6 +282,18 @@ def test_cursor_does_not_outlive_the_rollback_of_its_delivery(db):
         )
     assert take_consumed(db) == 0
     assert db.execute("TABLE seen").fetchall() == []
+
+
+def test_loop_that_commits_and_leaves_makes_no_dead_letter_unseen(db):
+    db.execute(
+        """SELECT topics.create_topic('dead'), topics.configure_group('t', 'g',
+           '{"lanes": 4, "max_attempts": 2, "dead_letter_topic": "dead"}')"""
+    )
+    body = "PERFORM handle(r.value), topics.ack(r.receipt); COMMIT; EXIT"
+    for _ in range(RECORDS):
+        db.execute(block(f"FOR r IN SELECT * FROM {POLL} LOOP {body}; END LOOP"))
+    assert db.execute("SELECT count(DISTINCT value) FROM seen").fetchone() == (RECORDS,)
+    assert db.execute("TABLE topic.dead").fetchall() == []
 
 
 def test_prepare_transaction_is_checked_as_a_commit_is(db):
