@@ -1,11 +1,9 @@
 """The SQL examples of the README and the manual run, and print what the page shows."""
 
-import re
-
 import pytest
 
 from cluster import ROOT
-from doc_examples import check_examples, find_examples
+from doc_examples import check_page, find_examples
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -16,8 +14,5 @@ def test_page(page, new_cluster):
     if not examples:
         pytest.skip("the page has no examples to run")
     # Roles and prepared transactions outlive a database, so each page gets a cluster.
-    cluster = new_cluster()
-    creates = re.compile(r"CREATE EXTENSION (IF NOT EXISTS )?pg_topics", re.IGNORECASE)
-    cluster.create_database("app", extension=not creates.search(examples[0].sql))
-    if problems := check_examples(examples, cluster.env("app")):
+    if problems := check_page(examples, new_cluster()):
         pytest.fail("\n".join(problems), pytrace=False)

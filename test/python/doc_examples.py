@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from cluster import Cluster
+
 FENCE = re.compile(
     r"^(?P<indent> *)(?P<ticks>`{3,})(?P<info>.*)\n(?P<body>(?:.*\n)*?)(?P=indent)(?P=ticks)$",
     re.MULTILINE,
@@ -81,3 +83,10 @@ def check_examples(examples: list[Example], env: Mapping[str, str]) -> list[str]
     elif rest.strip():
         problems.append(f"a statement lacks its semicolon, and then printed:\n{rest}")
     return problems
+
+
+def check_page(examples: list[Example], cluster: Cluster) -> list[str]:
+    """The same in a new database, which has the extension unless the first example creates it."""
+    creates = re.compile(r"CREATE EXTENSION (IF NOT EXISTS )?pg_topics", re.IGNORECASE)
+    cluster.create_database("app", extension=not creates.search(examples[0].sql))
+    return check_examples(examples, cluster.env("app"))
