@@ -124,3 +124,16 @@ SELECT topics.nack(receipt, '0') FROM in_hand WHERE value = 'later' AND partitio
 SELECT topics.ack(receipt) FROM in_hand WHERE value = 'later' AND partition = 1;
 SELECT partition, value FROM next ORDER BY partition, "offset";
 SELECT topics.nack(receipt, '-1s') FROM next;
+
+-- consume, peek and wait heed a delay behind another record too.
+SELECT topics.create_topic('mixed'), topics.create_group('mixed', 'g');
+SELECT count(topics.produce('mixed', 'k', value)) FROM unnest('{now,between,later,behind}'::text[]) value;
+CREATE TABLE mixed AS SELECT * FROM topics.poll('mixed', 'g', 'ann');
+SELECT topics.nack(receipt, CASE value WHEN 'now' THEN interval '0' ELSE '1 hour' END, 'not yet')
+FROM mixed WHERE value IN ('now', 'later');
+SELECT topics.leave('mixed', 'g', 'ann');
+SELECT value FROM topics.peek('mixed', 'g');
+SELECT value FROM topics.consume('mixed', 'g', 2);
+SELECT value FROM topics.consume('mixed', 'g');
+SELECT topics.wait('mixed', 'g', '0');
+SELECT state, record_offset, last_error FROM topics.lanes WHERE topic = 'mixed';

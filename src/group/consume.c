@@ -27,17 +27,26 @@ read_sql_members(const Topic *topic, const ConsumerGroup *group)
 static void
 take_records(RecordResult *result, LaneScan *scan, int max_records)
 {
-	Record record;
+	LanePosition *position = &scan->position;
+	Record		  record;
 
 	while (result->count < max_records && lanes_next(scan))
 	{
+		bool delayed = false;
+
 		while (result->count < max_records && lane_next_record(scan, &record))
+		{
+			delayed =
+				position->delays.count > 0 && position_wait_if_delayed(position, record.offset);
+			if (delayed)
+				break;
 			result_take(result, scan->reader, &record, NULL);
+		}
 
 		/* A member that timed out may still hold receipts for this lane. */
-		if (scan->position.member_id != NO_MEMBER)
-			position_revoke(&scan->position);
-		lane_finish(scan);
+		if (position->member_id != NO_MEMBER)
+			position_revoke(position);
+		lane_finish_at(scan, delayed ? record.offset : scan->reader->position);
 	}
 	lanes_end(scan);
 }

@@ -206,6 +206,7 @@ start_reading(LaneScan *scan)
 	LanePosition *position = &scan->position;
 	int64		  filtered_to = known_lane(scan->store->cache, current_slot(scan))->filtered_to;
 
+	delays_expire(&position->delays, position->next_offset, scan->now);
 	scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
 	scan->blocked |= scan->limit != END_OF_LOG;
 	reader_resume(scan->reader, position->partition, Max(position->next_offset, filtered_to),
@@ -296,7 +297,8 @@ lane_finish_at(LaneScan *scan, int64 offset)
 		scan->held = lappend_int(scan->held, current_slot(scan));
 
 	position_advance(scan->store, position, offset);
-	if (position->next_offset == scan->found_at && !scan->out_of_range)
+	if (position->next_offset == scan->found_at && !scan->out_of_range &&
+		position->retry_at <= scan->now)
 	{
 		position_unlock(scan->store, position);
 		return;

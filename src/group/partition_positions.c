@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "group/cache.h"
 #include "group/partition_positions.h"
@@ -135,6 +136,8 @@ positions_set_offset(PositionStore *store, const Topic *topic, int partition, in
 {
 	LanePosition target = {.unset = offset < 0, .metadata = (char *) metadata};
 
+	if (offset >= 0)
+		target.served_at = GetCurrentTimestamp();
 	if (offset > 0)
 		target.next_offset = latest_high_watermark(topic, partition);
 	if (offset > target.next_offset)

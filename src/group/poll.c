@@ -174,18 +174,9 @@ static Verdict
 judge_record(const PollCall *call, LaneScan *scan, int64 offset)
 {
 	LanePosition *position = &scan->position;
-	const Delay	 *delay = delays_find(&position->delays, offset);
 
-	if (delay != NULL)
-	{
-		if (position->attempts == 0 || position->suspect_offset != offset)
-			make_suspect(position, offset);
-		position->attempts = Max(position->attempts, 1);
-		position->last_error = delay->reason;
-		position->retry_at = delay->until;
+	if (position_wait_if_delayed(position, offset))
 		return VERDICT_DELAY;
-	}
-
 	if (position->attempts == 0 || (position->retry_at == 0 && position->suspect_offset != offset))
 		make_suspect(position, offset);
 	if (position->suspect_offset == offset && position->last_attempt_at != 0 &&
@@ -200,7 +191,6 @@ find_first_record(const PollCall *call, LaneScan *scan, Record *record)
 {
 	LanePosition *position = &scan->position;
 
-	delays_expire(&position->delays, position->next_offset, scan->now);
 	while (lane_next_record(scan, record))
 	{
 		Verdict verdict;

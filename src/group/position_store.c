@@ -382,6 +382,24 @@ position_mark_done(const PositionStore *store, LanePosition *position, int64 fro
 	position_advance(store, position, position->next_offset);
 }
 
+bool
+position_wait_if_delayed(LanePosition *position, int64 offset)
+{
+	const Delay *delay = delays_find(&position->delays, offset);
+
+	if (delay == NULL)
+		return false;
+	if (position->attempts == 0 || position->suspect_offset != offset)
+	{
+		position->suspect_offset = offset;
+		position->attempts = 1;
+		position->last_attempt_at = 0;
+	}
+	position->last_error = delay->reason;
+	position->retry_at = delay->until;
+	return true;
+}
+
 void
 position_revoke(LanePosition *position)
 {
@@ -397,6 +415,7 @@ position_reset(const PositionStore *store, LanePosition *position, const LanePos
 	position->next_offset = target->next_offset;
 	position->beyond_end = target->beyond_end;
 	position->metadata = target->metadata;
+	position->served_at = Max(position->served_at, target->served_at);
 	position->delivered_to = 0;
 	position->untried_from = 0;
 	position->delays = (Delays){0};

@@ -102,12 +102,18 @@ extern void position_mark_done(const PositionStore *store, LanePosition *positio
 extern bool position_is_done(const PositionStore *store, const LanePosition *position,
 							 int64 offset);
 
+/*
+ * If the record was nacked with a delay that still runs, the lane is to wait for
+ * it.  It must be the lane's first record that is not done.
+ */
+extern bool position_wait_if_delayed(LanePosition *position, int64 offset);
+
 /* Makes the receipts given out so far useless. */
 extern void position_revoke(LanePosition *position);
 
 /*
  * Gives it the offset, done ranges, metadata and beyond_end of "target", with
- * nothing delivered or failed.
+ * nothing delivered or failed.  A consumer's commit also sets served_at there.
  */
 extern void position_reset(const PositionStore *store, LanePosition *position,
 						   const LanePosition *target);

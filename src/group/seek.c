@@ -192,7 +192,9 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 		store = positions_open(topic, group, true);
 	}
 	member_list_refuse_external(topic, group, member_list_read(group));
-	positions_move(store, topic, partition, &(LanePosition){.next_offset = offset}, true);
+	positions_move(store, topic, partition,
+				   &(LanePosition){.next_offset = offset, .served_at = GetCurrentTimestamp()},
+				   true);
 	positions_close(store);
 	wakeup_at_end(topic->id);
 	PG_RETURN_VOID();

@@ -11,6 +11,7 @@ from datetime import timedelta
 
 import psycopg
 import pytest
+from kafka_support import Broker
 
 from cluster import ROOT, wait_until
 from prometheus import RULES, check_alerts, prometheus, promtool, samples
@@ -27,11 +28,12 @@ database_numbers = itertools.count()
 class Scene:
     """Topic "t", whose group "g" has consumed all of it; an application, and a monitor."""
 
-    def __init__(self, server, directory):
+    def __init__(self, server, directory, database=None):
         self.server = server
         self.directory = directory
-        self.name = f"alerts_{next(database_numbers)}"
-        server.create_database(self.name)
+        self.name = database or f"alerts_{next(database_numbers)}"
+        if not database:
+            server.create_database(self.name)
         self.connect()
         self.sql("SELECT topics.create_topic('t', 2), topics.create_topic('dead')")
         self.sql("SELECT topics.create_group('t', 'g')")
@@ -253,6 +255,37 @@ def test_abandoned_group(scene):
     scene.expect("GroupAbandoned", "GroupBehind")
     scene.consume(1)
     scene.expect("GroupBehind")
+
+
+def test_a_consumer_that_only_commits_offsets_is_not_abandoned(scene):
+    scene.produce(2)
+    scene.pass_time(2 * HOUR)
+    scene.sql("SELECT topics.commit_offset('t', 'g', 0, 4)")
+    scene.expect("GroupBehind")
+
+
+class ShiftedBroker(ShiftedCluster, Broker):
+    pass
+
+
+def test_commits_of_a_kafka_client_that_is_no_member(tmp_path):
+    with ShiftedBroker() as broker:
+        broker.sql("CREATE ROLE monitor LOGIN IN ROLE pg_monitor")
+        scene = Scene(broker, tmp_path, "postgres")
+        scene.sql("GRANT SELECT ON topic.t TO guest")
+        scene.configure_group(owner="guest")
+        scene.produce(2)
+        scene.pass_time(2 * HOUR)
+        scene.expect("GroupAbandoned", "GroupBehind")
+        with broker.wire() as wire:
+            assert wire.commit("g", "t", 4) == 0
+            scene.expect("GroupBehind")
+
+            # The alert outlasts the log's growing past that offset.
+            assert wire.commit("g", "t", 1000) == 0
+            scene.expect("RecordsLost")
+            scene.produce(1000)
+            scene.expect("RecordsLost")
 
 
 def test_late_maintenance(scene):

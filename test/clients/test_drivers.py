@@ -40,7 +40,7 @@ VALUES = {
     "member": "m",
     "partitions": "3",
     "sequence": "0",
-    "start": "latest",
+    "start": "2020-01-01T00:00:00+00:00",
     "target": "2020-01-01T00:00:00+00:00",
     "partitioner": "crc32",
     "key_columns": "id",
