@@ -98,11 +98,11 @@ class Server:
 class Listener(Server):
     name = "pg_topics"
 
-    def __init__(self) -> None:
+    def __init__(self, bindir: Path | None = None) -> None:
         self.port = free_port()
         self.durable = True
         settings: Settings = {**POSTGRESQL_SETTINGS, "pg_topics.kafka_listen": self.address}
-        self.cluster = Cluster(settings, preload=True)
+        self.cluster = Cluster(settings, preload=True, bindir=bindir)
         self.cluster.sql("CREATE ROLE client; GRANT CREATE ON SCHEMA topic TO client")
         self.await_port()
 

@@ -13,19 +13,9 @@ from typing import Any
 from cluster import Cluster
 
 from . import chart, report
-from .comparison import WORKLOADS, Bench, Result, Workload
+from .comparison import SETTINGS, WORKLOADS, Bench, Result, Workload
 
 SCRIPTED_PEERS = ("pgmq", "PgQue")
-
-# Checkpoints come between runs, when a database is dropped, and not during them.
-SETTINGS = {
-    "fsync": "on",
-    "shared_buffers": "512MB",
-    "max_wal_size": "8GB",
-    "checkpoint_timeout": "1h",
-    "max_connections": 200,
-    "jit": "off",
-}
 
 
 def find_workloads() -> dict[str, Workload]:

@@ -13,6 +13,16 @@ from .database import Database
 
 T = TypeVar("T")
 
+# Checkpoints come between runs, when a database is dropped, and not during them.
+SETTINGS = {
+    "fsync": "on",
+    "shared_buffers": "512MB",
+    "max_wal_size": "8GB",
+    "checkpoint_timeout": "1h",
+    "max_connections": 200,
+    "jit": "off",
+}
+
 # One run's figures, by a name that includes the unit, such as "records/s".
 Sample = Mapping[str, float]
 # Sets up a fresh database, measures, and checks that what it reads is what it wrote.
