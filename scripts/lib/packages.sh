@@ -49,7 +49,10 @@ SLOW_TEST_PACKAGES=(
 	etcd-server
 	patroni
 	postgresql-server-dev-all
+	python3-alembic
+	python3-django
 	python3-etcd
+	python3-psycopg2
 	python3-venv
 	unzip
 )

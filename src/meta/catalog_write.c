@@ -14,6 +14,7 @@
 #include "catalog/indexing.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -114,6 +115,14 @@ topics_write_catalog(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_INSTEAD(trigger->tg_event))
 		elog(ERROR, "function was not called by a view's trigger");
+
+	/* A test cleaner that goes through views too would leave topics' tables without topics. */
+	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event) && !InLocalUserIdChange())
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("cannot delete from \"%s\", which is part of the catalog of pg_topics",
+						RelationGetRelationName(trigger->tg_relation)),
+				 errhint("Leave out schema %s, and use topics.delete_records().", DATA_SCHEMA)));
 	storage = table_open(catalog_storage_relid(RelationGetRelationName(trigger->tg_relation)),
 						 RowExclusiveLock);
 	check_columns(trigger->tg_relation, storage);

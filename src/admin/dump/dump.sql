@@ -8,6 +8,12 @@ CREATE TABLE topics_data.dump (
 );
 COMMENT ON TABLE topics_data.dump IS 'Always empty; dumps carry the records and groups of all topics under its name';
 
+-- Without this, a publication of all tables would make a cleaner's DELETE fail.
+ALTER TABLE topics_data.dump REPLICA IDENTITY FULL;
+
+-- A dump would repeat the control file's comment, which only a superuser could then load.
+COMMENT ON EXTENSION pg_topics IS NULL;
+
 -- pg_dump may read no view, so these two read the storage.  They run as its role.
 CREATE FUNCTION topics_data.dump_table(name text, owner_column text, OUT owner_id int, OUT rows jsonb)
 RETURNS SETOF record LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

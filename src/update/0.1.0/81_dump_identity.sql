@@ -1,0 +1,2 @@
+
+ALTER TABLE topics_data.dump REPLICA IDENTITY FULL;
