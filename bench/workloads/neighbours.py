@@ -43,10 +43,14 @@ class Host(Listener):
         names = [f"t{next(NUMBERS)}" for _ in range(count)]
         create = """SELECT topics.create_topic(name, %s, 'text', 'text', '{"compression": "none"}')
                     FROM unnest(%s::text[]) name"""
-        with self.cluster.connect() as session:
-            session.execute("SET ROLE client")
-            for first in range(0, count, 100):
-                session.execute(create, (partitions, names[first : first + 100]))
+
+        def create_some(first: int) -> None:
+            with self.cluster.connect() as session:
+                session.execute("SET ROLE client")
+                session.execute(create, (partitions, names[first : first + 50]))
+
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(create_some, range(0, count, 50)))
         return names
 
     def connect(self) -> socket.socket:

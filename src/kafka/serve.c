@@ -113,7 +113,7 @@ serve_socket(Watch *watch, uint32 events)
 	if (events & WL_SOCKET_CLOSED)
 		connection->hung_up = true;
 	connection->has_event |= (events & WL_SOCKET_READABLE) || connection->tls != NULL;
-	if (connection->awaited != AWAIT_TURN && connections_first_in_line(tier) == NULL &&
+	if (connection->awaited != AWAIT_TURN && connections_line_is_empty(tier) &&
 		spent_in_round[tier] < TIER_MICROS)
 		spent_in_round[tier] += take_turn(connection);
 	else
@@ -159,12 +159,10 @@ serve_lines(void)
 	first = (first + 1) % TIER_COUNT;
 	for (int i = 0; i < TIER_COUNT; i++)
 	{
-		Tier		tier = (first + i) % TIER_COUNT;
-		Connection *connection;
+		Tier tier = (first + i) % TIER_COUNT;
 
-		for (Micros spent = 0;
-			 spent < TIER_MICROS && (connection = connections_first_in_line(tier)) != NULL;)
-			spent += take_turn(connection);
+		for (Micros spent = 0; spent < TIER_MICROS && !connections_line_is_empty(tier);)
+			spent += take_turn(connections_next_in_line(tier));
 		spent_in_round[tier] = 0;
 	}
 }

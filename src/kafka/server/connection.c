@@ -135,10 +135,21 @@ connection_join_line(Connection *connection, Tier tier)
 	nin_line++;
 }
 
-Connection *
-connections_first_in_line(Tier tier)
+bool
+connections_line_is_empty(Tier tier)
 {
-	return dlist_is_empty(&lines[tier]) ? NULL : dlist_head_element(Connection, node, &lines[tier]);
+	return dlist_is_empty(&lines[tier]);
+}
+
+/* New connections are served from both ends, so one that comes after a crowd need not wait for it. */
+Connection *
+connections_next_in_line(Tier tier)
+{
+	static bool newest;
+
+	newest ^= tier == TIER_UNKNOWN;
+	return tier == TIER_UNKNOWN && newest ? dlist_tail_element(Connection, node, &lines[tier])
+										  : dlist_head_element(Connection, node, &lines[tier]);
 }
 
 int

@@ -134,8 +134,9 @@ extern void connection_await(Connection *connection, Awaited awaited, Millis wak
 /* Has it wait for a turn, unless it does already.  Each tier has a line. */
 extern void connection_join_line(Connection *connection, Tier tier);
 
-/* The first in that line, or NULL.  It stays there until it awaits something else. */
-extern Connection *connections_first_in_line(Tier tier);
+/* The line must not be empty.  The connection stays in it until it is told to await nothing. */
+extern Connection *connections_next_in_line(Tier tier);
+extern bool		   connections_line_is_empty(Tier tier);
 extern int		   connections_in_line(void);
 
 /* The connections that await anything but a turn, linked by their "node".  Callers only read it. */
