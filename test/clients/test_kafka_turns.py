@@ -136,7 +136,7 @@ def test_requests_that_wait_for_a_lock_do_not_pile_up(small):
 
 @pytest.fixture(scope="module")
 def many(small):
-    names = [f"many{n:04}" for n in range(1200)]
+    names = [f"many{n:04}-with-a-name-that-makes-lists-large" for n in range(1200)]
     with small.connect() as session:
         session.execute("SET ROLE guest")
         for name in names:

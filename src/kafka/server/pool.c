@@ -25,6 +25,9 @@
 /* Jobs of up to this size in all are not worth waking a worker for before the turn ends. */
 #define QUIET_BYTES ((Size) 256 * 1024)
 
+/* A member list this large takes long to store, so a group may have only one with the worker. */
+#define LARGE_LIST_BYTES (32 * 1024)
+
 struct Worker
 {
 	Pool					pool;
@@ -35,7 +38,8 @@ struct Worker
 	shm_mq_handle		   *replies;
 	int						unanswered;
 	int						member_lists; /* among those */
-	Share					shares[2];	  /* of its requests, by whether their size is usual */
+	List				   *large_lists;  /* the low halves of those lists' senders */
+	Share					shares[2];	  /* of its jobs, by whether their size is usual */
 	Millis					idle_since;
 	char				   *unsent; /* a job that is only partly in the queue */
 	Size					unsent_size;
@@ -59,14 +63,14 @@ static int	  nworkers;
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
 #define foreach_worker(worker) for (Worker *worker = workers; worker < workers + nworkers; worker++)
 
-/* A request counts as input until its reply, even if its connection closes. */
+/* A job counts as input until its reply, even if its connection closes. */
 static void
 count_job(Worker *worker, JobKind kind, int32 size, int sign)
 {
 	bool   usual = size <= USUAL_REQUEST_BYTES;
 	Share *share = &worker->shares[usual];
 
-	if (kind != JOB_REQUEST)
+	if (kind != JOB_REQUEST && kind != JOB_MEMBER_LIST)
 		return;
 	share->budget = BUDGET_INPUT;
 	share->proven = usual;
@@ -121,6 +125,7 @@ stop_worker(Worker *worker)
 	shm_mq_detach(worker->replies);
 	dsm_detach(worker->segment);
 	pfree(worker->process);
+	list_free(worker->large_lists);
 	if (worker->unsent != NULL)
 		pfree(worker->unsent);
 	*worker = (Worker){worker->pool, worker->permanent};
@@ -219,12 +224,29 @@ pool_choose(Pool pool)
 	return pool_shares_commits(pool) ? least_busy : NULL;
 }
 
+/* Returns false if the sender has one already. */
+static bool
+note_large_list(Worker *worker, uint64 sender)
+{
+	MemoryContext previous;
+
+	if (list_member_int(worker->large_lists, (int) sender))
+		return false;
+	previous = MemoryContextSwitchTo(TopMemoryContext);
+	worker->large_lists = lappend_int(worker->large_lists, (int) sender);
+	MemoryContextSwitchTo(previous);
+	return true;
+}
+
 bool
 pool_send(Worker *worker, const JobHeader *job, Bytes content)
 {
 	shm_mq_iovec parts[] = {{(const char *) job, sizeof(*job)}, {content.data, content.len}};
 
 	if (worker->unsent != NULL)
+		return false;
+	if (job->kind == JOB_MEMBER_LIST && content.len > LARGE_LIST_BYTES &&
+		!note_large_list(worker, job->sender))
 		return false;
 	Assert(worker->segment != NULL);
 	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
@@ -295,6 +317,8 @@ collect(Worker *worker)
 		if (--worker->unanswered == 0)
 			worker->idle_since = clock_now();
 		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
+		if (reply->kind == JOB_MEMBER_LIST && reply->request_bytes > LARGE_LIST_BYTES)
+			worker->large_lists = list_delete_int(worker->large_lists, (int) reply->sender);
 		count_job(worker, reply->kind, reply->request_bytes, -1);
 		if (reply->kind == JOB_REQUEST || reply->kind == JOB_BARE_TOKEN)
 		{

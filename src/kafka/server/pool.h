@@ -17,7 +17,7 @@ extern void pools_init(void);
 /* Returns a worker that can take a job now, starting one if need be, or NULL. */
 extern Worker *pool_choose(Pool pool);
 
-/* Returns false, having sent nothing, if the worker's queue is full. */
+/* Returns false, having sent nothing, if the worker cannot take this job yet. */
 extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
 
 /* Delivers replies, and returns whether some worker may have gained room. */
