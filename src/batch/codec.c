@@ -417,23 +417,10 @@ check_zstd_frames(Bytes in)
 	return NULL;
 }
 
-static const char *
-check_snappy_framing(Bytes in)
-{
-	uint32 version;
-
-	if (in.len < XERIAL_HEADER_SIZE || memcmp(in.data, xerial_magic, sizeof(xerial_magic)) != 0)
-		return NULL;
-	memcpy(&version, in.data + sizeof(xerial_magic), sizeof(version));
-	return (int32) pg_ntoh32(version) < 1 ? "snappy framing has an invalid version" : NULL;
-}
-
 const char *
 codec_check_portable(Codec codec, Bytes compressed)
 {
 	if (codec == CODEC_LZ4)
 		return check_lz4_frame(compressed);
-	if (codec == CODEC_ZSTD)
-		return check_zstd_frames(compressed);
-	return codec == CODEC_SNAPPY ? check_snappy_framing(compressed) : NULL;
+	return codec == CODEC_ZSTD ? check_zstd_frames(compressed) : NULL;
 }

@@ -58,6 +58,7 @@ READABLE = {
     "lz4": lz4(raw(HEAD), raw(TAIL)),
     "lz4 with a size and checksums": lz4(raw(HEAD, True), raw(TAIL, True), flags=0x78, fields=SIZE),
     "snappy": xerial(1),
+    "snappy of version 0": xerial(0),
     "zstd with a window of 128 MB": batch_of(zstd_frame(CONTENT, 27), codec=ZSTD),
     "zstd in two frames": batch_of(zstd_frame(HEAD) + zstd_frame(TAIL), codec=ZSTD),
 }
@@ -69,7 +70,6 @@ UNREADABLE = {
     "lz4 with checksums and an empty block": lz4(
         raw(HEAD, True), raw(b"", True), raw(TAIL, True), flags=0x78, fields=SIZE
     ),
-    "snappy of version 0": xerial(0),
     "zstd with a window of 256 MB": batch_of(zstd_frame(CONTENT, 28), codec=ZSTD),
 }
 
