@@ -169,8 +169,9 @@ discarding_cause(const QueryDesc *query, const RunningQuery *caller)
 	if (destination == DestSPI && query->estate->es_processed > 1 &&
 		plpgsql_keeps_one_row(error_context_stack))
 		return "INTO takes only the first of its rows.";
-	if (destination == DestNone && caller == NULL && ActivePortal != NULL &&
-		ActivePortal->commandTag == CMDTAG_EXPLAIN)
+	if (destination == DestNone && query->instrument_options != 0 &&
+		(plpgsql_executes_or_fetches(error_context_stack) ||
+		 (caller == NULL && ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_EXPLAIN)))
 		return "EXPLAIN ANALYZE discards its rows, so it must be rolled back.";
 	return NULL;
 }

@@ -27,21 +27,36 @@ function_state(const ErrorContextCallback *context)
 	return context->callback == known_callback ? context->arg : NULL;
 }
 
-/* SPI has a context of its own while it executes a statement. */
-bool
-plpgsql_keeps_one_row(const ErrorContextCallback *context)
+/* The EXECUTE that runs the query, or NULL.  SPI has a context of its own during one. */
+static const PLpgSQL_stmt_dynexecute *
+running_execute(const ErrorContextCallback *context)
 {
 	const PLpgSQL_execstate *state;
 
 	if (context == NULL || function_state(context) != NULL)
-		return false;
+		return NULL;
 	state = function_state(context->previous);
-	return state != NULL && state->err_stmt != NULL &&
-		   state->err_stmt->cmd_type == PLPGSQL_STMT_DYNEXECUTE &&
-		   ((const PLpgSQL_stmt_dynexecute *) state->err_stmt)->into;
+	if (state == NULL || state->err_stmt == NULL ||
+		state->err_stmt->cmd_type != PLPGSQL_STMT_DYNEXECUTE)
+		return NULL;
+	return (const PLpgSQL_stmt_dynexecute *) state->err_stmt;
 }
 
-/* SPI has none while it fetches. */
+bool
+plpgsql_keeps_one_row(const ErrorContextCallback *context)
+{
+	const PLpgSQL_stmt_dynexecute *statement = running_execute(context);
+
+	return statement != NULL && statement->into;
+}
+
+bool
+plpgsql_executes_or_fetches(const ErrorContextCallback *context)
+{
+	return running_execute(context) != NULL || function_state(context) != NULL;
+}
+
+/* SPI has no context of its own while it fetches. */
 bool
 plpgsql_fetches_for_itself(const ErrorContextCallback *context)
 {

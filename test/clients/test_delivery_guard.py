@@ -44,6 +44,8 @@ CREATE FUNCTION with_heading() RETURNS SETOF text LANGUAGE plpgsql
     AS $$ BEGIN RETURN NEXT 'heading'; RETURN QUERY SELECT value FROM unread; END $$;
 CREATE FUNCTION drained() RETURNS SETOF topics.record LANGUAGE plpgsql
     AS 'BEGIN LOOP RETURN QUERY TABLE unread; EXIT WHEN NOT FOUND; END LOOP; END';
+CREATE FUNCTION explained(query text) RETURNS void LANGUAGE plpgsql AS $$
+    DECLARE r record; BEGIN FOR r IN EXECUTE 'EXPLAIN ANALYZE ' || query LOOP END LOOP; END $$;
 CREATE FUNCTION process() RETURNS int LANGUAGE plpgsql AS $$
     DECLARE r record; BEGIN FOR r IN TABLE unread LOOP END LOOP; RETURN 1; END $$;
 CREATE FUNCTION numbers() RETURNS SETOF int LANGUAGE sql AS 'VALUES (1), (2)';
@@ -105,6 +107,9 @@ LOSING = [
     block("EXECUTE 'SELECT * FROM by_query()' INTO r"),
     ["PREPARE p AS TABLE unread", block("EXECUTE 'EXECUTE p' INTO r")],
     "EXPLAIN ANALYZE SELECT * FROM by_query()",
+    "EXPLAIN (ANALYZE, TIMING off) TABLE unread",
+    block("EXECUTE 'EXPLAIN ANALYZE TABLE unread'"),
+    "SELECT explained('TABLE unread')",
     "DECLARE c CURSOR WITH HOLD FOR SELECT * FROM by_query()",
     ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM by_query()", "MOVE ALL c", "COMMIT"],
     ["BEGIN", "DECLARE c CURSOR FOR SELECT * FROM with_heading()", "FETCH 30 c", "COMMIT"],
