@@ -2,8 +2,9 @@
  * named_shmem.c
  *	  Blocks of shared memory that are made on first use, so that no preload is needed.
  *
- * The server keeps a little shared memory spare.  We take a few bytes of it
- * for the handle of each block, which is a pinned dynamic segment.
+ * The server keeps a little shared memory spare.  We take a little of it, once, for
+ * the handles of all blocks, which are pinned dynamic segments.  Later there may be none
+ * left, as the lock table takes what it needs and never gives it back.
  */
 #include "postgres.h"
 
@@ -12,20 +13,48 @@
 
 #include "util/named_shmem.h"
 
+#define MAX_NAMED_BLOCKS 32
+
+typedef struct NamedBlock
+{
+	char	   name[32]; /* empty if the entry is free */
+	dsm_handle handle;
+} NamedBlock;
+
+/* The caller holds AddinShmemInitLock. */
+static dsm_handle *
+find_handle(const char *name)
+{
+	bool found;
+
+	/* Another version of the library may be running in another database. */
+	NamedBlock *blocks =
+		ShmemInitStruct("pg_topics " TOPICS_VERSION, sizeof(NamedBlock) * MAX_NAMED_BLOCKS, &found);
+
+	Assert(strlen(name) < sizeof(blocks->name));
+	if (!found)
+		memset(blocks, 0, sizeof(NamedBlock) * MAX_NAMED_BLOCKS);
+	for (NamedBlock *block = blocks; block < blocks + MAX_NAMED_BLOCKS; block++)
+	{
+		if (block->name[0] == '\0')
+		{
+			strlcpy(block->name, name, sizeof(block->name));
+			block->handle = DSM_HANDLE_INVALID;
+		}
+		if (strcmp(block->name, name) == 0)
+			return &block->handle;
+	}
+	elog(ERROR, "too many blocks of shared memory");
+}
+
 dsm_segment *
 named_shmem_attach(const char *name, size_t size, void (*init)(void *address, size_t size))
 {
-	char		 key[SHMEM_INDEX_KEYSIZE];
 	dsm_handle	*handle;
 	dsm_segment *segment;
-	bool		 found;
 
-	/* Another version of the library may be running in another database. */
-	snprintf(key, sizeof(key), "%s " TOPICS_VERSION, name);
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	handle = ShmemInitStruct(key, sizeof(dsm_handle), &found);
-	if (!found)
-		*handle = DSM_HANDLE_INVALID;
+	handle = find_handle(name);
 	if (*handle != DSM_HANDLE_INVALID)
 		segment = dsm_attach(*handle);
 	else
