@@ -12,7 +12,10 @@ def test_replication_goes_on_through_the_update(installation, new_cluster):
     publisher.sql(ROLES)
     subscriber.sql(ROLES)
     populate(publisher)
-    publisher.sql(f"{PUBLISH}; GRANT pg_read_all_data TO replicator")
+    publisher.sql(
+        f"""{PUBLISH}; GRANT USAGE ON SCHEMA topics_data TO replicator;
+        GRANT SELECT ON ALL TABLES IN SCHEMA topics_data TO replicator"""
+    )
 
     # In the release it copies the catalog and the segments, and works until one is added.
     subscription = Subscription(publisher, subscriber, superuser=True)

@@ -25,8 +25,8 @@ $$;
 
 ALTER TABLE topics_data.topic ADD restoring boolean NOT NULL DEFAULT false;
 
--- These are the roles that could dump.
-CREATE TABLE topics_data.dumpers AS
+-- These are the roles that could dump.  A logged table's rows would halt a subscriber.
+CREATE UNLOGGED TABLE topics_data.dumpers AS
 SELECT a.grantee FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
 WHERE c.oid = 'topics_data.segment'::regclass AND a.privilege_type = 'SELECT'
   AND a.grantee NOT IN (0, c.relowner, 'pg_database_owner'::regrole);
