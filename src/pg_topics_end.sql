@@ -80,6 +80,24 @@ COMMENT ON TYPE topics_data.topic_pkey IS 'Stops the library of 0.1.0';
 COMMENT ON TYPE topics_data.topic_name_key IS 'Stops the library of 0.1.0';
 COMMENT ON TYPE topics_data.topic_relation_key IS 'Stops the library of 0.1.0';
 
+-- Every role may use this schema, so default privileges, and grants that had no effect in 0.1.0,
+-- would open the catalog and all records.  Segments lose their grants as they are hidden.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT DISTINCT pg_catalog.format('REVOKE ALL ON %s FROM %s CASCADE', c.oid::regclass,
+            CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+        FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+        WHERE c.relnamespace = 'topics_data'::regnamespace AND c.relname !~ '^segment_[0-9]'
+          AND a.grantee NOT IN (c.relowner, 'pg_database_owner'::regrole)
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
+
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA topics_data TO pg_database_owner;
 
 -- Triggers fire in order of name, so the row is stored by then.
@@ -98,5 +116,6 @@ SELECT pg_catalog.pg_extension_config_dump('topics_data.dump',
     ' FROM topics_data.dump_catalog()');
 
 -- It is in every FOR ALL TABLES publication, so whoever copies those must be able to copy it.
+-- admin/storage_guard.c limits what this owner may do to it.
 ALTER TABLE topics_data.dump OWNER TO pg_database_owner;
 GRANT SELECT ON topics_data.dump TO PUBLIC;

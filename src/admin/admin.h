@@ -16,6 +16,9 @@ extern Topic *admin_open(FunctionCallInfo fcinfo, const char *command);
  */
 extern Topic *admin_lock(const Topic *topic, LOCKMODE mode);
 
+/* As admin_lock, and takes the lock on the topic's definition too. */
+extern Topic *admin_lock_definition(const Topic *topic, LOCKMODE mode);
+
 /* Refuses if we have pending records, then keeps producers out but not readers. */
 extern Topic *admin_exclude_producers(const Topic *topic, const char *action);
 

@@ -192,9 +192,10 @@ PG_FUNCTION_INFO_V1(topics_configure);
 Datum
 topics_configure(PG_FUNCTION_ARGS)
 {
-	Topic *topic = admin_lock(admin_open(fcinfo, "topics.configure()"), ShareUpdateExclusiveLock);
-	Jsonb *stored = options_merge(topic_options, topic->stored_config,
-								  DatumGetJsonbP(required_arg(fcinfo, 1, "config")));
+	Topic *topic =
+		admin_lock_definition(admin_open(fcinfo, "topics.configure()"), ShareUpdateExclusiveLock);
+	Jsonb	   *stored = options_merge(topic_options, topic->stored_config,
+									   DatumGetJsonbP(required_arg(fcinfo, 1, "config")));
 	TopicConfig config;
 
 	options_parse(topic_options, stored, &config);

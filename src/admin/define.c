@@ -44,22 +44,45 @@ object_option(Relation table, const DefElem *option)
 	return value;
 }
 
+/* Dead letters are written with the owner's privileges, which the caller must not gain. */
+static bool
+may_give_group(const char *name, const GroupConfig *given, Oid owner)
+{
+	const Topic *destination;
+
+	if (given->dead_letter_topic == NULL || has_privs_of_role(GetUserId(), owner))
+		return true;
+	destination = topic_find(given->dead_letter_topic);
+	if (destination != NULL && topic_allows(destination, GetUserId(), TOPIC_WRITE))
+		return true;
+	ereport(WARNING,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("group \"%s\" was not given to role \"%s\"", name, given->owner),
+			 errdetail(
+				 "Its dead-letter topic \"%s\" does not exist yet, or you may not insert into it.",
+				 given->dead_letter_topic),
+			 errhint("Set its \"owner\" later, with topics.configure_group().")));
+	return false;
+}
+
 /*
  * Other topics, roles and grants may come later in the dump, or never.  So the
- * dead-letter topic is not checked, and the topic's owner stands in for a missing one.
+ * dead-letter topic need not exist, and the topic's owner stands in for a missing one.
  */
 static void
 define_group(Relation table, const Topic *topic, const char *name, Jsonb *settings)
 {
 	ConsumerGroup *group = group_new(topic, name);
 	GroupConfig	   given;
+	Oid			   owner;
 
 	if (name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
 		bad_definition(table, "A group's name is empty or too long.");
 	settings = options_merge(settable_group_options, NULL, settings);
 	options_parse(settable_group_options, settings, &given);
-	if (given.owner != NULL && OidIsValid(get_role_oid(given.owner, true)))
-		group->owner = get_role_oid(given.owner, false);
+	owner = given.owner != NULL ? get_role_oid(given.owner, true) : InvalidOid;
+	if (OidIsValid(owner) && may_give_group(name, &given, owner))
+		group->owner = owner;
 	if (given.filter != NULL)
 		filter_check(given.filter);
 	group->stored_config = options_merge(group_options, settings, NULL);
@@ -152,8 +175,8 @@ definition_owner_changed(const Topic *topic)
 	catalog_execute(
 		"UPDATE topics_data.consumer_group g SET owner = c.relowner"
 		" FROM pg_class c JOIN pg_foreign_table f ON f.ftrelid = c.oid, pg_options_to_table(f.ftoptions) o"
-		" WHERE c.oid = $2 AND g.topic_id = $1 AND o.option_name = 'groups'"
-		" AND NOT EXISTS (SELECT FROM pg_authid WHERE rolname = CASE o.option_name"
+		" WHERE c.oid = $2 AND g.topic_id = $1 AND g.declared AND o.option_name = 'groups'"
+		" AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = CASE o.option_name"
 		"  WHEN 'groups' THEN o.option_value::jsonb -> g.name ->> 'owner' END)"
 		" AND NOT EXISTS (SELECT FROM topics_data.cursor WHERE group_id = g.id)"
 		" AND NOT EXISTS (SELECT FROM topics_data.roster WHERE group_id = g.id)",

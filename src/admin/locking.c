@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/resowner.h"
 
 #include "admin/admin.h"
+#include "meta/definition.h"
 #include "util/args.h"
 #include "util/polite_lock.h"
 #include "write/buffer.h"
@@ -35,9 +38,34 @@ admin_lock(const Topic *topic, LOCKMODE mode)
 	return locked;
 }
 
+/*
+ * Whoever has either lock may want the other next: a producer may create a group, and
+ * a group's creator may produce.  So we never wait for one while we hold the other.
+ */
+Topic *
+admin_lock_definition(const Topic *topic, LOCKMODE mode)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	Topic		 *locked;
+
+	/* A lock that took a wait comes from a subtransaction, and so has this owner anyway. */
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	for (;;)
+	{
+		locked = admin_lock(topic, mode);
+		if (definition_lock(topic->id, false))
+			break;
+		UnlockRelationOid(topic->relid, mode);
+		definition_lock(topic->id, true);
+		definition_unlock(topic->id);
+	}
+	CurrentResourceOwner = caller;
+	return locked;
+}
+
 Topic *
 admin_exclude_producers(const Topic *topic, const char *action)
 {
 	buffer_check_unused(topic, action);
-	return admin_lock(topic, ExclusiveLock);
+	return admin_lock_definition(topic, ExclusiveLock);
 }

@@ -35,8 +35,6 @@ topics_resize(PG_FUNCTION_ARGS)
 	if (partitions == topic->layout.partitions)
 		PG_RETURN_VOID();
 
-	definition_lock(topic->id);
-
 	/* Every record that was hashed over the old count is written by now. */
 	topic = admin_exclude_producers(topic, "resize");
 	if (partitions == topic->layout.partitions)

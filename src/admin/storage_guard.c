@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -25,6 +26,21 @@ data_relation(const RangeVar *name)
 	return OidIsValid(relid) && get_rel_namespace(relid) == get_namespace_oid(DATA_SCHEMA, false)
 			   ? relid
 			   : InvalidOid;
+}
+
+static bool
+may_reach_segments(const GrantStmt *command)
+{
+	ListCell *cell;
+
+	foreach (cell, command->objtype == OBJECT_TABLE ? command->objects : NIL)
+	{
+		if (command->targtype == ACL_TARGET_ALL_IN_SCHEMA
+				? strcmp(strVal(lfirst(cell)), DATA_SCHEMA) == 0
+				: OidIsValid(data_relation(lfirst(cell))))
+			return true;
+	}
+	return false;
 }
 
 /* GRANT ... ON ALL TABLES reaches segments too, though a dump needs no grant on them. */
@@ -62,9 +78,62 @@ keep_loader_enabled(Oid relid)
 {
 	if (catalog_execute(
 			"SELECT FROM pg_trigger WHERE tgrelid = $1 AND tgname = 'load_dump' AND tgenabled <> 'A'",
-			OID_ARG(relid)) > 0)
-		catalog_query("ALTER TABLE topics_data.dump ENABLE ALWAYS TRIGGER load_dump", NULL, 0, NULL,
-					  NULL);
+			OID_ARG(relid)) == 0)
+		return;
+
+	/* The caller could turn it off, whereas the extension's owner may not own the table. */
+	SPI_connect();
+	SPI_execute("ALTER TABLE topics_data.dump ENABLE ALWAYS TRIGGER load_dump", false, 0);
+	SPI_finish();
+}
+
+/* These are what restores, test cleaners and replication tools do to every table. */
+static bool
+is_routine_change(Node *command)
+{
+	ListCell *cell;
+
+	if (!IsA(command, AlterTableStmt))
+		return IsA(command, AlterTableMoveAllStmt) || IsA(command, GrantStmt);
+	foreach (cell, ((AlterTableStmt *) command)->cmds)
+	{
+		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		{
+			case AT_DisableTrigAll:
+			case AT_DisableTrigUser:
+			case AT_EnableTrigAll:
+			case AT_EnableTrigUser:
+			case AT_EnableAlwaysTrig:
+			case AT_ChangeOwner:
+			case AT_ReplicaIdentity:
+			case AT_SetTableSpace:
+				break;
+			default:
+				return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * The database's owner owns the dump's table, and a superuser's pg_dump plans a query on it.
+ * That would evaluate an expression in an index or in statistics, also those of a child.
+ */
+static void
+refuse_changes_to_dump(void)
+{
+	if (catalog_query(
+			"SELECT FROM pg_extension e, pg_event_trigger_ddl_commands() c"
+			" WHERE e.extname = 'pg_topics' AND (c.classid = 'pg_class'::regclass AND ("
+			"  c.objid = e.extconfig[1]"
+			"  OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = e.extconfig[1] AND inhparent = c.objid))"
+			" OR EXISTS (SELECT FROM pg_depend d WHERE d.classid = c.classid AND d.objid = c.objid"
+			"  AND d.refclassid = 'pg_class'::regclass AND d.refobjid = e.extconfig[1]))",
+			NULL, 0, NULL, NULL) > 0)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("cannot change table %s.dump, through which pg_dump reads topics",
+							   DATA_SCHEMA),
+						errhint("Leave out schema %s.", DATA_SCHEMA)));
 }
 
 void
@@ -72,7 +141,9 @@ guard_storage(Node *command)
 {
 	Oid relid;
 
-	if (IsA(command, GrantStmt) && ((GrantStmt *) command)->objtype == OBJECT_TABLE)
+	if (!superuser() && !is_routine_change(command))
+		refuse_changes_to_dump();
+	if (IsA(command, GrantStmt) && may_reach_segments((GrantStmt *) command))
 		forget_grants_on_segments();
 	else if (IsA(command, IndexStmt) &&
 			 OidIsValid(relid = data_relation(((IndexStmt *) command)->relation)))

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -27,6 +28,11 @@ topics_lock_all(PG_FUNCTION_ARGS)
 										 NULL, 0);
 	ListCell *cell;
 
+	/* The script copies the catalog, and would lose what commits while it waits here. */
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+						errmsg("pg_topics can be updated only at isolation level READ COMMITTED"),
+						errhint("Run it after BEGIN ISOLATION LEVEL READ COMMITTED.")));
 	foreach (cell, tables)
 	{
 		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);

@@ -109,11 +109,11 @@ PG_FUNCTION_INFO_V1(topics_write_catalog);
 Datum
 topics_write_catalog(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	TriggerData *trigger = catalog_trigger(fcinfo);
 	Relation	 storage;
 	bool		 done = true;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_INSTEAD(trigger->tg_event))
+	if (!TRIGGER_FIRED_INSTEAD(trigger->tg_event))
 		elog(ERROR, "function was not called by a view's trigger");
 
 	/* A test cleaner that goes through views too would leave topics' tables without topics. */

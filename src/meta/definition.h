@@ -12,7 +12,8 @@
 /* Call it after changing any of that.  It waits for definition_lock if the options must change. */
 extern void definition_store(int32 topic_id);
 
-/* Take it before any lock that keeps producers out, so that they do not wait for it too. */
-extern void definition_lock(int32 topic_id);
+/* Do not wait for it with a strong lock on the topic's table; see admin_lock_definition. */
+extern bool definition_lock(int32 topic_id, bool wait);
+extern void definition_unlock(int32 topic_id);
 
 #endif

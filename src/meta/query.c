@@ -18,6 +18,8 @@
 #include "meta/extension_version.h"
 #include "meta/tables.h"
 
+#define RESTRICTED_KINDS "restrict_nonsystem_relation_kind"
+
 static Oid
 catalog_owner(void)
 {
@@ -36,7 +38,8 @@ set_for_call(const char *name, const char *value)
 SavedUser
 become_catalog_owner(void)
 {
-	SavedUser saved;
+	const char *restricted = GetConfigOption(RESTRICTED_KINDS, true, false);
+	SavedUser	saved;
 
 	GetUserIdAndSecContext(&saved.user, &saved.security_context);
 	SetUserIdAndSecContext(catalog_owner(), saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
@@ -47,6 +50,10 @@ become_catalog_owner(void)
 	/* The catalog's views are written by triggers, which that role would skip. */
 	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA)
 		set_for_call("session_replication_role", "origin");
+
+	/* The oldest minor releases lack this setting, which can forbid the use of views. */
+	if (restricted != NULL && restricted[0] != '\0')
+		set_for_call(RESTRICTED_KINDS, "");
 	return saved;
 }
 

@@ -47,6 +47,19 @@ catalog_storage_relid(const char *name)
 	return catalog_relid(stored);
 }
 
+TriggerData *
+catalog_trigger(FunctionCallInfo fcinfo)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		RelationGetNamespace(trigger->tg_relation) != catalog_schema())
+		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+						errmsg("this function serves only the catalog of pg_topics"),
+						errhint("Drop the trigger.")));
+	return trigger;
+}
+
 void
 catalog_damaged(const char *problem)
 {

@@ -5,6 +5,7 @@
 #ifndef TOPICS_TABLES_H
 #define TOPICS_TABLES_H
 
+#include "commands/trigger.h"
 #include "executor/spi.h"
 #include "utils/snapshot.h"
 
@@ -48,12 +49,15 @@ typedef struct CatalogTable
 		name, columns, lengthof(columns) \
 	}
 
-extern Oid		catalog_schema(void);
-extern Oid		catalog_relid(const char *name);
-extern Oid		catalog_storage_relid(const char *name);
-extern void		catalog_find_columns(CatalogTable *table, TupleDesc desc);
-extern Relation catalog_open(CatalogTable *table, LOCKMODE mode);
-extern int64	catalog_next_id(const char *sequence);
+extern Oid catalog_schema(void);
+extern Oid catalog_relid(const char *name);
+extern Oid catalog_storage_relid(const char *name);
+
+/* Refuses a trigger that is not on a relation of ours, whoever may execute its function. */
+extern TriggerData *catalog_trigger(FunctionCallInfo fcinfo);
+extern void			catalog_find_columns(CatalogTable *table, TupleDesc desc);
+extern Relation		catalog_open(CatalogTable *table, LOCKMODE mode);
+extern int64		catalog_next_id(const char *sequence);
 
 /* Raises 55000, with the sentence as its detail. */
 extern void catalog_damaged(const char *problem) __attribute__((noreturn));

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from cluster import Cluster, process_status, wait_until
-from populated import ROLES, carry_on, describe, populate
+from populated import ROLES, carry_on, describe, pg_upgrade, populate
 
 numbers = itertools.count()
 
@@ -408,17 +408,125 @@ def test_pg_upgrade(new_cluster):
     populate(old)
     old.restart({"pg_topics.maintenance": "off"})
     before, schema = describe(old), dump(old, "postgres", "-s")
-    new.sql("DROP EXTENSION pg_topics")
-    old.stop()
-    new.stop()
-    new.run_as_server(
-        "pg_upgrade", "--no-sync", "-U", "postgres", "-d", str(old.data), "-b", str(old.bindir),
-        "-p", str(old.port), "-P", str(new.port),
-    )  # fmt: skip
-    new.start()
+    pg_upgrade(old, new)
     assert describe(new) == before
     assert dump(new, "postgres", "-s") == schema
     new.create_database("copy", extension=False)
     load(new, "copy", dump(new, "postgres"))
     assert describe(new, "copy") == before
     carry_on(new)
+
+
+def test_dump_from_a_standby_with_other_settings(server):
+    copy = empty(server)
+    settings = "-c datestyle=German -c timezone=Asia/Kathmandu -c bytea_output=escape"
+    with server.standby() as standby:
+        text = dump(standby, f"dbname=source options='{settings}'", "-E", "LATIN1")
+    load(server, copy, text)
+    assert describe(server, copy) == describe(server, "source")
+    carry_on(server, copy)
+
+
+def test_extension_whose_creator_is_no_longer_a_superuser(server):
+    source, copy = empty(server), empty(server)
+    server.sql("CREATE ROLE installer SUPERUSER")
+    for database in (source, copy):
+        server.sql("SET ROLE installer; CREATE EXTENSION pg_topics", dbname=database)
+    server.sql("ALTER ROLE installer NOSUPERUSER")
+    server.sql(
+        """SELECT topics.create_topic('t'), topics.create_group('t', 'g');
+        SELECT topics.resize('t', 2); SELECT topics.produce('t', 'k', 'v')""",
+        dbname=source,
+    )
+    load(server, copy, dump(server, source, "-s"))
+    load(server, copy, dump(server, source, "-a", "--disable-triggers"))
+    assert server.value("SELECT value FROM topics.consume('t', 'g')", dbname=copy) == "v"
+
+
+def test_session_that_may_not_use_views(db):
+    if not db.execute("SELECT FROM pg_settings WHERE name ~ '^restrict_nonsystem'").rowcount:
+        pytest.skip("this minor release lacks the setting")
+    db.execute("SET restrict_nonsystem_relation_kind = 'view'")
+    db.execute("SELECT topics.create_topic('t'), topics.produce('t', 'k', 'v')")
+    assert db.execute("SELECT value FROM topics.consume('t', 'g')").fetchall() == [("v",)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("produce('t', 'k', 'v')", "create_group('t', 'g')"),
+        ("create_group('t', 'g')", "produce('t', 'k', 'v')"),
+        ("create_group('t', 'g')", "resize('t', 2)"),
+        ("append('t', 'k', 'v')", """configure('t', '{"retention": "2 days"}')"""),
+    ],
+)
+@pytest.mark.parametrize(
+    "waiter", ["resize('t', 3)", """configure('t', '{"cleanup": "delete"}')"""]
+)
+def test_changes_of_a_definition_do_not_deadlock(cluster, database, db, before, after, waiter):
+    db.execute("SELECT topics.create_topic('t')")
+    with cluster.connect(database, autocommit=False) as first:
+        first.execute(f"SELECT topics.{before}")
+        second = subprocess.Popen(
+            ["psql", "-Xqc", f"SELECT topics.{waiter}", cluster.dsn(database)],
+            stderr=subprocess.PIPE,
+        )
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+        wait_until(lambda: second.poll() is not None or cluster.sql(waiting), "the second to wait")
+        first.execute(f"SELECT topics.{after}")
+    assert (second.communicate()[1], second.returncode) == (b"", 0)
+    assert ("partitions '3'" if "resize" in waiter else "cleanup") in dump(cluster, database, "-s")
+
+
+@pytest.mark.parametrize(
+    ("destination", "owner"), [("dead", "reader"), ("closed", "keeper"), ("later", "keeper")]
+)
+def test_definition_lends_nobody_another_roles_privileges(server, destination, owner):
+    copy = copy_of_source(server)
+    server.sql("SELECT topics.create_topic('closed')", dbname=copy)
+    create = f"""CREATE FOREIGN TABLE topic.x {COLUMNS} SERVER pg_topics
+        OPTIONS (groups '{{"g": {{"owner": "reader", "dead_letter_topic": "{destination}"}}}}')"""
+    warnings = load(server, copy, create, "-U", "keeper").stderr
+    assert ("was not given to role" in warnings) == (owner == "keeper")
+    owners = "SELECT owner::text FROM topics.groups WHERE topic = 'x'"
+    assert server.value(owners, dbname=copy) == owner
+
+
+def test_owner_of_the_database_cannot_change_what_a_dump_runs(server):
+    copy = empty(server, "TEMPLATE source OWNER keeper")
+    with server.connect(copy, "keeper") as db:
+        db.execute("CREATE TABLE whole (LIKE topics_data.dump) PARTITION BY LIST (kind)")
+        for statement in (
+            "CREATE STATISTICS s ON (length(kind)) FROM topics_data.dump",
+            "CREATE TABLE child () INHERITS (topics_data.dump)",
+            "CREATE RULE r AS ON INSERT TO topics_data.dump DO INSTEAD NOTHING",
+            "ALTER TABLE whole ATTACH PARTITION topics_data.dump DEFAULT",
+            "ALTER TABLE topics_data.dump ADD updated_at date",
+            "ALTER TABLE topics_data.dump RENAME kind TO other",
+            "ALTER TABLE topics_data.dump SET SCHEMA public",
+        ):
+            with pytest.raises(psycopg.Error, match="through which pg_dump reads"):
+                db.execute(statement)
+        db.execute("ALTER TABLE topics_data.dump DISABLE TRIGGER ALL; TRUNCATE topics_data.dump")
+
+
+def test_default_privileges_do_not_open_the_catalog(server):
+    copy = empty(server)
+    for kind in ("TABLES", "SEQUENCES", "FUNCTIONS"):
+        server.sql(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO reader", dbname=copy)
+    server.sql("CREATE EXTENSION pg_topics; SELECT topics.create_topic('t')", dbname=copy)
+    with server.connect(copy, "reader") as db:
+        for statement in (
+            "SELECT topics_data.dump_batches(1)",
+            "UPDATE topics_data.consumer_group SET paused = true",
+            "SELECT setval('topics_data.group_ids', 1)",
+        ):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                db.execute(statement)
+        with pytest.raises(psycopg.Error, match="serves only the catalog"):
+            db.execute(
+                """CREATE TEMP VIEW resize AS SELECT 1 AS a;
+                CREATE TRIGGER t INSTEAD OF INSERT ON resize
+                FOR EACH ROW EXECUTE FUNCTION topics_data.write_catalog();
+                INSERT INTO resize VALUES (1)"""
+            )

@@ -139,3 +139,15 @@ def carry_on(cluster: Cluster, dbname: str = "postgres", *, owners: bool = True)
             FROM (SELECT value::int - lag(value::int) OVER (PARTITION BY key ORDER BY id) AS step
                 FROM handled WHERE key <> 'large') AS steps"""
         ) == [(120, 0)]
+
+
+def pg_upgrade(old: Cluster, new: Cluster) -> None:
+    """Leaves the new cluster running, with the old one's databases."""
+    new.sql("DROP EXTENSION pg_topics")
+    old.stop()
+    new.stop()
+    new.run_as_server(
+        "pg_upgrade", "--no-sync", "-U", "postgres", "-d", str(old.data), "-b", str(old.bindir),
+        "-p", str(old.port), "-P", str(new.port),
+    )  # fmt: skip
+    new.start()

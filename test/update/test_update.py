@@ -9,7 +9,7 @@ import pytest
 from kafka_support import Broker, batch
 
 from cluster import wait_until
-from populated import ROLES, carry_on, describe, populate
+from populated import ROLES, carry_on, describe, pg_upgrade, populate
 
 UPDATE = "ALTER EXTENSION pg_topics UPDATE"
 SEGMENT = r"^segment_\d"
@@ -297,3 +297,54 @@ def test_update_under_load_with_a_standby(installation, new_cluster):
             assert cluster.sql("SELECT value::int FROM topic.t ORDER BY 1") == sent
             assert cluster.sql("SELECT * FROM topics.verify('t')") == []
             assert "terminated by signal" not in cluster.log()
+
+
+def test_update_gives_nobody_more_than_they_had(installation, released):
+    released.sql(
+        """CREATE ROLE backup LOGIN; CREATE ROLE watcher; CREATE ROLE outsider; CREATE ROLE app;
+        GRANT USAGE ON SCHEMA topics_data TO backup, watcher;
+        GRANT SELECT ON ALL TABLES IN SCHEMA topics_data TO backup, outsider;
+        GRANT ALL ON ALL SEQUENCES IN SCHEMA topics_data TO backup, outsider;
+        GRANT SELECT ON topics_data.segment TO watcher;
+        ALTER DEFAULT PRIVILEGES IN SCHEMA topics_data GRANT ALL ON TABLES TO app"""
+    )
+    installation.use_checkout()
+    released.restart()
+    released.sql(UPDATE)
+    assert released.sql(
+        """SELECT DISTINCT grantee::regrole::text, privilege_type FROM pg_class, aclexplode(relacl)
+        WHERE relnamespace = 'topics_data'::regnamespace
+        AND grantee NOT IN (0, relowner, 'pg_database_owner'::regrole)"""
+    ) == [("backup", "SELECT")]
+    released.client("psql", "-XU", "backup", "-c", "SELECT topics_data.dump_catalog()")
+
+    # A dump would name by number a dropped role that counted among the extension's own grantees.
+    released.sql("DROP OWNED BY backup, watcher; DROP ROLE backup, watcher")
+    assert not re.search(r'(FROM|TO) "\d+"', released.client("pg_dump", "-s").stdout)
+
+
+def test_update_refuses_a_snapshot_that_could_be_stale(installation, released):
+    installation.use_checkout()
+    released.restart()
+    with pytest.raises(psycopg.errors.InvalidTransactionState, match="READ COMMITTED"):
+        released.sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {UPDATE}")
+
+
+def test_pg_upgrade_after_a_restore_and_an_update(installation, new_cluster):
+    """A restore gave the release's segments TOAST tables, which ours never have."""
+    old = new_cluster({"pg_topics.maintenance": "off"}, bindir=installation.bindir)
+    old.sql(ROLES)
+    populate(old)
+    old.create_database("copy", extension=False)
+    old.client("psql", "-Xq", "-d", "copy", input=old.client("pg_dump").stdout)
+    before = describe(old, "copy")
+    installation.use_checkout()
+    old.sql("CREATE ROLE updater SUPERUSER")
+    old.sql(f"SET ROLE updater; {UPDATE}", dbname="copy")
+    old.sql("DROP EXTENSION pg_topics CASCADE")
+    new = new_cluster(bindir=installation.bindir)
+    pg_upgrade(old, new)
+    assert describe(new, "copy") == before
+    carry_on(new, "copy")
+    new.sql("DROP EXTENSION pg_topics CASCADE", dbname="copy")
+    assert new.sql("SELECT FROM pg_class WHERE relname ~ '^segment_'", dbname="copy") == []

@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xlog.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -50,9 +51,13 @@ begin_dump(int64 id)
 						errhint("It takes SELECT on all tables in schema %s.", DATA_SCHEMA)));
 	dump->heap = try_table_open(segment_table_oid(id), AccessShareLock);
 	if (dump->heap == NULL)
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("segment " INT64_FORMAT " was removed during the dump", id),
-						errhint("Dump again. On a standby, set hot_standby_feedback = on.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("segment " INT64_FORMAT " was removed during the dump", id),
+			 RecoveryInProgress()
+				 ? errhint("Dump again, between pg_wal_replay_pause() and pg_wal_replay_resume().")
+				 : errhint("Dump again.")));
 	segment_check_shape(dump->heap);
 	dump->row = table_slot_create(dump->heap, NULL);
 

@@ -248,7 +248,7 @@ load_group(const Target *target, Jsonb *fields)
 	catalog_execute(
 		"INSERT INTO topics_data.consumer_group SELECT * FROM jsonb_populate_record("
 		" NULL::topics_data.stored_consumer_group, $3 || jsonb_build_object('topic_id', $1, 'id', $2,"
-		"  'owner', coalesce((SELECT oid FROM pg_authid WHERE rolname = ($3 ->> 'owner')::name),"
+		"  'owner', coalesce((SELECT oid FROM pg_roles WHERE rolname = ($3 ->> 'owner')::name),"
 		"   (SELECT relowner FROM pg_class WHERE oid = $4))))",
 		INT4_ARG(target->id), INT4_ARG((int32) catalog_next_id("group_ids")), JSONB_ARG(fields),
 		OID_ARG(target->relid));
@@ -308,17 +308,23 @@ load_row(const Datum *values, const bool *nulls)
 	CommandCounterIncrement();
 }
 
+static void
+explain_locks(void *argument)
+{
+	if (geterrcode() == ERRCODE_OUT_OF_MEMORY)
+		errcontext("restoring all topics in one transaction, which holds about 3 locks for each "
+				   "topic and 4 for each further segment");
+}
+
 PG_FUNCTION_INFO_V1(topics_load_dump);
 Datum
 topics_load_dump(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	CatalogTable table = CATALOG_TABLE("dump", dump_columns);
-	Datum		 values[DUMP_COLUMNS];
-	bool		 nulls[DUMP_COLUMNS];
-
-	if (!CALLED_AS_TRIGGER(fcinfo))
-		elog(ERROR, "function was not called by a trigger");
+	TriggerData			*trigger = catalog_trigger(fcinfo);
+	CatalogTable		 table = CATALOG_TABLE("dump", dump_columns);
+	Datum				 values[DUMP_COLUMNS];
+	bool				 nulls[DUMP_COLUMNS];
+	ErrorContextCallback context = {.previous = error_context_stack, .callback = explain_locks};
 
 	/* The rows become catalog entries as they are. */
 	if (!superuser())
@@ -329,6 +335,8 @@ topics_load_dump(PG_FUNCTION_ARGS)
 						 DATA_SCHEMA)));
 	catalog_find_columns(&table, RelationGetDescr(trigger->tg_relation));
 	catalog_read_row(&table, trigger->tg_trigslot, values, nulls);
+	error_context_stack = &context;
 	load_row(values, nulls);
+	error_context_stack = context.previous;
 	return PointerGetDatum(NULL);
 }
