@@ -78,6 +78,12 @@ FROM unnest('{$.value, $.value.n, $.value.a.n, $.value.n[*], strict $.value.n}':
      LATERAL (SELECT array_agg("offset") FROM topic.t
               WHERE jsonb_build_object('value', value::jsonb) @@ filter::jsonpath) AS w (wanted);
 
+-- A pattern for keys means what it does in any jsonpath.
+SELECT count(topics.produce('t', key, 'v')) FROM unnest(ARRAY['ab', 'AB', E'a\nb', 'a-b', 'aéb', '', NULL]) key;
+SELECT filter, passing(filter) FROM unnest(ARRAY[
+    '$.key like_regex "^a.?b$"', '$.key like_regex "^a.?b$" flag "is"', '$.key like_regex "^b|^$"',
+    '$.key like_regex "a\\sb"', '$.key like_regex "[^a]$" && !($.key like_regex "^[ak]")']) AS filter;
+
 -- It agrees with PostgreSQL's own reading of the values.
 SELECT topics.drop_topic('t');
 SELECT topics.create_topic('t', 2);

@@ -9,8 +9,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "regex/regex.h"
 #include "utils/builtins.h"
 
 #include "group/filter_precheck.h"
@@ -23,6 +25,7 @@ typedef enum PrecheckKind
 	PRECHECK_BOTH,
 	PRECHECK_EITHER,
 	PRECHECK_KEY,
+	PRECHECK_KEY_PATTERN,
 	PRECHECK_VALUE,
 	PRECHECK_HEADERS,
 	PRECHECK_NUMBER /* in the value, under the name "string"; with no name, the value itself */
@@ -37,6 +40,7 @@ struct Precheck
 	bool			 is_plain; /* of all escapes, only \u0020 to \u007f can spell a part of it */
 	JsonPathItemType comparison;
 	double			 number;
+	text			*pattern;
 };
 
 static bool
@@ -162,6 +166,23 @@ require_comparison(JsonPathItem *path, JsonPathItemType comparison, JsonPathItem
 	return memcpy(palloc(sizeof(Precheck)), &check, sizeof(Precheck));
 }
 
+/* A key needs no parsing, so matching it here saves making a document of it. */
+static Precheck *
+require_key_pattern(JsonPathItem *match)
+{
+	Precheck	 check = {0};
+	JsonPathItem path;
+
+	jspInitByBuffer(&path, match->base, match->content.like_regex.expr);
+	if (match->content.like_regex.flags != 0 || !find_field(path, &check.kind, &check.string) ||
+		check.kind != PRECHECK_KEY)
+		return NULL;
+	check.kind = PRECHECK_KEY_PATTERN;
+	check.pattern = cstring_to_text_with_len(match->content.like_regex.pattern,
+											 match->content.like_regex.patternlen);
+	return memcpy(palloc(sizeof(Precheck)), &check, sizeof(Precheck));
+}
+
 static bool
 is_comparison(JsonPathItemType type)
 {
@@ -178,6 +199,8 @@ precheck_create(JsonPathItem *predicate)
 	Precheck		*check;
 
 	check_stack_depth();
+	if (type == jpiLikeRegex && !jspHasNext(predicate))
+		return require_key_pattern(predicate);
 	if (jspHasNext(predicate) || (type != jpiAnd && type != jpiOr && !is_comparison(type)))
 		return NULL;
 	jspGetLeftArg(predicate, &left);
@@ -260,6 +283,15 @@ has_number_that_may_pass(const Precheck *check, Bytes value)
 	return may_hide_in_escape(check, value);
 }
 
+/* The options are those of a like_regex that has no flags. */
+static bool
+key_may_match(const Precheck *check, Bytes key)
+{
+	return key.len <= 0 || !scan_plain_ascii(key, NULL) ||
+		   RE_compile_and_execute(check->pattern, (char *) key.data, key.len,
+								  REG_ADVANCED | REG_NLSTOP, DEFAULT_COLLATION_OID, 0, NULL);
+}
+
 bool
 precheck_allows(const Precheck *check, const Record *record)
 {
@@ -273,6 +305,8 @@ precheck_allows(const Precheck *check, const Record *record)
 			return precheck_allows(check->left, record) || precheck_allows(check->right, record);
 		case PRECHECK_KEY:
 			return contains(record->key, check->string);
+		case PRECHECK_KEY_PATTERN:
+			return key_may_match(check, record->key);
 		case PRECHECK_HEADERS:
 			return contains(record->headers, check->string);
 		case PRECHECK_NUMBER:

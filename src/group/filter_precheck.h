@@ -11,7 +11,7 @@
 
 typedef struct Precheck Precheck;
 
-/* Returns NULL if the predicate requires no string or number.  It points into the path. */
+/* Returns NULL if the predicate requires nothing that is quick to look for.  It points into the path. */
 extern Precheck *precheck_create(JsonPathItem *predicate);
 
 /* False only if the predicate cannot be true of the record.  NULL allows every record. */
