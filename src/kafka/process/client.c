@@ -104,6 +104,7 @@ typedef struct Change
 {
 	ClientCall call;
 	int		   level; /* of its commit, if it gets that far */
+	int		   cancels;
 } Change;
 
 static bool
@@ -116,6 +117,9 @@ change_as_client(void *argument)
 	await_earlier_commits();
 	change->level = client_commit_level(change->call.client);
 	set_commit_level(change->level);
+
+	/* The body's lock timeouts count as cancels too, and say nothing of the commit. */
+	change->cancels = process_cancels();
 	return true;
 }
 
@@ -129,10 +133,13 @@ ErrorData *
 try_change_as_client(Client client, TransactionBody body, void *argument)
 {
 	Change	   change = {{client, body, argument}, SYNCHRONOUS_COMMIT_OFF};
-	int		   cancels = process_cancels();
-	ErrorData *error = try_transaction(change_as_client, &change);
+	ErrorData *error;
 
-	if (error == NULL && commit_is_in_doubt(change.level, cancels))
+	/* This forgets a cancel that came between two jobs. */
+	process_cancels();
+	error = try_transaction(change_as_client, &change);
+
+	if (error == NULL && commit_is_in_doubt(change.level, change.cancels))
 		return try_transaction(raise_doubt, NULL);
 	return error;
 }
