@@ -91,7 +91,8 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 	/* Only Produce requests overlap, and one worker keeps them in order. */
 	Assert(connection->unanswered == 0 || (key == API_Produce && worker != NULL));
 	Assert(routes[key].in_worker != NULL);
-	if (worker == NULL || !pool_send(worker, &job, frame))
+	if (worker == NULL || !(key == API_Produce ? pool_send_frame(worker, &job, connection)
+											   : pool_send(worker, &job, frame)))
 	{
 		connection_await(connection, AWAIT_WORKER, clock_now() + WORKER_RETRY_MS);
 		return;
@@ -99,10 +100,7 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 	connection->worker = worker;
 	connection->unanswered++;
 	connection->unanswered_bytes += frame.len;
-	if (key == API_Produce)
-		connection_consume(connection);
-	else
-		connection->first_is_out = true;
+	connection->first_is_out = key != API_Produce;
 }
 
 /* Returns NULL if the connection had to be closed, or its login must wait. */

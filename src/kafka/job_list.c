@@ -11,6 +11,7 @@
 
 static HTAB		 *senders;
 static dlist_head turns = DLIST_STATIC_INIT(turns);
+static dlist_head arriving = DLIST_STATIC_INIT(arriving); /* jobs that lack parts */
 static Size		  held_bytes;
 
 static Sender *
@@ -33,16 +34,38 @@ find_sender(const JobHeader *header)
 	return sender;
 }
 
-void
-job_add(const JobHeader *header, Bytes content)
+static Job *
+find_or_begin_job(const JobHeader *header)
 {
-	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "Kafka job", ALLOCSET_DEFAULT_SIZES);
-	Job *job = MemoryContextAlloc(context, sizeof(Job) + content.len);
+	MemoryContext context;
+	Job			 *job;
+	dlist_iter	  iter;
 
-	*job = (Job){
-		.sender = find_sender(header), .context = context, .header = *header, .size = content.len};
-	memcpy(job->content, content.data, content.len);
+	dlist_foreach (iter, &arriving)
+	{
+		job = dlist_container(Job, node, iter.cur);
+		if (job->header.sender == header->sender)
+			return job;
+	}
+	context = AllocSetContextCreate(TopMemoryContext, "Kafka job", ALLOCSET_DEFAULT_SIZES);
+	job = MemoryContextAlloc(context, sizeof(Job) + header->size);
+	*job = (Job){.context = context, .header = *header};
+	dlist_push_tail(&arriving, &job->node);
+	return job;
+}
+
+void
+job_add(const JobHeader *header, Bytes part)
+{
+	Job *job = find_or_begin_job(header);
+
+	Assert(job->size + part.len <= job->header.size);
+	memcpy(job->content + job->size, part.data, part.len);
+	job->size += part.len;
+	if (job->size < job->header.size)
+		return;
+	dlist_delete(&job->node);
+	job->sender = find_sender(header);
 	dlist_push_tail(&job->sender->jobs, &job->node);
 	held_bytes += JOB_OVERHEAD_BYTES + job->size;
 }

@@ -37,7 +37,7 @@ typedef struct Job
 	int committed_item;
 	int committed_part;
 
-	int32 size;
+	int32 size; /* below the header's while parts are still to come */
 	char  content[FLEXIBLE_ARRAY_MEMBER];
 } Job;
 
@@ -48,7 +48,8 @@ typedef struct DueSenders
 	bool  alone; /* there is only one, and only its first job may run */
 } DueSenders;
 
-extern void job_add(const JobHeader *header, Bytes content);
+/* Takes a job, or the next part of one.  It joins its sender's jobs once it is whole. */
+extern void job_add(const JobHeader *header, Bytes part);
 extern void job_remove(Job *job);
 extern Size jobs_held_bytes(void);
 

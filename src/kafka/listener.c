@@ -112,8 +112,11 @@ kafka_listener_main(Datum unused)
 		next = earlier(next, process_report_statistics());
 		MemoryContextReset(turn_context);
 
+		/* Large jobs get the room in the queues that the connections have left. */
+		progressed = pools_send_parts();
+
 		/* Collect again, as a lock wait above may have reset the latch after a worker set it. */
-		progressed = pools_collect();
+		progressed |= pools_collect();
 		pools_wake();
 		Assert(!IsTransactionOrTransactionBlock());
 		events_wait(progressed ? 0 : next);

@@ -45,9 +45,9 @@ PGDLLEXPORT void kafka_worker_main(Datum segment_handle);
 static bool
 receive_jobs(void)
 {
-	Size limit = jobs_held_bytes() + MAX_BYTES_PER_ROUND;
+	Size total = 0;
 
-	for (int count = 0; count < MAX_JOBS_PER_ROUND && jobs_held_bytes() < limit; count++)
+	for (int count = 0; count < MAX_JOBS_PER_ROUND && total < MAX_BYTES_PER_ROUND; count++)
 	{
 		Size		  size;
 		void		 *message;
@@ -57,6 +57,7 @@ receive_jobs(void)
 			proc_exit(0);
 		if (result == SHM_MQ_WOULD_BLOCK)
 			return false;
+		total += size;
 		if (size > 0)
 			job_add(message, (Bytes){(char *) message + sizeof(JobHeader),
 									 (int32) (size - sizeof(JobHeader))});

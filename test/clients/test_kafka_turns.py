@@ -6,16 +6,17 @@ These check order and progress.  bench/workloads/neighbours.py measures the dela
 import contextlib
 import select
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import confluent_kafka
 import pytest
 from kafka_support import PATIENCE, Broker, batch, fetch_request, fetched
 
 import heavy_clients as heavy
-from cluster import wait_until
+from cluster import process_status, wait_until
 from heavy_clients import MEGABYTE
 
-TIMED_OUT, TOO_LARGE, INVALID_RECORD = 7, 10, 87
+UNKNOWN_TOPIC, TIMED_OUT, TOO_LARGE, INVALID_RECORD = 3, 7, 10, 87
 ONE = heavy.batch_of(heavy.records(b"v"))
 
 
@@ -63,6 +64,43 @@ def test_a_huge_produce_lets_others_write_in_between(small):
     assert set(errors) == {0} and list(offsets) == sorted(offsets)
     assert sorted([*offsets, *others]) == list(range(count + len(others)))
     assert any(offsets[0] < other < offsets[-1] for other in others)
+
+
+def test_large_requests_arrive_whole_and_in_each_senders_order(small):
+    """They cross to the one writer in parts, among each other's and ahead of small requests."""
+    topics = [small.topic(), small.topic()]
+    values = [bytes([letter]) * 9_973 for letter in b"abcdefg"]
+    batches = [*map(batch, values)]
+    counts = [130, 1, 40, 1, 31, 29]
+    with small.wire() as first, small.wire() as second, ThreadPoolExecutor() as threads:
+
+        def send(wire, topic):
+            wire.socket.sendall(b"".join(heavy.produce([topic], batches * n) for n in counts))
+            return [each for _ in counts for each in heavy.produced(heavy.receive(wire.socket))]
+
+        for results in threads.map(send, (first, second), topics):
+            assert results == [(0, n) for n in range(len(values) * sum(counts))]
+    for topic in topics:
+        assert small.values(topic) == values * sum(counts)
+
+
+def test_a_request_larger_than_the_budget_leaves_the_reserve(small):
+    topic, records = small.topic(), batch(b"v" * 100_000)
+    with small.wire() as wire, small.wire() as greedy:
+        for offset in range(3):
+            assert wire.produce(topic, records) == (0, offset)
+        greedy.socket.sendall(struct.pack(">i", 90 * MEGABYTE) + bytes(40 * MEGABYTE))
+        closed_before = small.log().count("it is too slow")
+        assert wire.produce(topic, batch(b"v" * 500_000)) == (0, 3)
+        assert small.log().count("it is too slow") == closed_before
+
+
+def test_a_writer_keeps_no_memory_of_a_large_request(small):
+    writer = small.value("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE '%kafka writer'")
+    request = heavy.produce(["absent"], [bytes(80 * MEGABYTE)])
+    with small.wire() as wire:
+        assert heavy.produced(heavy.call(wire.socket, request)) == [(UNKNOWN_TOPIC, -1)]
+    wait_until(lambda: int(process_status(writer)["RssAnon"].split()[0]) < 64 * 1024, "the memory")
 
 
 @pytest.mark.parametrize("last", [b"{}", b"{"])

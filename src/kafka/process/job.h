@@ -5,6 +5,9 @@
  * They share two message queues.  Each job gets one reply, and one
  * sender's jobs take effect and are answered in order.  An empty message only
  * wakes the worker.
+ *
+ * A large job crosses in parts, each behind a copy of its header, so that other
+ * senders' jobs can pass it.
  */
 #ifndef TOPICS_KAFKA_JOB_H
 #define TOPICS_KAFKA_JOB_H
@@ -48,6 +51,7 @@ typedef struct JobHeader
 	Client	client;
 	Millis	received_at;
 	Micros	cost; /* from the sender's last reply */
+	int32	size; /* of the whole content; the pool sets it */
 } JobHeader;
 
 /* Followed by the response's frame, if there is one. */

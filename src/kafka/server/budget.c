@@ -52,11 +52,15 @@ budget_is_spent(Budget budget)
 	return budget_used(budget) >= budget_size();
 }
 
+/* The reserve is there even if one large message has taken the others past the whole budget. */
 static bool
 has_room(Budget budget, bool proven)
 {
-	return !budget_is_spent(budget) &&
-		   (proven || budgets[budget].used[false] < budget_size() - budget_size() / 4);
+	int64 reserve = budget_size() / 4;
+
+	if (proven)
+		return !budget_is_spent(budget) || budgets[budget].used[true] < reserve;
+	return !budget_is_spent(budget) && budgets[budget].used[false] < budget_size() - reserve;
 }
 
 static bool

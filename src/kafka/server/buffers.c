@@ -21,13 +21,16 @@ drop_done_bytes(StringInfo buffer)
 	buffer->cursor = 0;
 }
 
-/* Allocates the buffer, or moves its unread bytes to the front when they are at most half. */
+/*
+ * Allocates the buffer, or moves its unread bytes to the front when they are at
+ * most half.  It is not in the connection's context, as a job may outlive that.
+ */
 static void
-prepare_buffer(Connection *connection, StringInfo buffer)
+prepare_buffer(StringInfo buffer)
 {
 	if (buffer->data == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(connection->context);
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 
 		initStringInfo(buffer);
 		MemoryContextSwitchTo(previous);
@@ -70,7 +73,7 @@ connection_output(Connection *connection)
 {
 	if (unread(&connection->out) == 0)
 		share_note_start(&connection->out_share);
-	prepare_buffer(connection, &connection->out);
+	prepare_buffer(&connection->out);
 	return &connection->out;
 }
 
@@ -114,6 +117,20 @@ connection_consume(Connection *connection)
 		pfree(connection->awaited_topics);
 	connection->awaited_topics = NULL;
 	connection->nawaited_topics = 0;
+}
+
+void *
+connection_give_up_frame(Connection *connection)
+{
+	StringInfoData old;
+
+	connection_consume(connection);
+	old = connection->in;
+	connection->in = (StringInfoData){0};
+	prepare_buffer(&connection->in);
+	appendBinaryStringInfo(&connection->in, old.data + old.cursor, unread(&old));
+	connection_count_memory(connection);
+	return old.data;
 }
 
 /* The size includes the prefix.  A bad length counts as 0; the dispatcher will refuse it. */
@@ -165,7 +182,7 @@ connection_input_room(Connection *connection)
 
 	if (wanted == 0)
 		return 0;
-	prepare_buffer(connection, in);
+	prepare_buffer(in);
 	if (in->cursor > 0 && in->maxlen - in->len <= Min(wanted, MIN_READ))
 		drop_done_bytes(in);
 	enlargeStringInfo(in, (int) Min(wanted, MIN_READ));

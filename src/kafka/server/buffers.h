@@ -25,6 +25,9 @@ extern bool connection_peek(const Connection *connection, Bytes *frame);
 /* Drops the first frame, and what the connection has noted about that request. */
 extern void connection_consume(Connection *connection);
 
+/* The same, but the frame stays where it is, in memory that the caller must free. */
+extern void *connection_give_up_frame(Connection *connection);
+
 /* Whether the first frame has yet to arrive in full. */
 extern bool connection_lacks_input(const Connection *connection);
 

@@ -202,6 +202,13 @@ void
 connections_free_closed(void)
 {
 	while (!dlist_is_empty(&closed))
-		MemoryContextDelete(
-			dlist_container(Connection, node, dlist_pop_head_node(&closed))->context);
+	{
+		Connection *connection = dlist_container(Connection, node, dlist_pop_head_node(&closed));
+
+		if (connection->in.data != NULL)
+			pfree(connection->in.data);
+		if (connection->out.data != NULL)
+			pfree(connection->out.data);
+		MemoryContextDelete(connection->context);
+	}
 }

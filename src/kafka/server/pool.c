@@ -15,6 +15,7 @@
 
 #include "kafka/process/process.h"
 #include "kafka/process/settings.h"
+#include "kafka/server/buffers.h"
 #include "kafka/server/pool.h"
 #include "kafka/server/reply.h"
 
@@ -27,6 +28,18 @@
 
 /* A member list this large takes long to store, so a group may have only one with the worker. */
 #define LARGE_LIST_BYTES (32 * 1024)
+
+#define PART_BYTES		(256 * 1024)
+#define PARTS_PER_ROUND 16
+
+/* A job of more than the usual size, until its last part has been sent. */
+typedef struct LargeJob
+{
+	dlist_node node;
+	JobHeader  header;
+	Bytes	   rest;
+	void	  *memory; /* which holds that */
+} LargeJob;
 
 struct Worker
 {
@@ -41,7 +54,8 @@ struct Worker
 	List				   *large_lists;  /* the low halves of those lists' senders */
 	Share					shares[2];	  /* of its jobs, by whether their size is usual */
 	Millis					idle_since;
-	char				   *unsent; /* a job that is only partly in the queue */
+	dlist_head				large_jobs;
+	char				   *unsent; /* a message that is only partly in the queue */
 	Size					unsent_size;
 	Size					quiet_bytes; /* of jobs in the queue that it has not been woken for */
 };
@@ -115,6 +129,14 @@ is_waiting_for(const Connection *connection, const void *worker)
 }
 
 static void
+free_large_job(LargeJob *job)
+{
+	dlist_delete(&job->node);
+	pfree(job->memory);
+	pfree(job);
+}
+
+static void
 stop_worker(Worker *worker)
 {
 	if (worker->unanswered > 0)
@@ -126,6 +148,8 @@ stop_worker(Worker *worker)
 	dsm_detach(worker->segment);
 	pfree(worker->process);
 	list_free(worker->large_lists);
+	while (!dlist_is_empty(&worker->large_jobs))
+		free_large_job(dlist_head_element(LargeJob, node, &worker->large_jobs));
 	if (worker->unsent != NULL)
 		pfree(worker->unsent);
 	*worker = (Worker){worker->pool, worker->permanent};
@@ -238,21 +262,10 @@ note_large_list(Worker *worker, uint64 sender)
 	return true;
 }
 
-bool
-pool_send(Worker *worker, const JobHeader *job, Bytes content)
+static void
+send_message(Worker *worker, const JobHeader *job, Bytes content)
 {
 	shm_mq_iovec parts[] = {{(const char *) job, sizeof(*job)}, {content.data, content.len}};
-
-	if (worker->unsent != NULL)
-		return false;
-	if (job->kind == JOB_MEMBER_LIST && content.len > LARGE_LIST_BYTES &&
-		!note_large_list(worker, job->sender))
-		return false;
-	Assert(worker->segment != NULL);
-	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
-	worker->unanswered++;
-	worker->member_lists += job->kind == JOB_MEMBER_LIST;
-	count_job(worker, job->kind, content.len, 1);
 
 	worker->quiet_bytes += sizeof(*job) + content.len;
 	if (worker->quiet_bytes > QUIET_BYTES)
@@ -273,7 +286,108 @@ pool_send(Worker *worker, const JobHeader *job, Bytes content)
 		memcpy(worker->unsent, job, sizeof(*job));
 		memcpy(worker->unsent + sizeof(*job), content.data, content.len);
 	}
+}
+
+/* A job must not overtake a large one of the same sender. */
+static bool
+is_still_sending(Worker *worker, uint64 sender)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &worker->large_jobs)
+		if (dlist_container(LargeJob, node, iter.cur)->header.sender == sender)
+			return true;
+	return false;
+}
+
+/* If there is a "giver", the content is its first frame.  A large job takes that without a copy. */
+static bool
+send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
+{
+	LargeJob *large;
+
+	if (worker->unsent != NULL || is_still_sending(worker, job.sender))
+		return false;
+	if (job.kind == JOB_MEMBER_LIST && content.len > LARGE_LIST_BYTES &&
+		!note_large_list(worker, job.sender))
+		return false;
+	Assert(worker->segment != NULL);
+	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
+	worker->unanswered++;
+	worker->member_lists += job.kind == JOB_MEMBER_LIST;
+	count_job(worker, job.kind, content.len, 1);
+	job.size = content.len;
+
+	if (content.len <= USUAL_REQUEST_BYTES)
+	{
+		send_message(worker, &job, content);
+		if (giver != NULL)
+			connection_consume(giver);
+		return true;
+	}
+	large = MemoryContextAlloc(TopMemoryContext, sizeof(LargeJob));
+	*large = (LargeJob){.header = job, .rest = content};
+	if (giver != NULL)
+		large->memory = connection_give_up_frame(giver);
+	else
+		large->rest.data = large->memory =
+			memcpy(MemoryContextAlloc(TopMemoryContext, content.len), content.data, content.len);
+	dlist_push_tail(&worker->large_jobs, &large->node);
 	return true;
+}
+
+bool
+pool_send(Worker *worker, const JobHeader *job, Bytes content)
+{
+	return send_job(worker, *job, content, NULL);
+}
+
+bool
+pool_send_frame(Worker *worker, const JobHeader *job, Connection *connection)
+{
+	Bytes frame;
+
+	return connection_peek(connection, &frame) && send_job(worker, *job, frame, connection);
+}
+
+/* The job with the least left goes first, so that few are in both processes' memory at once. */
+static void
+send_part(Worker *worker)
+{
+	LargeJob  *job = dlist_head_element(LargeJob, node, &worker->large_jobs);
+	Bytes	   part;
+	dlist_iter iter;
+
+	dlist_foreach (iter, &worker->large_jobs)
+	{
+		LargeJob *other = dlist_container(LargeJob, node, iter.cur);
+
+		if (other->rest.len < job->rest.len)
+			job = other;
+	}
+	part = (Bytes){job->rest.data, Min(job->rest.len, PART_BYTES)};
+	send_message(worker, &job->header, part);
+	job->rest = (Bytes){part.data + part.len, job->rest.len - part.len};
+	if (job->rest.len == 0)
+		free_large_job(job);
+}
+
+bool
+pools_send_parts(void)
+{
+	bool progressed = false;
+
+	foreach_worker (worker)
+	{
+		for (int count = 0; count < PARTS_PER_ROUND; count++)
+		{
+			if (worker->unsent != NULL || dlist_is_empty(&worker->large_jobs))
+				break;
+			send_part(worker);
+			progressed = true;
+		}
+	}
+	return progressed;
 }
 
 /*

@@ -6,6 +6,7 @@
 #define TOPICS_KAFKA_POOL_H
 
 #include "kafka/process/job.h"
+#include "kafka/server/connection.h"
 
 /* How soon to ask again for a worker, if none has made progress meanwhile. */
 #define WORKER_RETRY_MS 200
@@ -19,6 +20,12 @@ extern Worker *pool_choose(Pool pool);
 
 /* Returns false, having sent nothing, if the worker cannot take this job yet. */
 extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
+
+/* The same for a connection's first frame, which it then no longer has. */
+extern bool pool_send_frame(Worker *worker, const JobHeader *job, Connection *connection);
+
+/* Sends more of the large jobs, and returns whether it could. */
+extern bool pools_send_parts(void);
 
 /* Delivers replies, and returns whether some worker may have gained room. */
 extern bool pools_collect(void);
