@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "meta/catalog_scan.h"
+#include "meta/extension_version.h"
 #include "meta/indexed_table.h"
 
 void
@@ -27,6 +28,7 @@ catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Sn
 	for (int i = 0; i < nkeys; i++)
 		indexed_scan_key(&scan_keys[i], table->attnums[first_column + i],
 						 table->columns[first_column + i].type, BTEqualStrategyNumber, keys[i]);
+	check_snapshot_sees_version(snapshot);
 	scan->table = table;
 
 	/* Under SERIALIZABLE, a scan with an MVCC snapshot takes predicate locks.  We apply it ourselves. */

@@ -10,15 +10,20 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "meta/extension_version.h"
 #include "meta/invalidation.h"
+
+/* The transaction that made the version that installed_version last found. */
+static TransactionId version_xmin;
 
 /* NULL if the extension is not installed. */
 static char *
@@ -35,8 +40,11 @@ installed_version(void)
 				CStringGetDatum(EXTENSION_NAME));
 	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
 	if ((row = systable_getnext(scan)) != NULL)
+	{
 		version = TextDatumGetCString(
 			heap_getattr(row, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
+		version_xmin = HeapTupleHeaderGetXmin(row->t_data);
+	}
 	systable_endscan(scan);
 	table_close(extensions, AccessShareLock);
 	return version;
@@ -103,6 +111,18 @@ check_extension_version(void)
 					errmsg("the pg_topics library is version %s, but this database has version %s",
 						   TOPICS_VERSION, version != NULL ? version : "none"),
 					errhint("%s", remedy)));
+}
+
+void
+check_snapshot_sees_version(Snapshot snapshot)
+{
+	if (IsMVCCSnapshot(snapshot) && XidInMVCCSnapshot(version_xmin, snapshot) &&
+		!TransactionIdIsCurrentTransactionId(version_xmin))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("could not serialize access due to a concurrent update of extension pg_topics"),
+			 errhint("Retry the transaction.")));
 }
 
 /*

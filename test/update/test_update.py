@@ -323,11 +323,17 @@ def test_update_gives_nobody_more_than_they_had(installation, released):
     assert not re.search(r'(FROM|TO) "\d+"', released.client("pg_dump", "-s").stdout)
 
 
-def test_update_refuses_a_snapshot_that_could_be_stale(installation, released):
+def test_no_snapshot_spans_the_update(installation, released):
     installation.use_checkout()
     released.restart()
     with pytest.raises(psycopg.errors.InvalidTransactionState, match="READ COMMITTED"):
         released.sql(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {UPDATE}")
+    with released.connect() as older:
+        older.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE items")
+        released.sql(UPDATE)
+        with pytest.raises(psycopg.errors.SerializationFailure, match="update of extension"):
+            older.execute("TABLE topic.jobs")
+        older.execute("ROLLBACK")
 
 
 def test_pg_upgrade_after_a_restore_and_an_update(installation, new_cluster):
@@ -348,3 +354,27 @@ def test_pg_upgrade_after_a_restore_and_an_update(installation, new_cluster):
     carry_on(new, "copy")
     new.sql("DROP EXTENSION pg_topics CASCADE", dbname="copy")
     assert new.sql("SELECT FROM pg_class WHERE relname ~ '^segment_'", dbname="copy") == []
+
+
+def test_update_waits_for_a_prepared_transaction_and_hides_detached_segments(
+    installation, new_cluster
+):
+    server = new_cluster({"pg_topics.maintenance": "off"}, bindir=installation.bindir)
+    server.sql("SELECT topics.create_topic('t'), topics.produce('t', 'k', 'a'), topics.roll('t')")
+    with server.connect() as holder:
+        holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        server.sql("SELECT topics.delete_records('t', 0, 1)")
+        server.sql("CALL topics.maintain('t')")
+    detached = "SELECT count(unlinked_at) FROM topics_data.segment"
+    assert server.value(detached) == 1
+    server.sql("BEGIN; SELECT topics.produce('t', 'k', 'b'); PREPARE TRANSACTION 'p'")
+    installation.use_checkout()
+    update = threading.Thread(target=server.sql, args=[UPDATE])
+    update.start()
+    wait_until(lambda: server.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "the update to wait")
+    server.sql("COMMIT PREPARED 'p'")
+    update.join()
+    assert server.sql("SELECT value FROM topic.t") == [("b",)]
+    assert not re.search(r"topics_data\.segment_\d", server.client("pg_dump").stdout)
+    server.sql("CALL topics.maintain()")
+    assert server.value(detached) == 0

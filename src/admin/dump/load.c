@@ -312,8 +312,7 @@ static void
 explain_locks(void *argument)
 {
 	if (geterrcode() == ERRCODE_OUT_OF_MEMORY)
-		errcontext("restoring all topics in one transaction, which holds about 3 locks for each "
-				   "topic and 4 for each further segment");
+		errcontext("restoring all topics in one transaction, with about 3 locks for each segment");
 }
 
 PG_FUNCTION_INFO_V1(topics_load_dump);
