@@ -9,11 +9,14 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
+#include "utils/memutils.h"
 
 #include "maintenance/detach.h"
+#include "maintenance/holders.h"
 #include "maintenance/segment_state.h"
 #include "meta/tables.h"
 #include "store/maintenance_request.h"
+#include "store/reserve.h"
 #include "store/segment_ddl.h"
 
 /* Dropping a segment holds about this many locks until the transaction ends. */
@@ -21,17 +24,16 @@
 
 #define SNAPSHOT_RETRY_MS 25
 
-typedef struct Detached
-{
-	int32 topic_id;
-	int64 id;
-} Detached;
-
 typedef struct Search
 {
 	List *invisible; /* the detached segments that no snapshot can see */
+	List *unnoted;	 /* those of the others that have no invisible_since */
 	bool  more;		 /* there are others */
+
+	MemoryContext context; /* of the lists */
 } Search;
+
+#define SELECT_SEGMENTS "SELECT topic_id, id, xmin, invisible_since FROM topics_data.segment"
 
 static void
 detach_ids(int32 topic_id, const int64 *ids, int count)
@@ -52,7 +54,7 @@ detach_segments(int32 topic_id, const Segment *segments, int count)
 }
 
 static void
-drop_segment(const Detached *segment)
+drop_segment(const DetachedSegment *segment)
 {
 	segment_drop_table(segment->id);
 	catalog_execute("DELETE FROM topics_data.segment WHERE topic_id = $1 AND id = $2",
@@ -62,12 +64,16 @@ drop_segment(const Detached *segment)
 static void
 collect_segment(HeapTuple row, TupleDesc desc, void *context)
 {
-	List	**segments = context;
-	Detached *segment = palloc(sizeof(Detached));
-	bool	  isnull;
+	List		   **segments = context;
+	DetachedSegment *segment = palloc(sizeof(DetachedSegment));
+	bool			 isnull;
 
 	segment->topic_id = DatumGetInt32(heap_getattr(row, 1, desc, &isnull));
 	segment->id = DatumGetInt64(heap_getattr(row, 2, desc, &isnull));
+	segment->detached_by = DatumGetTransactionId(heap_getattr(row, 3, desc, &isnull));
+	segment->invisible_since = DatumGetTimestampTz(heap_getattr(row, 4, desc, &isnull));
+	if (isnull)
+		segment->invisible_since = 0;
 	*segments = lappend(*segments, segment);
 }
 
@@ -82,6 +88,7 @@ discard_segments(int32 topic_id)
 	int64				*rest;
 	int					 nrest = 0;
 
+	reserve_make_room(ROOM_TO_FREE);
 	if (transaction != GetTopTransactionId())
 	{
 		transaction = GetTopTransactionId();
@@ -94,61 +101,64 @@ discard_segments(int32 topic_id)
 					  " AND pid <> pg_backend_pid()",
 					  NULL, 0, NULL, NULL) > 0)
 		allowance = 0;
-	catalog_query("SELECT topic_id, id FROM topics_data.segment"
-				  " WHERE topic_id = $1 AND unlinked_at IS NULL",
+	catalog_query(SELECT_SEGMENTS " WHERE topic_id = $1 AND unlinked_at IS NULL",
 				  SQL_ARGS(INT4_ARG(topic_id)), collect_segment, &segments);
 	rest = palloc(sizeof(int64) * list_length(segments));
 	foreach (cell, segments)
 	{
-		const Detached *segment = lfirst(cell);
+		const DetachedSegment *segment = lfirst(cell);
 
 		if (allowance-- > 0)
 			drop_segment(segment);
 		else
 			rest[nrest++] = segment->id;
 	}
-	if (nrest == 0)
-		return;
-	detach_ids(topic_id, rest, nrest);
+	if (nrest > 0)
+		detach_ids(topic_id, rest, nrest);
+
+	/* The worker drops the rest, and the reserve with the database's last segment. */
 	maintenance_at_commit(topic_id, InvalidOid);
 }
 
-/*
- * A snapshot whose xmin is past the detaching cannot see the segment.  But one
- * open transaction, in any database, holds back the xmin of every snapshot.
- * So we also note a time by which the detaching had committed, and disregard
- * the transactions that began later.
- */
+/* It looks for holders even if nothing is detached, as an earlier look bounds them better. */
 static void
 find_invisible(Task *task, void *arg)
 {
-	Search *search = arg;
+	Search	 *search = arg;
+	List	 *detached = NIL;
+	List	 *holders;
+	ListCell *cell;
 
-	MemoryContextSwitchTo(task->context);
-	catalog_query(
-		"WITH holder AS MATERIALIZED ("
-		"  SELECT age(backend_xmin) AS xmin_age, xact_start FROM pg_stat_activity"
-		"  WHERE datname = current_database() AND backend_xmin IS NOT NULL"
-		"  AND pid <> pg_backend_pid() AND backend_type IS DISTINCT FROM 'autovacuum worker'"
-		"  AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum))"
-		" SELECT topic_id, id FROM topics_data.segment s"
-		" WHERE unlinked_at IS NOT NULL AND NOT EXISTS ("
-		"  SELECT FROM holder WHERE xmin_age >= age(s.xmin)"
-		"  AND (xact_start > s.invisible_since) IS NOT TRUE)",
-		NULL, 0, collect_segment, &search->invisible);
+	catalog_query(SELECT_SEGMENTS " WHERE unlinked_at IS NOT NULL", NULL, 0, collect_segment,
+				  &detached);
+	holders = holders_find();
+
+	MemoryContextSwitchTo(search->context);
+	foreach (cell, detached)
+	{
+		DetachedSegment *segment = lfirst(cell);
+		bool			 is_held = holders_may_see(holders, segment);
+		List		   **list = is_held ? &search->unnoted : &search->invisible;
+
+		search->more |= is_held;
+		if (!is_held || segment->invisible_since == 0)
+			*list = lappend(*list, memcpy(palloc(sizeof(*segment)), segment, sizeof(*segment)));
+	}
 }
 
+/* The time follows a look for holders, so whoever imports later has an exporter that was seen. */
 static void
-note_visible(Task *task, void *arg)
+note_invisible_since(Task *task, void *segments)
 {
-	Search *search = arg;
+	int64	 *ids = palloc(sizeof(int64) * list_length(segments));
+	ListCell *cell;
 
-	search->more =
-		catalog_query("WITH noted AS ("
-					  "  UPDATE topics_data.segment SET invisible_since = clock_timestamp()"
-					  "  WHERE unlinked_at IS NOT NULL AND invisible_since IS NULL)"
-					  " SELECT FROM topics_data.segment WHERE unlinked_at IS NOT NULL LIMIT 1",
-					  NULL, 0, NULL, NULL) > 0;
+	foreach (cell, (List *) segments)
+		ids[foreach_current_index(cell)] = ((DetachedSegment *) lfirst(cell))->id;
+	reserve_make_room(ROOM_TO_PREPARE);
+	catalog_execute("UPDATE topics_data.segment SET invisible_since = clock_timestamp()"
+					" WHERE id = ANY ($1) AND invisible_since IS NULL",
+					INT8S_ARG(ids, list_length(segments)));
 }
 
 static void
@@ -157,25 +167,42 @@ drop_step(Task *task, void *segment)
 	drop_segment(segment);
 }
 
+/* A database has a reserve for as long as it has a segment. */
+static void
+keep_reserve(Task *task, void *arg)
+{
+	if (catalog_query("SELECT FROM topics_data.segment LIMIT 1", NULL, 0, NULL, NULL) > 0)
+		reserve_refill();
+	else
+		reserve_remove();
+}
+
 bool
 drop_detached_segments(Task *task)
 {
+	MemoryContext context =
+		AllocSetContextCreate(task->context, "pg_topics detached", ALLOCSET_DEFAULT_SIZES);
 	bool dropped = false;
 
 	for (int patience = task_patience(task);; patience -= SNAPSHOT_RETRY_MS)
 	{
-		Search	  search = {0};
+		Search	  search = {.context = context};
 		ListCell *cell;
 
+		MemoryContextReset(context);
 		task_run(task, find_invisible, &search);
 		foreach (cell, search.invisible)
 			dropped |= task_run(task, drop_step, lfirst(cell));
-		task_run(task, note_visible, &search);
+		if (search.unnoted != NIL)
+			task_run(task, note_invisible_since, search.unnoted);
 
 		if (search.more && patience <= 0)
 			task_postpone(task, "waiting for an old snapshot");
 		if (!search.more || task->problem[0] != '\0')
-			return dropped;
+			break;
 		pg_usleep(SNAPSHOT_RETRY_MS * 1000L);
 	}
+	MemoryContextDelete(context);
+	task_run(task, keep_reserve, NULL);
+	return dropped;
 }

@@ -14,7 +14,6 @@
 /* A retention limit is kept to within one such part of it. */
 #define SEGMENTS_PER_LIMIT 8
 
-#define SMALLEST_SEGMENT  (MEGABYTE / 8)
 #define LARGEST_SEGMENT	  (1024 * MEGABYTE)
 #define EXPIRING_SEGMENT  (256 * MEGABYTE)
 #define COMPACTED_SEGMENT (64 * MEGABYTE)

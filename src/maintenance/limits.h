@@ -7,6 +7,9 @@
 
 #include "meta/topic.h"
 
+/* A smaller segment is not worth a roll. */
+#define SMALLEST_SEGMENT INT64CONST(131072)
+
 /* The settings, or their defaults, which follow from the topic's other settings. */
 extern int64 topic_segment_bytes(const Topic *topic);
 extern int64 topic_segment_age(const Topic *topic);

@@ -88,6 +88,11 @@ topics_maintain(PG_FUNCTION_ARGS)
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics task", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
+
+	/* Snapshots that are found before a compaction do not hold its copies. */
+	task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	if (tasks != NIL)
+		drop_detached_segments(&task);
 	foreach (cell, tasks)
 	{
 		maintain_topic(lfirst(cell), error_level);

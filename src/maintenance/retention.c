@@ -16,6 +16,7 @@
 #include "meta/tables.h"
 #include "read/offset_search.h"
 #include "store/maintenance_request.h"
+#include "store/reserve.h"
 #include "store/stored_batch.h"
 #include "util/args.h"
 #include "util/errcodes.h"
@@ -146,6 +147,7 @@ delete_records(const Topic *topic, int partition, int64 before_offset)
 		int64 *targets = palloc0(sizeof(int64) * reader->layout->width);
 
 		start = targets[partition] = before_offset;
+		reserve_make_room(ROOM_TO_FREE);
 		move_start_offsets(reader, targets);
 		topic_changed(topic);
 		maintenance_at_commit(topic->id, topic->relid);
@@ -294,6 +296,23 @@ expiry_apply(const SegmentStates *states, const Expiry *expiry)
 	move_start_offsets(states->reader, targets);
 	detach_segments(states->topic->id, layout->segments, expiry->segments);
 	topic_changed(states->topic);
+}
+
+bool
+active_is_mostly_deleted(const SegmentStates *states)
+{
+	const Layout *layout = states->layout;
+	const int64	 *first = layout->segments[states->active].start_offsets;
+	int64		  deleted = 0;
+	int64		  kept = 0;
+
+	for (int p = 0; p < layout->width; p++)
+		deleted += Max(layout->start_offsets[p] - first[p], 0);
+	if (deleted == 0 || states->states[states->active].bytes < SMALLEST_SEGMENT)
+		return false;
+	for (int p = 0; p < layout->width && kept <= deleted; p++)
+		kept += end_offset(states->reader, p) - Max(layout->start_offsets[p], first[p]);
+	return kept <= deleted;
 }
 
 int64 *

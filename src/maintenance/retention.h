@@ -35,6 +35,9 @@ extern Expiry expiry_plan(Task *task, const SegmentStates *states);
 extern void expiry_apply(const SegmentStates *states, const Expiry *expiry);
 extern void mark_store(const SegmentStates *states, const int64 *offsets, TimestampTz written_at);
 
+/* Only a sealed segment can be dropped, so this one should be rolled. */
+extern bool active_is_mostly_deleted(const SegmentStates *states);
+
 /*
  * A segment's records count as written when it was sealed, which for an idle
  * topic can be much too late.  A mark says how far the log had got earlier.

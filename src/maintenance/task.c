@@ -18,10 +18,11 @@
 
 #define FORCED_PATIENCE_MS 250
 
-#define SHORTEST_WAIT		   (USECS_PER_SEC / 50)
-#define LONGEST_WAIT		   (10 * USECS_PER_SEC)
-#define SHORTEST_WAIT_ON_ERROR (5 * USECS_PER_SEC)
-#define LONGEST_WAIT_ON_ERROR  (5 * USECS_PER_MINUTE)
+#define SHORTEST_WAIT			   (USECS_PER_SEC / 50)
+#define LONGEST_WAIT			   (10 * USECS_PER_SEC)
+#define SHORTEST_WAIT_ON_FULL_DISK USECS_PER_SEC
+#define SHORTEST_WAIT_ON_ERROR	   (5 * USECS_PER_SEC)
+#define LONGEST_WAIT_ON_ERROR	   (5 * USECS_PER_MINUTE)
 
 Task
 task_begin(int32 topic_id, Oid relid, WorkerKind kind, bool forced)
@@ -185,6 +186,9 @@ task_retry_at(const Task *task, TimestampTz late_since, TimestampTz now)
 {
 	int64 wait = (now - late_since) / 2;
 
+	/* Producers are waiting for a full disk to be dealt with, so that is tried as often as a lock. */
+	if (task->error != NULL && task->error->sqlerrcode == ERRCODE_DISK_FULL)
+		return now + Max(SHORTEST_WAIT_ON_FULL_DISK, Min(wait, LONGEST_WAIT));
 	if (task->error != NULL)
 		return now + Max(SHORTEST_WAIT_ON_ERROR, Min(wait, LONGEST_WAIT_ON_ERROR));
 	return now + Max(SHORTEST_WAIT, Min(wait, LONGEST_WAIT));

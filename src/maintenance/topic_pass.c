@@ -16,6 +16,7 @@
 #include "maintenance/vacuum.h"
 #include "maintenance/write_times.h"
 #include "meta/tables.h"
+#include "store/reserve.h"
 #include "store/segment_ddl.h"
 #include "store/segment_hide.h"
 #include "write/roll.h"
@@ -89,10 +90,11 @@ is_loaded(Task *task)
 
 /* Locks the topic, and returns whether the segment states that we read before still hold. */
 static bool
-lock_if_unchanged(Task *task, TopicPass *pass)
+lock_if_unchanged(Task *task, TopicPass *pass, RoomPurpose purpose)
 {
 	Topic *locked = task_lock_topic(task, task_patience(task));
 
+	reserve_make_room(purpose);
 	pass->again = locked != NULL;
 	return locked != NULL && locked->layout_xmin == task->topic->layout_xmin;
 }
@@ -139,7 +141,7 @@ try_mark(Task *task, TopicPass *pass, const SegmentStates *states)
 	written_at = schedule.written_at;
 	if (written_at == 0 || written_at > GetCurrentTimestamp())
 		written_at = GetCurrentTimestamp();
-	if (lock_if_unchanged(task, pass))
+	if (lock_if_unchanged(task, pass, ROOM_TO_PREPARE))
 	{
 		mark_store(states, offsets, written_at);
 		pass->marked = pass->changed = true;
@@ -150,9 +152,14 @@ try_mark(Task *task, TopicPass *pass, const SegmentStates *states)
 static bool
 try_roll(Task *task, TopicPass *pass, const SegmentStates *states)
 {
-	if (pass->rolled || states->active_is_empty || roll_due_at(states) > states->now)
+	bool frees_space;
+
+	if (pass->rolled || states->active_is_empty)
 		return false;
-	if (lock_if_unchanged(task, pass))
+	frees_space = active_is_mostly_deleted(states);
+	if (!frees_space && roll_due_at(states) > states->now)
+		return false;
+	if (lock_if_unchanged(task, pass, frees_space ? ROOM_TO_FREE : ROOM_TO_PREPARE))
 	{
 		roll_at_commit(task->topic);
 		pass->rolled = pass->changed = true;
@@ -171,6 +178,7 @@ try_settle(Task *task, TopicPass *pass, const SegmentStates *states)
 	Assert(i <= states->active);
 	if (pass->settled || i == states->active)
 		return false;
+	reserve_make_room(ROOM_TO_FREE);
 	segment_states_settle(task, states);
 	pass->settled = pass->again = true;
 	return true;
@@ -221,7 +229,7 @@ is_stale(const Topic *topic)
 	return stored == NULL || stored->layout_xmin != topic->layout_xmin;
 }
 
-/* Takes the first action that is due, if any. */
+/* Takes the first action that is due, if any.  Those that a full disk may stop come last. */
 static void
 take_step(Task *task, void *arg)
 {
@@ -245,14 +253,14 @@ take_step(Task *task, void *arg)
 	expiry = expiry_plan(task, &states);
 	if (expiry.start_offsets != NULL)
 	{
-		if (lock_if_unchanged(task, pass))
+		if (lock_if_unchanged(task, pass, ROOM_TO_FREE))
 		{
 			expiry_apply(&states, &expiry);
 			pass->changed = true;
 		}
 	}
-	else if (!try_mark(task, pass, &states) && !try_roll(task, pass, &states) &&
-			 !try_settle(task, pass, &states))
+	else if (!try_settle(task, pass, &states) && !try_mark(task, pass, &states) &&
+			 !try_roll(task, pass, &states))
 		plan_next_pass(task, pass, &states, &expiry);
 	segment_states_close(&states);
 }

@@ -16,6 +16,7 @@
 
 #include "maintenance/segment_state.h"
 #include "maintenance/vacuum.h"
+#include "store/reserve.h"
 #include "store/segment_ddl.h"
 #include "util/polite_lock.h"
 
@@ -96,7 +97,11 @@ list_segments(Task *task, void *arg)
 static void
 vacuum_segment(Task *task, void *relid)
 {
-	vacuum_table(task, *(Oid *) relid, false);
+	/* A transaction that filled the disk and failed has left its rows at the end. */
+	bool shrink = disk_is_short();
+
+	reserve_make_room(ROOM_TO_PREPARE);
+	vacuum_table(task, *(Oid *) relid, shrink);
 }
 
 void

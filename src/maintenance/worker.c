@@ -38,10 +38,13 @@
 /* After changing a topic it waits this long, as a topic under load soon needs more. */
 #define LINGER_AFTER_CHANGE (USECS_PER_SEC / 2)
 
+/* A look for segments to drop that finds none is followed by this many times as long without. */
+#define REST_PER_LOOK 10
+
 static WorkerKind	 my_kind;
 static MemoryContext task_context;
 
-static bool		   may_have_detached = true; /* there may be segments to drop */
+static TimestampTz changed_at; /* when a pass last changed a topic */
 static TimestampTz linger_until;
 
 static void
@@ -52,8 +55,8 @@ make_pass(TopicRef topic, WorkerKind kind)
 
 	if (topic_pass(&task))
 	{
-		may_have_detached = true;
-		linger_until = GetCurrentTimestamp() + LINGER_AFTER_CHANGE;
+		changed_at = GetCurrentTimestamp();
+		linger_until = changed_at + LINGER_AFTER_CHANGE;
 
 		/* The change left dead rows in the catalog. */
 		schedule_count_version();
@@ -156,27 +159,35 @@ sweep_topics(void)
 	MemoryContextReset(task_context);
 }
 
-/* Returns when it is next needed. */
+/* Any cycle may follow a compaction that has detached segments.  Returns when it is next needed. */
 static TimestampTz
 drop_if_due(WorkerNotes *notes)
 {
-	static TimestampTz retry_at;
+	static TimestampTz rest_until;
 	Task			   task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
-	TimestampTz		   now = GetCurrentTimestamp();
+	TimestampTz		   began = GetCurrentTimestamp();
+	TimestampTz		   now;
+	TimestampTz		   retry_at;
+	bool			   dropped;
 
-	if (!may_have_detached)
-		return NEVER;
-	if (now < retry_at)
-		return retry_at;
-	if (drop_detached_segments(&task) || notes->drop_late_since == 0)
-		notes->drop_late_since = now;
+	if (began < rest_until)
+		return rest_until;
+	dropped = drop_detached_segments(&task);
 	task_report(&task, WARNING);
+	now = GetCurrentTimestamp();
+	rest_until = dropped ? 0 : now + Min((now - began) * REST_PER_LOOK, LINGER_AFTER_CHANGE);
 
-	may_have_detached = task.problem[0] != '\0';
-	if (may_have_detached)
-		return retry_at = task_retry_at(&task, notes->drop_late_since, GetCurrentTimestamp());
-	notes->drop_late_since = 0;
-	return NEVER;
+	if (task.problem[0] == '\0')
+	{
+		notes->drop_late_since = 0;
+		return NEVER;
+	}
+	if (dropped || notes->drop_late_since == 0)
+		notes->drop_late_since = began;
+	retry_at = task_retry_at(&task, Max(notes->drop_late_since, changed_at), now);
+	if (task.error != NULL)
+		rest_until = retry_at;
+	return Max(retry_at, rest_until);
 }
 
 /* Returns when it is next needed. */
@@ -228,13 +239,18 @@ retention_cycle(void)
 		sweep_topics();
 	make_due_passes(WORKER_RETENTION);
 
+	/* Snapshots that are found before a compaction do not hold its copies. */
+	next = drop_if_due(&notes);
+
 	/* If no second worker can be started, we compact, though it delays our own work. */
 	compaction_at = next_pass_at(WORKER_COMPACTION);
 	if (compaction_at <= GetCurrentTimestamp() &&
 		!schedule_wake_worker(MyDatabaseId, WORKER_COMPACTION))
+	{
 		make_due_passes(WORKER_COMPACTION);
+		next = drop_if_due(&notes);
+	}
 
-	next = drop_if_due(&notes);
 	next = earlier(next, trim_if_due(&notes));
 	schedule_write_notes(notes);
 	next = earlier(next, next_pass_at(WORKER_RETENTION));

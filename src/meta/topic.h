@@ -116,6 +116,13 @@ extern Topic *topic_find(const char *name);
 extern Topic *topic_find_by_id(int32 id);
 extern Topic *topic_find_by_relid(Oid relid);
 
+/*
+ * Frees the topics that were loaded since the mark and have been replaced.  Nothing
+ * that was opened or written since then may still be in use.
+ */
+extern uint64 topic_cache_mark(void);
+extern void	  topic_cache_release(uint64 mark);
+
 /* The ids of all topics, in order of name. */
 extern List *topic_list_ids(void);
 
@@ -149,8 +156,8 @@ extern void topic_check_partition(const Topic *topic, int partition, int limit);
 extern Topic *topic_latest(const Topic *topic);
 
 /*
- * The layout that goes with a snapshot.  Segments outlive every snapshot that
- * sees them, so a reader is never caught between two layouts.
+ * The layout that goes with a snapshot.  Its segments stay for as long as the
+ * current memory context, so a reader is never caught between two layouts.
  */
 extern const Layout *topic_layout(const Topic *topic, Snapshot snapshot);
 

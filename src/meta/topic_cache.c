@@ -4,12 +4,14 @@
  *
  * A change to a topic sends a relcache invalidation for its topic table.  The entry
  * is then replaced, not changed, and the old one lasts until the end of the
- * transaction, so callers need no reference counts.
+ * transaction, so callers need no reference counts.  One that waits through many
+ * changes frees them sooner, with topic_cache_release.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "lib/ilist.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -17,16 +19,28 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "meta/snapshot_pins.h"
 #include "meta/tables.h"
 #include "meta/topic.h"
 
 typedef struct CachedTopic
 {
-	Oid			  relid;
-	bool		  stale;
-	Topic		 *topic;
-	MemoryContext context;
+	Oid				relid;
+	bool			stale;
+	dlist_node		stale_link;
+	Topic		   *topic;
+	struct Retired *retired; /* made beforehand, so that replacing cannot fail */
 } CachedTopic;
+
+/* What is left of an entry that was replaced.  It lies in the context that it names. */
+typedef struct Retired
+{
+	dlist_node			  link;
+	MemoryContext		  context;
+	uint64				  load_number;
+	uint64				  loads_then; /* when it was replaced */
+	MemoryContextCallback on_free;
+} Retired;
 
 /* These two only suggest a topic table; what it leads to is checked. */
 typedef struct NameEntry
@@ -44,7 +58,18 @@ typedef struct IdEntry
 static HTAB *by_relid;
 static HTAB *by_name;
 static HTAB *by_id;
-static bool	 have_stale;
+
+static dlist_head stale_entries = DLIST_STATIC_INIT(stale_entries);
+static dlist_head retired_entries = DLIST_STATIC_INIT(retired_entries); /* the last first */
+static uint64	  loads;
+
+static void
+mark_stale(CachedTopic *entry)
+{
+	if (!entry->stale)
+		dlist_push_head(&stale_entries, &entry->stale_link);
+	entry->stale = true;
+}
 
 static void
 relation_changed(Datum arg, Oid relid)
@@ -56,12 +81,12 @@ relation_changed(Datum arg, Oid relid)
 	{
 		entry = hash_search(by_relid, &relid, HASH_FIND, NULL);
 		if (entry != NULL)
-			entry->stale = have_stale = true;
+			mark_stale(entry);
 		return;
 	}
 	hash_seq_init(&status, by_relid);
 	while ((entry = hash_seq_search(&status)) != NULL)
-		entry->stale = have_stale = true;
+		mark_stale(entry);
 }
 
 void
@@ -75,31 +100,59 @@ topic_cache_init(void)
 	by_name = hash_create("pg_topics by name", 16, &names, HASH_ELEM | HASH_STRINGS);
 	by_id = hash_create("pg_topics by id", 16, &ids, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(relation_changed, 0);
+	snapshot_pins_init();
+}
+
+static void
+forget_retired(void *retired)
+{
+	dlist_delete(&((Retired *) retired)->link);
 }
 
 static void
 evict(CachedTopic *entry)
 {
+	Retired *retired = entry->retired;
+
+	if (entry->stale)
+		dlist_delete(&entry->stale_link);
 	hash_search(by_name, entry->topic->name, HASH_REMOVE, NULL);
 	hash_search(by_id, &entry->topic->id, HASH_REMOVE, NULL);
-	MemoryContextSetParent(entry->context, TopTransactionContext);
 	hash_search(by_relid, &entry->relid, HASH_REMOVE, NULL);
+
+	retired->loads_then = loads;
+	retired->on_free = (MemoryContextCallback){.func = forget_retired, .arg = retired};
+	dlist_push_head(&retired_entries, &retired->link);
+	MemoryContextRegisterResetCallback(retired->context, &retired->on_free);
+	MemoryContextSetParent(retired->context, TopTransactionContext);
 }
 
 static void
 evict_stale(void)
 {
-	HASH_SEQ_STATUS status;
-	CachedTopic	   *entry;
+	while (!dlist_is_empty(&stale_entries))
+		evict(dlist_head_element(CachedTopic, stale_link, &stale_entries));
+}
 
-	if (!have_stale)
-		return;
-	have_stale = false;
-	hash_seq_init(&status, by_relid);
-	while ((entry = hash_seq_search(&status)) != NULL)
+uint64
+topic_cache_mark(void)
+{
+	return loads;
+}
+
+void
+topic_cache_release(uint64 mark)
+{
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify (each, &retired_entries)
 	{
-		if (entry->stale)
-			evict(entry);
+		Retired *retired = dlist_container(Retired, link, each.cur);
+
+		if (retired->loads_then < mark)
+			break;
+		if (retired->load_number > mark)
+			MemoryContextDelete(retired->context);
 	}
 }
 
@@ -112,6 +165,7 @@ load_and_cache(TopicKey key, Datum value)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Snapshot	  snapshot = register_latest_snapshot();
 	Topic		 *topic = topic_load(key, value, snapshot);
+	Retired		 *retired = palloc(sizeof(Retired));
 	CachedTopic	 *entry;
 
 	UnregisterSnapshot(snapshot);
@@ -131,11 +185,14 @@ load_and_cache(TopicKey key, Datum value)
 	entry = hash_search(by_relid, &topic->relid, HASH_ENTER, NULL);
 	topic->layout.cached = true;
 	entry->topic = topic;
-	entry->context = context;
+	entry->stale = false;
+	entry->retired = retired;
+	*retired = (Retired){.context = context, .load_number = ++loads};
 	MemoryContextSetParent(context, CacheMemoryContext);
 
 	/* An invalidation that came while we loaded may have been for this topic. */
-	entry->stale = have_stale = changes != catalog_changes;
+	if (changes != catalog_changes)
+		mark_stale(entry);
 	return topic;
 }
 
@@ -207,6 +264,7 @@ topic_layout(const Topic *topic, Snapshot snapshot)
 	Topic		*seen;
 	Layout		*empty;
 
+	snapshot_pin(snapshot, CurrentMemoryContext);
 	if (!XidInMVCCSnapshot(latest->layout_xmin, snapshot) ||
 		TransactionIdIsCurrentTransactionId(latest->layout_xmin))
 		return &latest->layout;

@@ -155,6 +155,7 @@ wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, voi
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(round);
 	TimeLineID	  timeline = current_timeline();
+	uint64		  mark = topic_cache_mark();
 	LookResult	  result;
 
 	for (;;)
@@ -186,6 +187,7 @@ wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, voi
 		sleep_until(topic->id, count, until);
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round);
+		topic_cache_release(mark);
 	}
 
 	MemoryContextSwitchTo(caller);

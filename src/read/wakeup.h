@@ -27,7 +27,10 @@ typedef enum LookResult
 	LOOK_DONE
 } LookResult;
 
-/* It may make *look_again_at earlier.  What it allocates is freed after each look. */
+/*
+ * It may make *look_again_at earlier.  Unless it is done, what it allocates is
+ * freed after the look, and so may be the topics that it has opened.
+ */
 typedef LookResult (*LookFunction)(const Topic *topic, Snapshot snapshot,
 								   TimestampTz *look_again_at, void *context);
 

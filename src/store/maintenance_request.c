@@ -11,6 +11,8 @@
 #include "utils/timestamp.h"
 
 #include "store/maintenance_request.h"
+#include "store/reserve.h"
+#include "store/shmem.h"
 #include "store/topic_schedule.h"
 
 /* A session may keep this many written bytes to itself before it notes them. */
@@ -31,6 +33,9 @@ typedef struct TopicUse
 static TopicUse *uses;
 static int		 nuses;
 static int		 uses_capacity;
+
+static bool began_write;
+static bool undid_write; /* in a subtransaction */
 
 /* Attaching can fail, so it must not be left until the transaction ends. */
 static inline void
@@ -69,6 +74,23 @@ topic_use(TopicRef topic)
 	}
 	uses[nuses] = (TopicUse){.topic = topic};
 	return &uses[nuses++];
+}
+
+void
+maintenance_before_write(void)
+{
+	shared_state();
+	attach_schedules();
+	began_write = true;
+	reserve_check_write();
+}
+
+/* The disk may be full, and then no successful write will come to wake the worker. */
+static void
+note_failed_write(void)
+{
+	reserve_make_room(ROOM_FOR_WORKER);
+	wake_worker_if_needed(REQUEST_NOTED, GetCurrentTimestamp());
 }
 
 void
@@ -133,6 +155,10 @@ maintenance_at_commit(int32 topic_id, Oid relid)
 void
 maintenance_end_transaction(bool aborted)
 {
+	if (undid_write || (aborted && began_write))
+		note_failed_write();
+	began_write = undid_write = false;
+
 	for (int i = 0; i < nuses; i++)
 	{
 		const TopicUse *use = &uses[i];
@@ -152,6 +178,7 @@ maintenance_end_transaction(bool aborted)
 void
 maintenance_abort_subtransaction(void)
 {
+	undid_write = began_write;
 	if (!TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		return;
 	for (int i = 0; i < nuses; i++)

@@ -27,4 +27,7 @@ extern void maintenance_note_aborted(const Topic *topic, int64 segment_id, int64
 /* Asks for a pass over the topic, even a dropped one, if this transaction commits. */
 extern void maintenance_at_commit(int32 topic_id, Oid relid);
 
+/* Raises 53100 while maintenance needs the last of the disk. */
+extern void maintenance_before_write(void);
+
 #endif

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "meta/tables.h"
+#include "store/maintenance_request.h"
 #include "store/segment.h"
 #include "store/segment_ddl.h"
 
@@ -73,6 +74,8 @@ segment_check_shape(Relation heap)
 static OpenResult
 open_table(Segment *segment, LOCKMODE mode, bool wait, OpenSegment *open)
 {
+	if (mode == RowExclusiveLock)
+		maintenance_before_write();
 	if (!OidIsValid(segment->relid))
 		segment->relid = segment_table_oid(segment->id);
 	if (!OidIsValid(segment->relid))

@@ -27,6 +27,7 @@ init_state(void *address, size_t size)
 	SharedState *fresh = address;
 
 	fresh->lock_tranche = LWLockNewTrancheId();
+	pg_atomic_init_u64(&fresh->writes_paused_until, 0);
 	init_channel(&fresh->any_topic);
 	for (int i = 0; i < CHANNEL_SLOTS; i++)
 		init_channel(&fresh->channels[i]);

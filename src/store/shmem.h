@@ -48,6 +48,8 @@ typedef struct SharedState
 	Channel channels[CHANNEL_SLOTS];
 	Tail	tails[TAIL_SLOTS];
 	int		lock_tranche;
+
+	pg_atomic_uint64 writes_paused_until; /* or 0; see reserve.c */
 } SharedState;
 
 extern SharedState *shared_state(void);

@@ -7,46 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from maintenance_support import (
+    MAINTAIN,
+    column,
+    create,
+    db,
+    other,
+    restored_values,
+    seal,
+    unlinked,
+    values,
+)
 
 from cluster import wait_until
 
-MAINTAIN = "CALL topics.maintain()"
-
-
-@pytest.fixture
-def db(cluster, database):
-    """No worker runs in this database, so each test decides when maintenance happens."""
-    cluster.sql(f"ALTER DATABASE {database} SET pg_topics.maintenance = off")
-    with cluster.connect(database) as connection:
-        yield connection
-
-
-@pytest.fixture
-def other(cluster, database, db):
-    with cluster.connect(database) as connection:
-        yield connection
-
-
-def column(db, query, *parameters):
-    return [row[0] for row in db.execute(query, parameters or None)]
-
-
-def create(db, **config):
-    db.execute("SELECT topics.create_topic('t', config => %s)", [json.dumps(config)])
-
-
-def seal(db, *values):
-    for value in values:
-        db.execute("SELECT topics.produce('t', 'k', %s::text)", [value])
-    db.execute("SELECT topics.roll('t')")
-
-
-def values(db):
-    return column(db, 'SELECT value FROM topic.t ORDER BY "offset"')
-
-
-def unlinked(db):
-    return column(db, "SELECT relation::text FROM topics.segments WHERE state = 'unlinked'")
+__all__ = ["db", "other"]
 
 
 @pytest.mark.parametrize("config", [{"retention": "0"}, {"cleanup": "compact"}])
@@ -75,42 +50,14 @@ def test_an_idle_producer_delays_nothing(db, other):
     assert column(db, 'SELECT "offset" FROM topic.t') == [1]
 
 
-@pytest.mark.parametrize("config", [{"retention_bytes": 0}, {"cleanup": "compact"}])
-def test_an_old_snapshot_keeps_its_segments(db, other, config):
-    create(db, **config)
-    seal(db, "1", "2")
-    other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-    db.execute(MAINTAIN)
-    assert "1" not in values(db)
-    assert len(unlinked(db)) == 1
-    assert values(other) == ["1", "2"]
-    other.execute("COMMIT")
-    db.execute(MAINTAIN)
-    assert unlinked(db) == []
-
-
-def test_other_databases_and_later_snapshots_keep_nothing(cluster, db, other):
-    create(db, retention_bytes=0)
-    seal(db, "1")
-    with cluster.connect() as elsewhere, cluster.connect(db.info.dbname) as later:
-        elsewhere.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")
-        other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        db.execute(MAINTAIN)
-        assert len(unlinked(db)) == 1
-        # The open transaction elsewhere gives this snapshot an xmin from before the unlinking.
-        later.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        other.execute("COMMIT")
-        db.execute(MAINTAIN)
-        assert unlinked(db) == []
-        assert values(later) == []
-
-
-@pytest.mark.parametrize("mode", ["ACCESS SHARE", "ACCESS EXCLUSIVE"])
-def test_a_locked_segment_is_left_for_later(db, other, mode):
+@pytest.mark.parametrize(
+    "locking", ["SELECT FROM {} LIMIT 0", "ALTER MATERIALIZED VIEW {} SET TABLESPACE pg_default"]
+)
+def test_a_locked_segment_is_left_for_later(db, other, locking):
     create(db, retention_bytes=0)
     seal(db, "1")
     [sealed] = column(db, "SELECT relation::text FROM topics.segments WHERE state = 'sealed'")
-    other.execute(f"BEGIN; LOCK {sealed} IN {mode} MODE")
+    other.execute("BEGIN; " + locking.format(sealed))
     db.execute("SET statement_timeout = '60s'")
     db.execute(MAINTAIN)
     assert column(db, "SELECT to_regclass(%s) IS NOT NULL", sealed) == [True]
@@ -141,7 +88,7 @@ def test_a_rewrite_leaves_the_topic_free_and_checks_again(db, other):
             stop.set()
         calls.result()
     assert values(db) == ["1", "2"]
-    tables = "SELECT count(*) FROM pg_tables WHERE tablename ~ '^segment_'"
+    tables = "SELECT count(*) FROM pg_matviews WHERE matviewname ~ '^segment_'"
     assert column(db, tables) == column(db, "SELECT count(*) FROM topics.segments") == [3]
 
 
@@ -149,18 +96,6 @@ def dump(cluster, database, *options):
     return subprocess.run(
         ["pg_dump", *options], env=cluster.env(database), check=True, capture_output=True, text=True
     ).stdout
-
-
-def restored_values(cluster, script):
-    cluster.create_database("restored", extension=False)
-    try:
-        command = ["psql", "-qX", "-v", "ON_ERROR_STOP=1"]
-        subprocess.run(command, env=cluster.env("restored"), input=script, text=True, check=True)
-        with cluster.connect("restored") as restored:
-            assert restored.execute("SELECT * FROM topics.verify('t')").fetchall() == []
-            return values(restored)
-    finally:
-        cluster.sql("DROP DATABASE restored")
 
 
 def test_dumps_from_before_and_after_an_unlinking(cluster, database, db, other):
@@ -174,30 +109,23 @@ def test_dumps_from_before_and_after_an_unlinking(cluster, database, db, other):
     before = dump(cluster, database, f"--snapshot={snapshot}")
     with db.transaction():
         # A later dump must not even lock it, as it may be dropped at any moment.
-        db.execute(f"LOCK {table}")
+        db.execute(f"ALTER MATERIALIZED VIEW {table} SET TABLESPACE pg_default")
         after = dump(cluster, database, "--lock-wait-timeout=10s")
     other.execute("COMMIT")
-    assert table not in after
     assert restored_values(cluster, before) == ["1", "2"]
     assert restored_values(cluster, after) == ["2"]
 
 
-def test_a_topic_being_restored_is_left_alone(cluster, database, db):
+def test_maintenance_may_run_between_the_sections_of_a_restore(cluster, database, db):
     create(db, retention_bytes=0)
     seal(db, "1")
     parts = [dump(cluster, database, f"--section={s}") for s in ("pre-data", "data", "post-data")]
     cluster.create_database("loading", extension=False)
-    command = ["psql", "-qX", "-v", "ON_ERROR_STOP=1"]
     with cluster.connect("loading") as loading:
         for part in parts:
-            subprocess.run(command, env=cluster.env("loading"), input=part, text=True, check=True)
+            cluster.client("psql", "-qX", "-v", "ON_ERROR_STOP=1", "loading", input=part)
             loading.execute(MAINTAIN)
-            if part is parts[1]:
-                assert (
-                    "being restored" in column(loading, "SELECT problem FROM topics.maintenance")[0]
-                )
-                assert column(loading, "SELECT state FROM topics.segments") == ["sealed", "active"]
-        wait_until(lambda: values(loading) == [], "retention after the restore")
+        assert column(loading, "SELECT start_offset FROM topics.partitions") == [1]
     cluster.sql("DROP DATABASE loading")
 
 
