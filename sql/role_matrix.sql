@@ -138,6 +138,21 @@ SET ROLE regress_owner;
 CALL topics.maintain('t');
 RESET ROLE;
 
+-- A mirror needs the server and the topic here, and its source answers only the topic's owner.
+CREATE EXTENSION postgres_fdw;
+CREATE SERVER blue FOREIGN DATA WRAPPER postgres_fdw;
+GRANT USAGE ON FOREIGN SERVER blue TO regress_consumer;
+SET ROLE regress_consumer;
+CALL topics.mirror('t', 'blue');
+CALL topics.mirror('new', 'blue');
+SET ROLE regress_owner;
+CALL topics.mirror('t', 'blue');
+RESET ROLE;
+DROP SERVER blue;
+DROP EXTENSION postgres_fdw;
+SELECT * FROM attempts($$SELECT FROM topics_data.export
+    WHERE request = '{"format": 1, "topic": "t", "what": "groups"}'$$, true);
+
 SELECT statement, a.*
 FROM unnest(ARRAY['SELECT key FROM topic.t', 'SELECT key FROM topic.t WHERE partition = 0',
                   'EXPLAIN TABLE topic.t', 'INSERT INTO topic.t (key) VALUES (''k'')',

@@ -74,6 +74,18 @@ test_other_version() {
 	PG_CONFIG=$program COPT=-Werror scripts/test regress isolation
 }
 
+# Prints the pg_config of PostgreSQL 18, found as for pg18, unless that is no upgrade.
+later_pg_config() {
+	local debian=/usr/lib/postgresql/18/bin/pg_config programs
+	[[ $("$PG_CONFIG" --version) != "PostgreSQL 18"* ]] || return 0
+	if is_complete_postgresql "$debian"; then
+		echo "$debian"
+	elif have micromamba; then
+		programs=$(conda_programs postgresql=18) || return
+		echo "$programs/pg_config"
+	fi
+}
+
 # run_versions MAJOR...: builds without warnings, and runs regress and isolation, on each.
 run_versions() {
 	local major debian

@@ -27,6 +27,8 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('write_span', 'topic_id', false),
            ('producer', 'topic_id', true),
            ('kafka_producer', 'topic_id', true),
+           ('mirror', 'topic_id', false),
+           ('mirror_group', 'group_id', false),
            ('cursor', 'group_id', true),
            ('done_range', 'group_id', false),
            ('roster', 'group_id', true),

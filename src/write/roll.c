@@ -69,7 +69,7 @@ roll_first_segment(int32 topic_id, int partitions)
 
 /* Returns NULL if it did nothing. */
 static int64 *
-roll(const Topic *topic, int partitions, bool even_if_empty)
+roll(const Topic *topic, int partitions, bool even_if_empty, const int64 *at_least)
 {
 	Segment	   *active = layout_active_segment(&topic->layout);
 	int			width = Max(topic->layout.width, partitions);
@@ -88,6 +88,8 @@ roll(const Topic *topic, int partitions, bool even_if_empty)
 	writer_close_gate(topic);
 	end = find_segment_end(topic, open, width);
 	segment_close(open, AccessShareLock);
+	for (int partition = 0; at_least != NULL && partition < width; partition++)
+		end.next_offsets[partition] = Max(end.next_offsets[partition], at_least[partition]);
 	catalog_execute("UPDATE topics_data.segment"
 					" SET sealed_at = clock_timestamp(), max_timestamp = $3"
 					" WHERE topic_id = $1 AND id = $2",
@@ -100,7 +102,13 @@ roll(const Topic *topic, int partitions, bool even_if_empty)
 int64 *
 roll_now(const Topic *topic, int partitions)
 {
-	return roll(topic, partitions, true);
+	return roll(topic, partitions, true, NULL);
+}
+
+int64 *
+roll_up_to(const Topic *topic, int partitions, const int64 *at_least)
+{
+	return roll(topic, partitions, true, at_least);
 }
 
 void
@@ -134,7 +142,7 @@ roll_pre_commit(void)
 		Topic *topic = topic_find_by_id(lfirst_int(cell));
 
 		if (topic != NULL)
-			roll(topic, topic->layout.partitions, false);
+			roll(topic, topic->layout.partitions, false, NULL);
 	}
 }
 

@@ -19,6 +19,9 @@ extern void roll_at_commit(const Topic *topic);
  */
 extern int64 *roll_now(const Topic *topic, int partitions);
 
+/* The same, leaving a gap in each partition that ends below its element of "at_least". */
+extern int64 *roll_up_to(const Topic *topic, int partitions, const int64 *at_least);
+
 /* Makes the first segment of a topic that is being created. */
 extern void roll_first_segment(int32 topic_id, int partitions);
 

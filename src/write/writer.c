@@ -112,7 +112,8 @@ note_written(Topic *topic)
 }
 
 int64
-writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
+writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batch,
+				int64 min_timestamp, bool strays)
 {
 	SegmentRow row = {.partition = partition};
 	Tail	  *tail;
@@ -130,10 +131,11 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	GetCurrentTransactionId();
 
 	tail = tail_lock(writer->topic, writer->segment, writer->open, partition);
-	base_offset = tail->next_offset;
+	base_offset = Max(tail->next_offset, at_least);
 	row.last_offset = base_offset + batch->last_offset_delta;
 	row.summary = tail->summary;
-	summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
+	if (likely(batch->count > 0))
+		summary_add(&row.summary, min_timestamp, batch->max_timestamp, strays);
 	Assert(row.saved_watermark <= base_offset);
 	segment_insert(writer->open, &row, batch);
 	tail_advance(tail, &row);

@@ -22,11 +22,18 @@ extern bool writer_open(Writer *writer, const Topic *topic, bool wait);
 extern void writer_close(Writer *writer);
 
 /*
- * Returns the base offset.  The caller has checked every record, and knows
- * the least timestamp and whether any key hashes to another partition.
+ * Returns the base offset: the partition's next, or "at_least" if that is higher.
+ * The caller has checked every record, and knows the least timestamp and whether
+ * any key hashes to another partition.
  */
-extern int64 writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp,
-						  bool strays);
+extern int64 writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batch,
+							 int64 min_timestamp, bool strays);
+
+static inline int64
+writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timestamp, bool strays)
+{
+	return writer_store_at(writer, partition, 0, batch, min_timestamp, strays);
+}
 
 /* Keeps all writers out until the end of the transaction. */
 extern void writer_close_gate(const Topic *topic);

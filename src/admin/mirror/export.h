@@ -1,0 +1,28 @@
+/*
+ * export.h
+ *	  The source's answers to a mirror's requests.  README.md lists them.
+ */
+#ifndef TOPICS_EXPORT_H
+#define TOPICS_EXPORT_H
+
+#include "utils/tuplestore.h"
+
+#include "admin/mirror/fields.h"
+#include "read/reader.h"
+
+/* Rows of topics_data.export. */
+typedef struct Reply
+{
+	Tuplestorestate *rows;
+	TupleDesc		 desc;
+} Reply;
+
+/* One of "fields" and "batches" is NULL. */
+extern void reply_add(Reply *reply, Jsonb *fields, bytea *batches);
+
+/* Checks the current user's privileges, and answers as of the active snapshot. */
+extern void export_answer(Jsonb *request, Reply *reply);
+
+extern void export_log(Reader *reader, Jsonb *request, Reply *reply);
+
+#endif
