@@ -23,7 +23,7 @@ RECORDS = """SELECT p.partition, r."offset", r.key, md5(r.value), r.headers, r.t
 STATE = (
     RECORDS,
     "SELECT partitions, key_type::text, value_type::text, config FROM topics.list WHERE topic = 't'",
-    "SELECT partition, start_offset, high_watermark, writable FROM topics.partitions ORDER BY 1",
+    "SELECT partition, start_offset, high_watermark, writable FROM topics.partitions ORDER BY 1, 2, 3",
     "SELECT epoch, from_partitions, to_partitions, first_offsets, resized_at FROM topics.resizes",
     "SELECT group_name, owner::text, lanes, paused, config FROM topics.groups ORDER BY 1",
     "SELECT group_name, partition, committed_offset, lag FROM topics.lag ORDER BY 1, 2",
@@ -67,7 +67,9 @@ class Side:
         return self.cluster.sql(statement, dbname=self.dbname)
 
     def produce(self, count: int, value: str = "n::text") -> None:
-        self(f"SELECT topics.produce('t', 'k' || n % 10, {value}) FROM generate_series(1, {count}) n")
+        self(
+            f"SELECT topics.produce('t', 'k' || n % 10, {value}) FROM generate_series(1, {count}) n"
+        )
 
     def state(self):
         return [self(query) for query in STATE]
@@ -170,7 +172,9 @@ def test_makes_the_topic_and_follows_every_change(blue, green):
 
 def test_large_records_and_those_that_later_settings_would_refuse(blue, green):
     blue("""SELECT topics.create_topic('t', config => '{"max_record_bytes": "16MB"}')""")
-    blue("SELECT topics.produce('t', NULL, string_agg(md5(n::text), '')) FROM generate_series(1, 2e5) n")
+    blue(
+        "SELECT topics.produce('t', NULL, string_agg(md5(n::text), '')) FROM generate_series(1, 2e5) n"
+    )
     blue("""SELECT topics.configure('t', '{"max_record_bytes": 1000, "cleanup": "compact"}')""")
     mirror_and_compare(blue, green)
 
@@ -186,8 +190,10 @@ def test_a_call_copies_only_what_is_new(blue, green):
     before = green.admin(rows), green.segments()
     blue("SELECT topics.produce('t', 'k', 'v', producer => 'p7', sequence => 1)")
 
-    [(request,)] = green.admin("""SELECT (to_jsonb(m) || jsonb_build_object('format', 1, 'topic', 't',
+    [(request,)] = (
+        green.admin("""SELECT (to_jsonb(m) || jsonb_build_object('format', 1, 'topic', 't',
         'since', producers_since))::text FROM topics_data.stored_mirror m""")
+    )
     size = """SELECT sum(coalesce(length(batches), length(fields::text))) FROM topics_data.export
         WHERE request = '%s'::jsonb || '{"what": "%s"}'"""
     assert 0 < blue(size % (request, "log"))[0][0] < 200
@@ -195,7 +201,9 @@ def test_a_call_copies_only_what_is_new(blue, green):
 
     mirror_and_compare(blue, green)
     assert (green.admin(rows), green.segments()) == before
-    assert green("SELECT topics.last_sequence('t', 'p7'), topics.last_sequence('t', 'p8')") == [(1, 0)]
+    assert green("SELECT topics.last_sequence('t', 'p7'), topics.last_sequence('t', 'p8')") == [
+        (1, 0)
+    ]
 
 
 def test_done_ranges_and_delays(blue, green):
@@ -205,9 +213,13 @@ def test_done_ranges_and_delays(blue, green):
     blue("""SELECT topics.ack(receipt) FROM polled WHERE "offset" % 2 = 0""")
     assert blue.admin("SELECT count(*) > 0 FROM topics_data.done_range") == [(True,)]
     blue("SELECT topics.create_group('t', 'late')")
-    blue("SELECT topics.nack(receipt, retry_after => '1 hour') FROM topics.poll('t', 'late', 'w', 1)")
+    blue(
+        "SELECT topics.nack(receipt, retry_after => '1 hour') FROM topics.poll('t', 'late', 'w', 1)"
+    )
     green(MIRROR)
-    assert green("""SELECT "offset" FROM topics.poll('t', 'g', 'w')""") == [(n,) for n in range(1, 40, 2)]
+    assert green("""SELECT "offset" FROM topics.poll('t', 'g', 'w')""") == [
+        (n,) for n in range(1, 40, 2)
+    ]
     assert green("SELECT * FROM topics.poll('t', 'late', 'w')") == []
 
 
@@ -220,7 +232,9 @@ def test_source_that_has_expired_what_was_not_yet_copied(blue, green):
         blue(f"SELECT topics.resize('t', {partitions})")
     blue.produce(20)
     blue("SELECT topics.roll('t')", """SELECT topics.configure('t', '{"retention_bytes": 1}')""")
-    blue("CALL topics.maintain('t')", """SELECT topics.configure('t', '{"retention_bytes": null}')""")
+    blue(
+        "CALL topics.maintain('t')", """SELECT topics.configure('t', '{"retention_bytes": null}')"""
+    )
     assert len(blue(RECORDS)) <= 20
     mirror_and_compare(blue, green)
     with pytest.raises(psycopg.Error) as raised:
@@ -310,7 +324,9 @@ def test_an_interrupted_call_loses_nothing(server, blue, green, victim):
         waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = %s"
         [(remote,)] = wait_until(lambda: server.sql(waiting, blue.dbname), "the wait", 30)
         action = "pg_cancel_backend" if victim == "cancel" else "pg_terminate_backend"
-        server.sql(f"SELECT {action}(%s)", remote if victim == "source" else caller.info.backend_pid)
+        server.sql(
+            f"SELECT {action}(%s)", remote if victim == "source" else caller.info.backend_pid
+        )
         thread.join()
         holder.execute("ROLLBACK")
     assert failures
@@ -449,8 +465,14 @@ def test_usual_mistakes(server, blue, green):
     assert green("TABLE topics.list") == []
 
     blue.admin(f"ALTER DATABASE {blue.dbname} SET default_transaction_read_only = on")
-    green("SELECT postgres_fdw_disconnect_all()", "SET default_transaction_isolation = serializable")
-    green("SET datestyle = 'German'; SET timezone = 'Asia/Tokyo'; SET search_path = ''", MIRROR, MIRROR)
+    green(
+        "SELECT postgres_fdw_disconnect_all()", "SET default_transaction_isolation = serializable"
+    )
+    green(
+        "SET datestyle = 'German'; SET timezone = 'Asia/Tokyo'; SET search_path = ''",
+        MIRROR,
+        MIRROR,
+    )
     green("RESET ALL")
     link(server, green.dbname, server, green.dbname)
     refused(green, errors.ObjectNotInPrerequisiteState, "this very database")
@@ -521,7 +543,9 @@ def test_kafka_clients_carry_on():
         blue, green = Side(old, "postgres"), Side(new, "postgres")
         with blue.connection, green.connection, old.wire() as before, new.wire() as after:
             blue("SELECT topics.create_topic('t')")
-            sent = [batch(b"a" * 999, b"b", producer=7, sequence=2 * n, codec=n % 2) for n in range(5)]
+            sent = [
+                batch(b"a" * 999, b"b", producer=7, sequence=2 * n, codec=n % 2) for n in range(5)
+            ]
             assert [before.produce("t", each) for each in sent] == [(0, 2 * n) for n in range(5)]
             blue("SELECT topics.create_topic('codecs')")
             lines = "".join(f"{n:0999}\n" for n in range(300))
@@ -598,7 +622,9 @@ def test_blue_green_upgrade_under_load(new_cluster):
             old.sql("CREATE PUBLICATION everything FOR ALL TABLES")
             schema = new.client("pg_dump", "--schema-only", "--no-publications", old.dsn()).stdout
             new.client("psql", "-v", "ON_ERROR_STOP=1", input=schema)
-            new.sql(f"CREATE SUBSCRIPTION everything CONNECTION '{old.dsn()}' PUBLICATION everything")
+            new.sql(
+                f"CREATE SUBSCRIPTION everything CONNECTION '{old.dsn()}' PUBLICATION everything"
+            )
             link(new, "postgres", old, "postgres")
             for turn in range(16):
                 time.sleep(0.3)
@@ -625,7 +651,9 @@ def test_blue_green_upgrade_under_load(new_cluster):
             wait_until(lambda: green(counts)[0][0] > ordered + 500, "more orders")
         while green.connection.execute(HANDLE.replace("3)", "1000)")).rowcount:
             pass
-        assert green("SELECT id FROM handled ORDER BY 1") == green("SELECT id FROM orders ORDER BY 1")
+        assert green("SELECT id FROM handled ORDER BY 1") == green(
+            "SELECT id FROM orders ORDER BY 1"
+        )
         assert green("SELECT key FROM topic.changes ORDER BY 1") == green(
             "SELECT id FROM orders ORDER BY 1"
         )

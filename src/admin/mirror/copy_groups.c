@@ -36,10 +36,11 @@ typedef struct GroupsCopy
 void
 groups_adopt(const MirrorStep *step)
 {
-	catalog_execute("INSERT INTO topics_data.mirror_group (group_id, own_digest)"
-					" SELECT id, topics_data.positions_digest(id) FROM topics_data.consumer_group"
-					" WHERE topic_id = $1 AND id NOT IN (SELECT group_id FROM topics_data.mirror_group)",
-					INT4_ARG(step->topic->id));
+	catalog_execute(
+		"INSERT INTO topics_data.mirror_group (group_id, own_digest)"
+		" SELECT id, topics_data.positions_digest(id) FROM topics_data.consumer_group"
+		" WHERE topic_id = $1 AND id NOT IN (SELECT group_id FROM topics_data.mirror_group)",
+		INT4_ARG(step->topic->id));
 }
 
 void
@@ -94,7 +95,8 @@ add_done_ranges(LanePosition *position, Jsonb *fields, int64 end)
 	{
 		DoneRange range = {numbers[i], numbers[i + 1], numbers[i + 2], Min(numbers[i + 3], end)};
 
-		if (range.lanes > MAX_LANES || range.lane < 0 || range.lane >= range.lanes || range.from < 0)
+		if (range.lanes > MAX_LANES || range.lane < 0 || range.lane >= range.lanes ||
+			range.from < 0)
 			bad_field("done");
 		if (range.from < range.end)
 			ranges_add(&position->done, range);
@@ -116,9 +118,9 @@ take_failures(LanePosition *position, Jsonb *fields)
 	position->delays =
 		delays_from_datums(int64_array(delays, count), field_text_array(fields, "delay_reasons"));
 	position->dead_letters = offset_field(fields, "dead_letters");
-	position->resets = (PositionResets){offset_field(fields, "resets"),
-										offset_field(fields, "skipped"),
-										field_time(fields, "reset_at")};
+	position->resets =
+		(PositionResets){offset_field(fields, "resets"), offset_field(fields, "skipped"),
+						 field_time(fields, "reset_at")};
 }
 
 static void
@@ -126,10 +128,10 @@ take_position(Jsonb *fields, Bytes unused, void *context)
 {
 	GroupsCopy	  *copy = context;
 	PositionStore *store = positions_open(copy->step->topic, copy->group, true);
-	int	  partition = (int) field_number(fields, "partition", 0, copy->step->topic->layout.width - 1);
-	int	  lane = (int) field_number(fields, "lane", 0, store->group->lanes - 1);
-	int64 next_offset = field_number(fields, "next_offset", -1, PG_INT64_MAX);
-	int64 end = copy->step->end_offsets[partition];
+	int partition = (int) field_number(fields, "partition", 0, copy->step->topic->layout.width - 1);
+	int lane = (int) field_number(fields, "lane", 0, store->group->lanes - 1);
+	int64		 next_offset = field_number(fields, "next_offset", -1, PG_INT64_MAX);
+	int64		 end = copy->step->end_offsets[partition];
 	LanePosition position;
 
 	position_lock(store, partition, lane, true, &position);

@@ -91,8 +91,8 @@ log_clear(MirrorStep *step)
 	const Topic *topic = step->topic;
 	int			 partitions =
 		 source_epoch(step) == 0
-			 ? partitions_field(step->described, "partitions")
-			 : partitions_field(field_element(step->described, "resizes", 0), "from_partitions");
+					 ? partitions_field(step->described, "partitions")
+					 : partitions_field(field_element(step->described, "resizes", 0), "from_partitions");
 
 	detach_segments(topic->id, topic->layout.segments, topic->layout.nsegments);
 	parts_delete(PART_OF_TOPIC, topic->id);
@@ -238,14 +238,15 @@ store_batch(LogCopy *copy, Writer *writer, int partition, int64 last_offset, Byt
 	if (problem == NULL)
 		problem = check_batch(copy, partition, &batch, &min_timestamp, &strays);
 	if (problem != NULL)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("server \"%s\" sent an invalid batch ending at offset " INT64_FORMAT
-							   " in partition %d of topic \"%s\": %s",
-							   step->source.server, last_offset, partition, step->topic->name,
-							   problem),
-						errhint("Call topics.verify() on that server.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("server \"%s\" sent an invalid batch ending at offset " INT64_FORMAT
+						" in partition %d of topic \"%s\": %s",
+						step->source.server, last_offset, partition, step->topic->name, problem),
+				 errhint("Call topics.verify() on that server.")));
 	if (base_offset < step->end_offsets[partition] ||
-		writer_store_at(writer, partition, base_offset, &batch, min_timestamp, strays) != base_offset)
+		writer_store_at(writer, partition, base_offset, &batch, min_timestamp, strays) !=
+			base_offset)
 		refuse_source(step, ERRCODE_TOPICS_LOG_CUT,
 					  psprintf("It has given out offset " INT64_FORMAT " of partition %d again.",
 							   base_offset, partition));
@@ -322,9 +323,10 @@ follow_start_offsets(LogCopy *copy)
 	if (!any_beyond(step, starts, layout->start_offsets) &&
 		!any_beyond(step, lost_below, layout->lost_below))
 		return;
-	catalog_execute("UPDATE topics_data.topic SET lost_below = $3, start_offsets = $2 WHERE id = $1",
-					INT4_ARG(step->topic->id), INT8S_ARG(starts, layout->width),
-					INT8S_ARG(lost_below, layout->width));
+	catalog_execute(
+		"UPDATE topics_data.topic SET lost_below = $3, start_offsets = $2 WHERE id = $1",
+		INT4_ARG(step->topic->id), INT8S_ARG(starts, layout->width),
+		INT8S_ARG(lost_below, layout->width));
 	step_changed_topic(step);
 }
 

@@ -116,8 +116,8 @@ export_topic(Reader *reader, Jsonb *request, Reply *reply)
 	query_snapshot("export_topic", reader->topic, request, keep_row, &fields);
 	for (int p = 0; p < width; p++)
 		watermarks[p] = high_watermark(reader, p);
-	cut =
-		find_cut(reader, request, watermarks, field_number(fields, "compacted_to", 0, PG_INT64_MAX));
+	cut = find_cut(reader, request, watermarks,
+				   field_number(fields, "compacted_to", 0, PG_INT64_MAX));
 	reply_add(reply,
 			  fields_query("SELECT $1 || jsonb_build_object('watermarks', $2, 'cut', $3,"
 						   " 'system', $4, 'timeline', $5)",

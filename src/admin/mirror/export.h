@@ -10,6 +10,14 @@
 #include "admin/mirror/fields.h"
 #include "read/reader.h"
 
+enum
+{
+	EXPORT_REQUEST,
+	EXPORT_FIELDS,
+	EXPORT_BATCHES,
+	EXPORT_COLUMNS
+};
+
 /* Rows of topics_data.export. */
 typedef struct Reply
 {
@@ -18,7 +26,14 @@ typedef struct Reply
 } Reply;
 
 /* One of "fields" and "batches" is NULL. */
-extern void reply_add(Reply *reply, Jsonb *fields, bytea *batches);
+static inline void
+reply_add(Reply *reply, Jsonb *fields, bytea *batches)
+{
+	Datum values[EXPORT_COLUMNS] = {0, PointerGetDatum(fields), PointerGetDatum(batches)};
+	bool  nulls[EXPORT_COLUMNS] = {true, fields == NULL, batches == NULL};
+
+	tuplestore_putvalues(reply->rows, reply->desc, values, nulls);
+}
 
 /* Checks the current user's privileges, and answers as of the active snapshot. */
 extern void export_answer(Jsonb *request, Reply *reply);

@@ -34,6 +34,10 @@ COMMENT ON FUNCTION topics_data.positions_digest IS 'Changes whenever a position
 
 CREATE FUNCTION topics_data.export_topic(topic int, request jsonb) RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A standby shows the past.
+    as_of timestamptz := CASE WHEN pg_is_in_recovery()
+        THEN least(now(), coalesce(pg_last_xact_replay_timestamp(), 'epoch')) ELSE now() END;
 BEGIN
     RETURN QUERY
     SELECT to_jsonb(s) || jsonb_build_object(
@@ -42,13 +46,13 @@ BEGIN
         'start_offsets', t.start_offsets, 'lost_below', t.lost_below,
         'resizes', ARRAY(SELECT to_jsonb(r) - 'topic_id' FROM topics_data.stored_resize r
                          WHERE r.topic_id = topic ORDER BY r.epoch),
-        'now', now(), 'instance', topics_data.instance(),
+        'as_of', as_of, 'instance', topics_data.instance(),
         'oldest_transaction', pg_snapshot_xmin(pg_current_snapshot())::text::bigint)
     FROM topics_data.stored_topic t, (
         SELECT max(position + 1) FILTER (WHERE compacted_at IS NOT NULL) AS compacted_to,
                -- Of the segments that the mirror has not left behind.
                max(compacted_at) FILTER (WHERE next > (request ->> 'position')::bigint) AS compacted_at,
-               least(min(sealed_at) FILTER (WHERE compacted_at IS NULL), now()) AS uncompacted_since
+               least(min(sealed_at) FILTER (WHERE compacted_at IS NULL), as_of) AS uncompacted_since
         FROM (SELECT *, lead(position) OVER (ORDER BY position) AS next FROM topics_data.stored_segment
               WHERE topic_id = topic AND unlinked_at IS NULL) segments) s
     WHERE t.id = topic;

@@ -146,10 +146,10 @@ void
 export_log(Reader *reader, Jsonb *request, Reply *reply)
 {
 	const Layout *layout = reader->layout;
-	LogExport	  export = {reader, reply, field_offsets(request, "copied")};
-	int64		  position = field_number(request, "position", -1, PG_INT64_MAX);
-	int			  segments = 0;
-	bool		  more = false;
+	LogExport export = {reader, reply, field_offsets(request, "copied")};
+	int64 position = field_number(request, "position", -1, PG_INT64_MAX);
+	int	  segments = 0;
+	bool  more = false;
 
 	initStringInfo(&export.packed);
 	initStringInfo(&export.row);

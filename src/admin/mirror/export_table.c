@@ -18,28 +18,11 @@
 /* A reply about the log fits, and a longer one goes to a file. */
 #define REPLY_MEMORY_KB (16 * 1024)
 
-enum
-{
-	EXPORT_REQUEST,
-	EXPORT_FIELDS,
-	EXPORT_BATCHES,
-	EXPORT_COLUMNS
-};
-
 typedef struct ExportScan
 {
 	Reply			reply; /* with no rows before the first fetch */
 	TupleTableSlot *row;
 } ExportScan;
-
-void
-reply_add(Reply *reply, Jsonb *fields, bytea *batches)
-{
-	Datum values[EXPORT_COLUMNS] = {0, PointerGetDatum(fields), PointerGetDatum(batches)};
-	bool  nulls[EXPORT_COLUMNS] = {true, fields == NULL, batches == NULL};
-
-	tuplestore_putvalues(reply->rows, reply->desc, values, nulls);
-}
 
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)

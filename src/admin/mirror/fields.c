@@ -44,7 +44,7 @@ bad_field(const char *name)
 }
 
 static JsonbValue *
-check_type(JsonbValue *value, const char *name, enum jbvType type)
+require_type(JsonbValue *value, const char *name, enum jbvType type)
 {
 	if (value == NULL || value->type != type)
 		bad_field(name);
@@ -59,7 +59,7 @@ find_field(Jsonb *fields, const char *name, enum jbvType type)
 	if (fields == NULL || !JB_ROOT_IS_OBJECT(fields))
 		bad_field(name);
 	value = getKeyJsonValueFromContainer(&fields->root, name, (int) strlen(name), NULL);
-	return value == NULL || value->type == jbvNull ? NULL : check_type(value, name, type);
+	return value == NULL || value->type == jbvNull ? NULL : require_type(value, name, type);
 }
 
 /* NULL if it is missing. */
@@ -77,8 +77,8 @@ find_array(Jsonb *fields, const char *name, int *count)
 static JsonbValue *
 element_of(JsonbContainer *array, const char *name, int index, enum jbvType type)
 {
-	return check_type(array != NULL ? getIthJsonbValueFromContainer(array, index) : NULL, name,
-					  type);
+	return require_type(array != NULL ? getIthJsonbValueFromContainer(array, index) : NULL, name,
+						type);
 }
 
 static int64
@@ -108,7 +108,7 @@ field_string(Jsonb *fields, const char *name)
 Jsonb *
 field_container(Jsonb *fields, const char *name)
 {
-	return JsonbValueToJsonb(check_type(find_field(fields, name, jbvBinary), name, jbvBinary));
+	return JsonbValueToJsonb(require_type(find_field(fields, name, jbvBinary), name, jbvBinary));
 }
 
 bool

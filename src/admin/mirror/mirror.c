@@ -18,8 +18,6 @@
 #include "maintenance/limits.h"
 #include "maintenance/segment_state.h"
 #include "meta/definition.h"
-#include "read/wakeup.h"
-#include "store/maintenance_request.h"
 #include "util/args.h"
 #include "util/errcodes.h"
 #include "write/validate.h"
@@ -40,36 +38,6 @@ typedef struct MirrorCall
 	int			  waits;
 	TransactionId blocker;
 } MirrorCall;
-
-void
-step_changed_topic(MirrorStep *step)
-{
-	topic_changed(step->topic);
-	step->topic = topic_latest(step->topic);
-	maintenance_at_commit(step->topic->id, step->topic->relid);
-	wakeup_at_end(step->topic->id);
-}
-
-void
-refuse_source(const MirrorStep *step, int sqlstate, const char *problem)
-{
-	ereport(ERROR, (errcode(sqlstate),
-					errmsg("topic \"%s\" on server \"%s\" does not continue the copy here",
-						   step->source.topic, step->source.server),
-					errdetail_internal("%s", problem),
-					errhint("If that server is a standby that lags, try again. To copy its topic "
-							"afresh, drop the one here.")));
-}
-
-void
-refuse_target(const MirrorStep *step, const char *problem)
-{
-	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot mirror into topic \"%s\"", step->source.topic),
-					errdetail_internal("%s", problem),
-					errhint("If the application has switched to this server, stop mirroring. To "
-							"copy the source's topic afresh, drop the one here.")));
-}
 
 /* With the caller's own privileges. */
 static void
@@ -103,8 +71,9 @@ open_target(const char *name)
 static Jsonb *
 load_progress(MirrorStep *step)
 {
-	Jsonb *row = fields_query("SELECT to_jsonb(m) FROM topics_data.stored_mirror m WHERE topic_id = $1",
-							  SQL_ARGS(INT4_ARG(step->topic->id)));
+	Jsonb *row =
+		fields_query("SELECT to_jsonb(m) FROM topics_data.stored_mirror m WHERE topic_id = $1",
+					 SQL_ARGS(INT4_ARG(step->topic->id)));
 	Jsonb *fields = row != NULL ? row : FIELDS("'position', $1", INT4_ARG(-1));
 
 	step->copied = field_offsets(fields, "copied");
@@ -112,8 +81,10 @@ load_progress(MirrorStep *step)
 	step->end_offsets = field_offsets(fields, "end_offsets");
 	step->position = field_number(fields, "position", -1, PG_INT64_MAX);
 
-	if (memcmp(log_end_offsets(step->topic), step->end_offsets, sizeof(int64) * MAX_PARTITIONS) != 0)
-		refuse_target(step, "It has taken records of its own, from a producer or a captured table.");
+	if (memcmp(log_end_offsets(step->topic), step->end_offsets, sizeof(int64) * MAX_PARTITIONS) !=
+		0)
+		refuse_target(step,
+					  "It has taken records of its own, from a producer or a captured table.");
 	if (row != NULL && field_number(row, "epoch", 0, PG_INT32_MAX) != step->topic->layout.nresizes)
 		refuse_target(step, "It has been resized here.");
 	return row;
@@ -124,7 +95,8 @@ save_progress(const MirrorStep *step, TimestampTz tombstones_after, int64 produc
 {
 	int width = step->topic->layout.width;
 
-	catalog_execute("DELETE FROM topics_data.mirror WHERE topic_id = $1", INT4_ARG(step->topic->id));
+	catalog_execute("DELETE FROM topics_data.mirror WHERE topic_id = $1",
+					INT4_ARG(step->topic->id));
 	catalog_execute(
 		"INSERT INTO topics_data.mirror (topic_id, created_at, system, timeline, copied, checksums,"
 		" end_offsets, epoch, position, tombstones_after, producers_since)"
@@ -142,8 +114,8 @@ take_description(Jsonb *fields, Bytes unused, void *context)
 	MirrorStep *step = context;
 
 	if (fields != NULL && step->described == NULL)
-		step->described =
-			memcpy(MemoryContextAlloc(CurTransactionContext, VARSIZE(fields)), fields, VARSIZE(fields));
+		step->described = memcpy(MemoryContextAlloc(CurTransactionContext, VARSIZE(fields)), fields,
+								 VARSIZE(fields));
 }
 
 static void
@@ -221,7 +193,8 @@ copy_definition(MirrorStep *step, Jsonb *config)
 		step_changed_topic(step);
 	if (key_type == step->topic->key_type && value_type == step->topic->value_type)
 		return;
-	call_function("SELECT topics.set_types($1, $2, $3)", 3, (Oid[]){TEXTOID, REGTYPEOID, REGTYPEOID},
+	call_function("SELECT topics.set_types($1, $2, $3)", 3,
+				  (Oid[]){TEXTOID, REGTYPEOID, REGTYPEOID},
 				  (Datum[]){CStringGetTextDatum(step->topic->name), ObjectIdGetDatum(key_type),
 							ObjectIdGetDatum(value_type)});
 	step_changed_topic(step);
@@ -240,7 +213,8 @@ has_same_history(Jsonb *progress, Jsonb *described)
 static void
 copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 {
-	Jsonb *settings = options_merge(topic_options, NULL, field_container(step->described, "config"));
+	Jsonb *settings =
+		options_merge(topic_options, NULL, field_container(step->described, "config"));
 	TimestampTz tombstones_after = field_time(step->described, "uncompacted_since");
 	int64		producers_since = 0;
 	TopicConfig config;
@@ -272,7 +246,7 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 	{
 		producers_copy(step, producers_since);
 		producers_since = field_number(step->described, "oldest_transaction", 0, PG_INT64_MAX);
-		tombstones_after = field_time(step->described, "now");
+		tombstones_after = field_time(step->described, "as_of");
 	}
 	call->must_refill = step_is_complete(step) && !call->refilled && groups_miss_records(step);
 	save_progress(step, tombstones_after, producers_since);
@@ -284,9 +258,9 @@ static void
 note_goal(MirrorCall *call, const MirrorStep *step)
 {
 	if (call->goal == NULL)
-		call->goal = memcpy(MemoryContextAlloc(call->context, sizeof(int64) * MAX_PARTITIONS),
-							field_offsets(step->described, "watermarks"),
-							sizeof(int64) * MAX_PARTITIONS);
+		call->goal =
+			memcpy(MemoryContextAlloc(call->context, sizeof(int64) * MAX_PARTITIONS),
+				   field_offsets(step->described, "watermarks"), sizeof(int64) * MAX_PARTITIONS);
 	call->reached_goal = true;
 	for (int p = 0; p < MAX_PARTITIONS; p++)
 		call->reached_goal &= call->goal[p] <= Max(step->end_offsets[p], step->source_start[p]);
@@ -304,8 +278,7 @@ take_step(MirrorCall *call)
 	Jsonb	  *progress = load_progress(&step);
 
 	groups_check_unmoved(&step, 0);
-	source_ask(&step.source, "topic", progress,
-			   take_description, &step);
+	source_ask(&step.source, "topic", progress, take_description, &step);
 	step.source_start = field_offsets(step.described, "start_offsets");
 	step.source_lost_below = field_offsets(step.described, "lost_below");
 	check_source(&step, progress);
@@ -329,13 +302,14 @@ needs_another_step(MirrorCall *call, const MirrorStep *step)
 		return false;
 	if (call->waits++ == MAX_WAITS)
 	{
-		ereport(WARNING,
-				(errcode(ERRCODE_OBJECT_IN_USE),
-				 errmsg("the copy of topic \"%s\" is not complete", call->name),
-				 errdetail("Transaction %u on server \"%s\" has written to it, and is still open or "
-						   "prepared.",
-						   step->blocker, call->server),
-				 errhint("Mirror again after it has ended, and before you switch.")));
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg("the copy of topic \"%s\" is not complete", call->name),
+			 errdetail("Transaction %u on server \"%s\" has written to it, and is still open or "
+					   "prepared.",
+					   step->blocker, call->server),
+			 errhint("Mirror again after it has ended, and before you switch.")));
 		return false;
 	}
 	if (call->waits == 1)
