@@ -39,8 +39,10 @@ def link(target: Cluster, dbname: str, source: Cluster, source_dbname: str) -> N
         CREATE SERVER blue FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{source.home}', port '{source.port}', dbname '{source_dbname}');
         GRANT USAGE ON FOREIGN SERVER blue TO PUBLIC;
-        CREATE USER MAPPING FOR keeper SERVER blue OPTIONS (user 'keeper', password_required 'false');
-        CREATE USER MAPPING FOR reader SERVER blue OPTIONS (user 'reader', password_required 'false');
+        CREATE USER MAPPING FOR keeper SERVER blue
+            OPTIONS (user 'keeper', password_required 'false');
+        CREATE USER MAPPING FOR reader SERVER blue
+            OPTIONS (user 'reader', password_required 'false');
         GRANT CREATE ON SCHEMA topic, public TO PUBLIC""",
         dbname=dbname,
     )
@@ -131,8 +133,9 @@ def test_every_kind_of_state_into_a_dumped_schema(server, blue, green, monkeypat
         server.client("psql", "-v", "ON_ERROR_STOP=1", green.dbname, input=dump)
     for _ in range(2):
         green("""DO $$ DECLARE name text; BEGIN
-            FOR name IN SELECT topic FROM topics.list LOOP CALL topics.mirror(name, 'blue'); END LOOP;
-            END $$""")
+            FOR name IN SELECT topic FROM topics.list LOOP
+                CALL topics.mirror(name, 'blue');
+            END LOOP; END $$""")
     without_members = tuple(q for q in populated.DESCRIPTIONS if "topics.members" not in q)
     monkeypatch.setattr(populated, "DESCRIPTIONS", without_members)
     assert populated.describe(server, green.dbname) == populated.describe(server, blue.dbname)
@@ -145,7 +148,8 @@ def test_makes_the_topic_and_follows_every_change(blue, green):
     mirror_and_compare(blue, green)
     aborted = "BEGIN; SELECT topics.append('t', 'k1', '0'); SELECT topics.append('t', 'k4', '0')"
     for change in (
-        "SELECT topics.create_group('t', 'g', config => '{\"lanes\": 3, \"out_of_range\": \"earliest\"}')",
+        """SELECT topics.create_group('t', 'g',
+            config => '{"lanes": 3, "out_of_range": "earliest"}')""",
         "SELECT count(*) FROM topics.consume_bytes('t', 'g', 7)",
         """SELECT topics.configure('t', '{"compression": "zstd"}')""",
         "SELECT topics.resize('t', 5)",
@@ -157,7 +161,8 @@ def test_makes_the_topic_and_follows_every_change(blue, green):
         "SELECT topics.seek('t', 'g', 'earliest'), topics.pause('t', 'g')",
         "SELECT topics.delete_records('t', 0, -1)",
         "SELECT topics.drop_group('t', 'g')",
-        """SELECT topics.configure('t', '{"compression": null}'), topics.set_types('t', NULL, 'text')""",
+        """SELECT topics.configure('t', '{"compression": null}'),
+            topics.set_types('t', NULL, 'text')""",
     ):
         with blue.connect() as other:
             other.execute(aborted)
@@ -173,7 +178,8 @@ def test_makes_the_topic_and_follows_every_change(blue, green):
 def test_large_records_and_those_that_later_settings_would_refuse(blue, green):
     blue("""SELECT topics.create_topic('t', config => '{"max_record_bytes": "16MB"}')""")
     blue(
-        "SELECT topics.produce('t', NULL, string_agg(md5(n::text), '')) FROM generate_series(1, 2e5) n"
+        "SELECT topics.produce('t', NULL, string_agg(md5(n::text), ''))"
+        " FROM generate_series(1, 2e5) n"
     )
     blue("""SELECT topics.configure('t', '{"max_record_bytes": 1000, "cleanup": "compact"}')""")
     mirror_and_compare(blue, green)
@@ -576,7 +582,8 @@ WRITE = """WITH numbers AS (
         SELECT generate_series(last + 1, last + 5) AS n
         FROM coalesce(topics.last_sequence('t', %(writer)s), -1) AS last),
     inserted AS (INSERT INTO orders SELECT %(writer)s || n, %(writer)s, n FROM numbers)
-    SELECT topics.produce('t', %(writer)s, n::text, producer => %(writer)s, sequence => n) FROM numbers"""
+    SELECT topics.produce('t', %(writer)s, n::text, producer => %(writer)s, sequence => n)
+    FROM numbers"""
 HANDLE = """INSERT INTO handled SELECT key || value
     FROM topics.consume('t', 'billing', 3)"""
 
