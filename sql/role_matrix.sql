@@ -150,7 +150,7 @@ CALL topics.mirror('t', 'blue');
 RESET ROLE;
 DROP SERVER blue;
 DROP EXTENSION postgres_fdw;
-SELECT * FROM attempts($$SELECT FROM topics_data.export
+SELECT * FROM attempts($$SELECT FROM topics.export
     WHERE request = '{"format": 1, "topic": "t", "what": "groups"}'$$, true);
 
 SELECT statement, a.*

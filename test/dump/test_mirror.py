@@ -22,8 +22,10 @@ RECORDS = """SELECT p.partition, r."offset", r.key, md5(r.value), r.headers, r.t
     WHERE p.topic = 't' ORDER BY 1, 2"""
 STATE = (
     RECORDS,
-    "SELECT partitions, key_type::text, value_type::text, config FROM topics.list WHERE topic = 't'",
-    "SELECT partition, start_offset, high_watermark, writable FROM topics.partitions ORDER BY 1, 2, 3",
+    "SELECT partitions, key_type::text, value_type::text, config FROM topics.list"
+    " WHERE topic = 't'",
+    "SELECT partition, start_offset, high_watermark, writable FROM topics.partitions"
+    " ORDER BY topic, partition",
     "SELECT epoch, from_partitions, to_partitions, first_offsets, resized_at FROM topics.resizes",
     "SELECT group_name, owner::text, lanes, paused, config FROM topics.groups ORDER BY 1",
     "SELECT group_name, partition, committed_offset, lag FROM topics.lag ORDER BY 1, 2",
@@ -200,7 +202,7 @@ def test_a_call_copies_only_what_is_new(blue, green):
         green.admin("""SELECT (to_jsonb(m) || jsonb_build_object('format', 1, 'topic', 't',
         'since', producers_since))::text FROM topics_data.stored_mirror m""")
     )
-    size = """SELECT sum(coalesce(length(batches), length(fields::text))) FROM topics_data.export
+    size = """SELECT sum(coalesce(length(batches), length(fields::text))) FROM topics.export
         WHERE request = '%s'::jsonb || '{"what": "%s"}'"""
     assert 0 < blue(size % (request, "log"))[0][0] < 200
     assert 0 < blue(size % (request, "producers"))[0][0] < 200
@@ -431,14 +433,14 @@ def test_privileges(blue, green):
         config => '{"owner": "reader", "dead_letter_topic": "dead"}')""")
     blue("SELECT topics.produce_batch('t', NULL, '{secret,public}')")
     blue("""SELECT topics.delete_records('t', 0, 1)""")
-    log = """SELECT batches FROM topics_data.export
+    log = """SELECT batches FROM topics.export
         WHERE request = '{"format": 1, "topic": "t", "what": "log"}' AND batches IS NOT NULL"""
     [(batches,)] = blue(log)
     assert b"public" in batches
     assert b"secret" not in batches
 
     with blue.connect("reader") as reader:
-        assert reader.execute("TABLE topics_data.export").fetchall() == []
+        assert reader.execute("TABLE topics.export").fetchall() == []
         for query in (log, "SELECT topics_data.export_groups(1, '{}')"):
             with pytest.raises(errors.InsufficientPrivilege):
                 reader.execute(query)
@@ -508,7 +510,7 @@ def test_damaged_replies_are_refused(blue, green):
     blue("SELECT topics.create_topic('t'), topics.create_group('t', 'g')")
     blue("SELECT topics.produce('t', 'k', 'plain text', producer => 'p', sequence => 0)")
     blue("SELECT count(*) FROM topics.consume('t', 'g')")
-    blue.admin("""ALTER FOREIGN TABLE topics_data.export RENAME TO real;
+    blue.admin("""ALTER FOREIGN TABLE topics.export RENAME TO real;
         CREATE TABLE replies (request jsonb, fields jsonb, batches bytea, n serial)""")
     for request in (
         '"what": "topic"',
@@ -521,14 +523,14 @@ def test_damaged_replies_are_refused(blue, green):
         text = f"""'{{"format": 1, "topic": "t", {request}}}'::jsonb"""
         blue.admin(
             f"INSERT INTO replies SELECT {text}, fields, batches"
-            f" FROM topics_data.real WHERE request = {text}"
+            f" FROM topics.real WHERE request = {text}"
         )
 
     def serve(what, fields, batches):
-        blue.admin(f"""CREATE OR REPLACE VIEW topics_data.export AS SELECT request,
+        blue.admin(f"""CREATE OR REPLACE VIEW topics.export AS SELECT request,
             CASE request ->> 'what' WHEN '{what}' THEN {fields} ELSE fields END AS fields,
             CASE request ->> 'what' WHEN '{what}' THEN {batches} ELSE batches END AS batches
-            FROM replies ORDER BY n; GRANT SELECT ON topics_data.export TO keeper""")
+            FROM replies ORDER BY n; GRANT SELECT ON topics.export TO keeper""")
 
     for what, fields, batches, message in DAMAGE:
         serve(what, fields, batches)

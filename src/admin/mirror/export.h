@@ -18,7 +18,7 @@ enum
 	EXPORT_COLUMNS
 };
 
-/* Rows of topics_data.export. */
+/* Rows of topics.export. */
 typedef struct Reply
 {
 	Tuplestorestate *rows;

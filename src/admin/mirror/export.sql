@@ -1,17 +1,17 @@
 
 CREATE FUNCTION topics_data.export_handler() RETURNS fdw_handler
 LANGUAGE c AS 'MODULE_PATHNAME', 'topics_export_handler';
-COMMENT ON FUNCTION topics_data.export_handler IS 'Serves topics_data.export';
+COMMENT ON FUNCTION topics_data.export_handler IS 'Serves topics.export';
 REVOKE ALL ON FUNCTION topics_data.export_handler FROM PUBLIC;
 
 CREATE FOREIGN DATA WRAPPER pg_topics_export HANDLER topics_data.export_handler;
 COMMENT ON FOREIGN DATA WRAPPER pg_topics_export IS 'Answers topics.mirror() on another server';
 CREATE SERVER pg_topics_export FOREIGN DATA WRAPPER pg_topics_export;
-COMMENT ON SERVER pg_topics_export IS 'The server of topics_data.export';
-CREATE FOREIGN TABLE topics_data.export (request jsonb, fields jsonb, batches bytea)
+COMMENT ON SERVER pg_topics_export IS 'The server of topics.export';
+CREATE FOREIGN TABLE topics.export (request jsonb, fields jsonb, batches bytea)
 SERVER pg_topics_export;
-COMMENT ON FOREIGN TABLE topics_data.export IS 'What a mirror reads of a topic, for the topic''s owner';
-GRANT SELECT ON topics_data.export TO PUBLIC;
+COMMENT ON FOREIGN TABLE topics.export IS 'What a mirror reads of a topic, for the topic''s owner';
+GRANT SELECT ON topics.export TO PUBLIC;
 
 -- The rest read the catalog with their caller's privileges, and so show others nothing.
 

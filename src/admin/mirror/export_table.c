@@ -1,6 +1,6 @@
 /*
  * export_table.c
- *	  The table topics_data.export, which answers the request in its query's WHERE clause.
+ *	  The table topics.export, which answers the request in its query's WHERE clause.
  *
  * postgres_fdw cannot call a function, and a view cannot pass a condition to one.
  */

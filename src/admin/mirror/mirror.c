@@ -63,7 +63,6 @@ open_target(const char *name)
 		call_function("SELECT topics.create_topic($1)", 1, &(Oid){TEXTOID},
 					  &(Datum){CStringGetTextDatum(name)});
 	topic = topic_get(name, GetUserId(), TOPIC_ADMIN);
-	definition_lock(topic->id, true);
 	return admin_exclude_producers(topic, "mirror");
 }
 

@@ -53,7 +53,7 @@ Source
 source_open(const char *server, const char *topic)
 {
 	char *sql = psprintf("CREATE FOREIGN TABLE %s (request jsonb, fields jsonb, batches bytea)"
-						 " SERVER %s OPTIONS (schema_name '" DATA_SCHEMA "', table_name 'export',"
+						 " SERVER %s OPTIONS (schema_name 'topics', table_name 'export',"
 						 " fetch_size '%d', use_remote_estimate 'false')",
 						 table_name(), quote_identifier(server), ROWS_PER_FETCH);
 	CreateForeignTableStmt *statement = parse_statement(sql);

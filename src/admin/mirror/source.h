@@ -19,7 +19,7 @@ typedef struct Source
 } Source;
 
 /* Raises an error unless the current user can mirror through that server. */
-extern void source_check_server(const char *server);
+extern void source_check_server(const char *name);
 
 /* These make and drop a foreign table, and so must be called in one transaction. */
 extern Source source_open(const char *server, const char *topic);

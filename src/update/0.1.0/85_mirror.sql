@@ -26,6 +26,6 @@ REVOKE ALL ON FUNCTION topics_data.export_handler FROM PUBLIC;
 
 CREATE FOREIGN DATA WRAPPER pg_topics_export HANDLER topics_data.export_handler;
 CREATE SERVER pg_topics_export FOREIGN DATA WRAPPER pg_topics_export;
-CREATE FOREIGN TABLE topics_data.export (request jsonb, fields jsonb, batches bytea)
+CREATE FOREIGN TABLE topics.export (request jsonb, fields jsonb, batches bytea)
 SERVER pg_topics_export;
-GRANT SELECT ON topics_data.export TO PUBLIC;
+GRANT SELECT ON topics.export TO PUBLIC;
