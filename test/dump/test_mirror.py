@@ -629,7 +629,7 @@ def test_blue_green_upgrade_under_load(new_cluster):
     with blue.connection, green.connection:
         with Load(old):
             old.sql("CREATE PUBLICATION everything FOR ALL TABLES")
-            schema = new.client("pg_dump", "--schema-only", "--no-publications", old.dsn()).stdout
+            schema = old.client("pg_dump", "--schema-only", "--no-publications").stdout
             new.client("psql", "-v", "ON_ERROR_STOP=1", input=schema)
             new.sql(
                 f"CREATE SUBSCRIPTION everything CONNECTION '{old.dsn()}' PUBLICATION everything"
