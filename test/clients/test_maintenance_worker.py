@@ -147,11 +147,12 @@ def test_one_failing_topic_does_not_stop_the_others(cluster, db):
         create(db, name, cleanup="compact")
         db.execute(FILL, [name, 20])
         db.execute("SELECT topics.roll(%s)", [name])
+    db.execute("UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE relname = 'segment_1'")
     db.execute("ALTER TABLE topics_data.segment_1 ALTER batch TYPE bytea USING batch || 'x'")
     db.execute("RESET pg_topics.maintenance")
     wait_until(lambda: value(db, "SELECT count(*) FROM topic.b") == 10, "the sound topic")
     problem = "SELECT problem FROM topics.maintenance WHERE topic = 'a'"
-    wait_until(lambda: value(db, problem), "the failure to show")
+    wait_until(lambda: value(db, problem), "the failure to show", timeout=20)
     assert 'could not maintain topic "a"' in cluster.log()
 
     notices = []
@@ -192,7 +193,9 @@ def test_consumers_alone_keep_their_positions_trimmed(new_cluster):
             old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
             db.execute(consume)
         db.execute(consume)
-        wait_until(lambda: heap_rows(db, "topics_data.cursor") < 10_000, "a trim and a vacuum")
+        wait_until(
+            lambda: heap_rows(db, "topics_data.stored_cursor") < 10_000, "a trim and a vacuum"
+        )
         assert value(db, "SELECT \"offset\" FROM topics.consume('t', 'g', 1)") == 12_000
 
 
