@@ -57,8 +57,10 @@ ALTER FOREIGN DATA WRAPPER pg_topics RENAME TO s;
 CREATE FOREIGN TABLE topic.odd (a int) SERVER pg_topics;
 
 -- A table like a restore's, or one on another server, leads to no topic.
+SET check_function_bodies = off;
 CREATE FOREIGN TABLE topic.early (partition int, "offset" bigint, key text, value text, headers jsonb,
                                   ts timestamptz) SERVER pg_topics;
+RESET check_function_bodies;
 CREATE SERVER other FOREIGN DATA WRAPPER pg_topics;
 CREATE FOREIGN TABLE public.t (a int) SERVER other;
 SELECT * FROM topic.early;

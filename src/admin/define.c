@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 
 #include "admin/admin.h"
@@ -127,8 +128,11 @@ define_topic(Relation table)
 	ListCell	   *cell;
 	int32			id;
 
-	/* A dump of 0.1.0 has no options.  It loads the catalog itself, which takes a superuser. */
-	if (options == NIL && superuser())
+	/*
+	 * A dump of 0.1.0 has no options.  It loads the catalog itself, which takes a superuser.
+	 * Like any dump, it turns that setting off.
+	 */
+	if (options == NIL && superuser() && !check_function_bodies)
 		return;
 	if (options == NIL)
 		bad_definition(table, "It has no option \"partitions\".");

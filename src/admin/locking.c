@@ -10,6 +10,7 @@
 
 #include "admin/admin.h"
 #include "meta/definition.h"
+#include "store/reserve.h"
 #include "util/args.h"
 #include "util/polite_lock.h"
 #include "write/buffer.h"
@@ -17,10 +18,15 @@
 Topic *
 admin_open(FunctionCallInfo fcinfo, const char *command)
 {
-	char *name = required_string(fcinfo, 0, "topic");
+	char  *name = required_string(fcinfo, 0, "topic");
+	Topic *topic;
 
 	prevent_if_read_only(command);
-	return topic_get(name, GetUserId(), TOPIC_ADMIN);
+	topic = topic_get(name, GetUserId(), TOPIC_ADMIN);
+
+	/* Lowering a limit is one way out of a full disk. */
+	reserve_make_room(ROOM_TO_FREE);
+	return topic;
 }
 
 Topic *

@@ -82,7 +82,7 @@ is_loaded(Task *task)
 		segment_close(open, AccessShareLock);
 
 		/* A dump of 0.1.0 can leave one so; see admin/storage_guard.c. */
-		if (is_table)
+		if (is_table && !segment_was_hidden(layout->segments[i].relid))
 			segment_hide(layout->segments[i].relid);
 	}
 	return true;

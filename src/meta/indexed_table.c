@@ -6,7 +6,6 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"

@@ -18,6 +18,7 @@
 #include "commands/extension.h"
 #include "commands/view.h"
 #include "parser/analyze.h"
+#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -105,17 +106,23 @@ segment_leave_extension(Oid relid)
 	CommandCounterIncrement();
 }
 
+bool
+segment_was_hidden(Oid relid)
+{
+	return IsDefinedRewriteRule(relid, ViewSelectRuleName);
+}
+
 void
 segment_hide(Oid relid)
 {
 	RawStmt statement = {.type = T_RawStmt, .stmt = parse_statement(SEGMENT_QUERY)};
 
 	LockRelationOid(relid, AccessExclusiveLock);
-	if (get_rel_relkind(relid) != RELKIND_RELATION)
+	if (get_rel_relkind(relid) != RELKIND_RELATION || segment_was_hidden(relid))
 		return;
 	segment_join_extension(relid);
 	rewrite_class_row(relid, true);
 	StoreViewQuery(relid, parse_analyze_fixedparams(&statement, SEGMENT_QUERY, NULL, 0, NULL),
-				   true);
+				   false);
 	CommandCounterIncrement();
 }

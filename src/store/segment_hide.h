@@ -14,4 +14,7 @@ extern void segment_leave_extension(Oid relid);
 /* Joins, and turns an ordinary table into a materialized view.  It takes AccessExclusiveLock. */
 extern void segment_hide(Oid relid);
 
+/* Whether that has been done, even if a superuser has changed its kind back to repair it. */
+extern bool segment_was_hidden(Oid relid);
+
 #endif

@@ -149,3 +149,11 @@ def test_the_reserve_goes_with_the_last_topic(cluster, db):
     wait_until(lambda: try_fill(db) and reserve_bytes(cluster), "the reserve", 20)
     db.execute("SELECT topics.drop_topic('t')")
     wait_until(lambda: reserve_bytes(cluster) == 0, "the reserve to go", 20)
+
+
+def test_a_limit_can_be_lowered(cluster, db):
+    create(db)
+    fill_the_disk(cluster, db, roll=True)
+    db.execute("""SELECT topics.configure('t', '{"retention_bytes": "2MB"}')""")
+    check_recovered(cluster, db)
+    assert column(db, "SELECT count(*) FROM topic.t")[0] >= 2048
