@@ -173,6 +173,18 @@ def test_data_into_a_topic_of_other_types(server):
     assert "Its types or its partitioner differ" in load(server, copy, data, check=False).stderr
 
 
+def test_restored_records_expire_without_a_first_use(server, new_cluster):
+    source, other = copy_of_source(server), new_cluster()
+    server.sql(
+        """SELECT topics.configure('prices', '{"cleanup": "delete", "retention": "1 ms"}')""",
+        dbname=source,
+    )
+    other.create_database("copy", extension=False)
+    load(other, "copy", dump(server, source, "-O", "-x"))
+    expired = "SELECT 1 FROM topics_data.topic WHERE name = 'prices' AND start_offsets = '{50}'"
+    wait_until(lambda: other.sql(expired, dbname="copy"), "retention", timeout=30)
+
+
 def test_missing_roles(server, new_cluster):
     other = new_cluster()
     other.create_database("copy", extension=False)

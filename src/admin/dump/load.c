@@ -26,6 +26,7 @@
 #include "meta/parts.h"
 #include "read/offset_search.h"
 #include "read/wakeup.h"
+#include "store/maintenance_request.h"
 #include "store/segment_ddl.h"
 #include "store/tail.h"
 #include "write/buffer.h"
@@ -187,6 +188,7 @@ end_topic(const Target *target)
 	CacheInvalidateRelcacheByRelid(target->relid);
 	definition_store(target->id);
 	wakeup_at_end(target->id);
+	maintenance_at_commit(target->id, target->relid);
 }
 
 static void
