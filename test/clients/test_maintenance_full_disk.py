@@ -154,6 +154,6 @@ def test_the_reserve_goes_with_the_last_topic(cluster, db):
 def test_a_limit_can_be_lowered(cluster, db):
     create(db)
     fill_the_disk(cluster, db, roll=True)
-    db.execute("""SELECT topics.configure('t', '{"retention_bytes": "2MB"}')""")
+    db.execute("""SELECT topics.configure('t', '{"retention_bytes": "500kB"}')""")
     check_recovered(cluster, db)
-    assert column(db, "SELECT count(*) FROM topic.t")[0] >= 2048
+    assert column(db, "SELECT count(*) FROM topic.t")[0] >= 500
