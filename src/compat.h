@@ -57,6 +57,13 @@
  */
 #define HAVE_BULK_EXTENSION (PG_VERSION_NUM >= 160003)
 
+/* On 15, Linux's fallocate can do the same. */
+#if PG_VERSION_NUM < 160000 && defined(__linux__)
+#define CAN_RESERVE_IN_FILE 1
+#else
+#define CAN_RESERVE_IN_FILE 0
+#endif
+
 /* 17 lets the caller supply the lexer's memory. */
 #if PG_VERSION_NUM >= 170000
 #define make_json_lexer_compat(json, length) \

@@ -3,14 +3,20 @@
  *	  Adding pages to a segment many at a time.
  *
  * An insert that finds no room adds one page, by writing zeros to the file.
- * From PostgreSQL 16 on, we can have the file system reserve a run of pages
- * instead, which then wait in the free space map.
+ * We have the file system reserve a run of pages instead, which then wait in
+ * the free space map.
  */
 #include "postgres.h"
 
+#include <fcntl.h>
+
 #include "storage/bufmgr.h"
+#include "storage/fd.h"
 #include "storage/freespace.h"
+#include "storage/lmgr.h"
 #include "storage/smgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 
 #include "store/extend.h"
@@ -21,25 +27,100 @@
 /* Spare pages stay below the sixteenth at which VACUUM would lock the table to truncate it. */
 #define SPARE_FRACTION 32
 
+/* add_pages returns how many it added, and sets *first to where they begin. */
+#if HAVE_BULK_EXTENSION
+static bool
+can_add_pages(void)
+{
+	return true;
+}
+
+static uint32
+add_pages(Relation heap, uint32 count, BlockNumber *first)
+{
+	Buffer buffers[MAX_RUN_PAGES];
+
+	*first = ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, NULL, 0, count, buffers, &count);
+	for (uint32 i = 0; i < count; i++)
+		ReleaseBuffer(buffers[i]);
+	return count;
+}
+#elif CAN_RESERVE_IN_FILE
+static bool file_system_refuses;
+
+/* Until 15.7, an insert failed on a free page that a crash had cut off the file. */
+static bool
+can_add_pages(void)
+{
+	static int version;
+
+	if (version == 0)
+		version = pg_strtoint32(GetConfigOption("server_version_num", false, false));
+	return version >= 150007 && !file_system_refuses;
+}
+
+static bool
+reserve_in_file(Relation heap, BlockNumber first, uint32 count)
+{
+	char *table = relpathperm(heap->rd_node, MAIN_FORKNUM);
+	char *path =
+		first < RELSEG_SIZE ? pstrdup(table) : psprintf("%s.%u", table, first / RELSEG_SIZE);
+	int	 file = OpenTransientFile(path, O_RDWR);
+	bool reserved;
+
+	pfree(path);
+	pfree(table);
+	if (file < 0)
+		return false;
+
+	/* Not posix_fallocate, which falls back on writing to each block. */
+	reserved =
+		fallocate(file, 0, (off_t) (first % RELSEG_SIZE) * BLCKSZ, (off_t) count * BLCKSZ) == 0;
+	file_system_refuses = !reserved && errno != ENOSPC && errno != EDQUOT && errno != EINTR;
+	CloseTransientFile(file);
+	return reserved;
+}
+
+/*
+ * If the file cannot grow, inserts add single pages, and those report a full
+ * disk.  They take over a buffer that lies past the end, as long as it is empty.
+ */
+static uint32
+add_pages(Relation heap, uint32 count, BlockNumber *first)
+{
+	LockRelationForExtension(heap, ExclusiveLock);
+	*first = RelationGetNumberOfBlocks(heap);
+
+	/* Only the storage manager starts the table's next file. */
+	count = Min(count, (RELSEG_SIZE - *first % RELSEG_SIZE) % RELSEG_SIZE);
+
+	/* The buffers come first, while nobody else can reach these pages. */
+	for (uint32 i = 0; i < count; i++)
+		UnlockReleaseBuffer(
+			ReadBufferExtended(heap, MAIN_FORKNUM, *first + i, RBM_ZERO_AND_LOCK, NULL));
+	if (count > 0 && !reserve_in_file(heap, *first, count))
+		count = 0;
+	UnlockRelationForExtension(heap, ExclusiveLock);
+	return count;
+}
+#endif
+
 void
 grow_if_at_end(Relation heap, int more_bytes, BlockNumber *known_size)
 {
-#if HAVE_BULK_EXTENSION
+#if HAVE_BULK_EXTENSION || CAN_RESERVE_IN_FILE
 	BlockNumber in_use = RelationGetTargetBlock(heap) + 1;
-	Buffer		buffers[MAX_RUN_PAGES];
 	BlockNumber first;
 	uint32		count;
 
-	if (in_use < *known_size)
+	if (in_use < *known_size || !can_add_pages())
 		return;
 	*known_size = RelationGetNumberOfBlocks(heap);
 	count = Min(Max(more_bytes / BLCKSZ, *known_size / SPARE_FRACTION), MAX_RUN_PAGES);
 	if (in_use < *known_size || count < MIN_RUN_PAGES)
 		return;
 
-	first = ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, NULL, 0, count, buffers, &count);
-	for (uint32 i = 0; i < count; i++)
-		ReleaseBuffer(buffers[i]);
+	count = add_pages(heap, count, &first);
 	for (uint32 i = 0; i < count; i++)
 		RecordPageWithFreeSpace(heap, first + i, BLCKSZ - SizeOfPageHeaderData);
 	FreeSpaceMapVacuumRange(heap, first, first + count);
