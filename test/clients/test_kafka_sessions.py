@@ -152,6 +152,20 @@ def test_connection_limit_of_a_role(server, role):
         first.call(MetadataRequest[1]([]))
 
 
+def test_one_roles_waiting_changes_leave_an_admin_worker(server, role):
+    locked, free = [server.topic() for _ in range(4)], server.topic()
+    with contextlib.ExitStack() as stack, server.connect() as session:
+        waiting = [stack.enter_context(logged_in(server, role)) for _ in locked]
+        with session.transaction():
+            for wire, topic in zip(waiting, locked, strict=True):
+                session.execute("SELECT topics.produce(%s, 'k', 'v')", [topic])
+                wire.send(DeleteTopicsRequest[1]([topic], 300_000))
+            with logged_in(server, "bystander") as wire:
+                assert wire.call(DeleteTopicsRequest[1]([free], 0)).topic_error_codes == [(free, 0)]
+        for wire, topic in zip(waiting, locked, strict=True):
+            assert wire.receive().topic_error_codes == [(topic, 0)]
+
+
 def test_limits_of_the_database(new_broker):
     broker = new_broker()
     broker.sql("ALTER ROLE postgres PASSWORD 'secret'; ALTER DATABASE postgres CONNECTION LIMIT 1")

@@ -49,6 +49,7 @@ struct Worker
 	BackgroundWorkerHandle *process;
 	shm_mq_handle		   *jobs;
 	shm_mq_handle		   *replies;
+	Oid						role; /* of its last job */
 	int						unanswered;
 	int						member_lists; /* among those */
 	List				   *large_lists;  /* the low halves of those lists' senders */
@@ -300,6 +301,17 @@ is_still_sending(Worker *worker, uint64 sender)
 	return false;
 }
 
+/* A change to a topic may wait minutes for a lock, so a role must leave a worker for the others. */
+static bool
+has_its_admin_workers(Oid role)
+{
+	int count = 0;
+
+	foreach_worker (worker)
+		count += worker->pool == POOL_ADMIN && worker->unanswered > 0 && worker->role == role;
+	return count >= ADMIN_WORKERS - 1;
+}
+
 /* If there is a "giver", the content is its first frame.  A large job takes that without a copy. */
 static bool
 send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
@@ -308,12 +320,15 @@ send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
 
 	if (worker->unsent != NULL || is_still_sending(worker, job.sender))
 		return false;
+	if (worker->pool == POOL_ADMIN && has_its_admin_workers(job.client.role))
+		return false;
 	if (job.kind == JOB_MEMBER_LIST && content.len > LARGE_LIST_BYTES &&
 		!note_large_list(worker, job.sender))
 		return false;
 	Assert(worker->segment != NULL);
 	Assert(pool_shares_commits(worker->pool) || worker->unanswered == 0);
 	worker->unanswered++;
+	worker->role = job.client.role;
 	worker->member_lists += job.kind == JOB_MEMBER_LIST;
 	count_job(worker, job.kind, content.len, 1);
 	job.size = content.len;
