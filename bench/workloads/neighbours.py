@@ -113,10 +113,11 @@ def judged(title: str, samples: dict[str, Sample], produce_ms: int = 1000) -> Re
     return Result(title, {name: [sample] for name, sample in samples.items()}, targets)
 
 
-def at_once(host: Host, connections: int, frame: bytes) -> list[bytes]:
+def at_once(host: Host, connections: int, frame: bytes, times: int = 1) -> list[bytes]:
     with host.crowd(connections) as crowd, ThreadPoolExecutor(min(connections, 100)) as threads:
-        list(threads.map(socket.socket.sendall, crowd, itertools.repeat(frame)))
-        return list(threads.map(kafka.receive, crowd))
+        for _ in range(times):
+            list(threads.map(socket.socket.sendall, crowd, itertools.repeat(frame)))
+        return [response for _ in range(times) for response in threads.map(kafka.receive, crowd)]
 
 
 def produce_beside(host: Host, connections: int, batches: list[bytes]) -> Sample:
@@ -153,6 +154,10 @@ def huge(bench: Bench) -> Iterator[Result]:
         for name, (connections, batches) in cases.items()
         for times in (1, 10)
     }
+    crowd, frame = bench.scaled(400), kafka.produce(host.new_topics(1), [large])
+    samples[f"{crowd:,} producers of 4 times 1 MB"] = beside(
+        host, partial(at_once, host, crowd, frame, times=4)
+    )
     yield judged("Beside huge Produce requests", samples)
 
 

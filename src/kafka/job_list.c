@@ -111,6 +111,26 @@ sender_end_turn(Sender *sender, Micros cost)
 	dlist_move_tail(&turns, &sender->node);
 }
 
+static int
+compare_sizes(const ListCell *a, const ListCell *b)
+{
+	return sender_first_job(lfirst(a))->size - sender_first_job(lfirst(b))->size;
+}
+
+/*
+ * One slow write to the disk can put a light sender in the tier of a crowd.  So
+ * in every other round the smallest jobs go first.
+ */
+static void
+favor_small_jobs(DueSenders *due)
+{
+	static bool by_size;
+
+	by_size = !by_size;
+	for (Tier tier = 0; tier < TIER_COUNT && by_size; tier++)
+		list_sort(due->by_tier[tier], compare_sizes);
+}
+
 /* Jobs that must run alone get every other round, if there are others. */
 bool
 senders_due(DueSenders *due, Millis *next)
@@ -141,5 +161,7 @@ senders_due(DueSenders *due, Millis *next)
 	was_alone = alone != NULL && !(was_alone && shared);
 	if (was_alone)
 		*due = (DueSenders){{list_make1(alone)}, .alone = true};
+	else if (shared)
+		favor_small_jobs(due);
 	return was_alone || shared;
 }

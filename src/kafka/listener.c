@@ -112,7 +112,7 @@ kafka_listener_main(Datum unused)
 		next = earlier(next, process_report_statistics());
 		MemoryContextReset(turn_context);
 
-		/* Large jobs get the room in the queues that the connections have left. */
+		/* Pending jobs get the room in the queues that the connections have left. */
 		progressed = pools_send_parts();
 
 		/* Collect again, as a lock wait above may have reset the latch after a worker set it. */

@@ -210,9 +210,8 @@ connection_reserve_input(Connection *connection)
 		!takes_input(connection) || !OidIsValid(connection->client.role) ||
 		(connection->unanswered > 0 && budget_is_tight(BUDGET_INPUT)))
 		return;
-	share_set_proven(&connection->in_share, size <= USUAL_REQUEST_BYTES &&
-												connection->job_cost != COST_UNKNOWN &&
-												tier_of(connection->job_cost) != TIER_HEAVY);
+	share_set_proven(&connection->in_share,
+					 size <= USUAL_REQUEST_BYTES && connection->job_cost != COST_UNKNOWN);
 	if (!share_may_grow(&connection->in_share))
 		return;
 	resize_input(connection, size);

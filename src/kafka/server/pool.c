@@ -32,14 +32,17 @@
 #define PART_BYTES		(256 * 1024)
 #define PARTS_PER_ROUND 16
 
-/* A job of more than the usual size, until its last part has been sent. */
-typedef struct LargeJob
+/*
+ * A job that we keep until its last part has been sent: one of more than the
+ * usual size, or a small one that found the queue full.
+ */
+typedef struct PendingJob
 {
 	dlist_node node;
 	JobHeader  header;
 	Bytes	   rest;
 	void	  *memory; /* which holds that */
-} LargeJob;
+} PendingJob;
 
 struct Worker
 {
@@ -55,7 +58,8 @@ struct Worker
 	List				   *large_lists;  /* the low halves of those lists' senders */
 	Share					shares[2];	  /* of its jobs, by whether their size is usual */
 	Millis					idle_since;
-	dlist_head				large_jobs;
+	dlist_head				pending;
+	uint32					parts_sent;
 	char				   *unsent; /* a message that is only partly in the queue */
 	Size					unsent_size;
 	Size					quiet_bytes; /* of jobs in the queue that it has not been woken for */
@@ -130,7 +134,7 @@ is_waiting_for(const Connection *connection, const void *worker)
 }
 
 static void
-free_large_job(LargeJob *job)
+free_pending_job(PendingJob *job)
 {
 	dlist_delete(&job->node);
 	pfree(job->memory);
@@ -149,8 +153,8 @@ stop_worker(Worker *worker)
 	dsm_detach(worker->segment);
 	pfree(worker->process);
 	list_free(worker->large_lists);
-	while (!dlist_is_empty(&worker->large_jobs))
-		free_large_job(dlist_head_element(LargeJob, node, &worker->large_jobs));
+	while (!dlist_is_empty(&worker->pending))
+		free_pending_job(dlist_head_element(PendingJob, node, &worker->pending));
 	if (worker->unsent != NULL)
 		pfree(worker->unsent);
 	*worker = (Worker){worker->pool, worker->permanent};
@@ -289,14 +293,14 @@ send_message(Worker *worker, const JobHeader *job, Bytes content)
 	}
 }
 
-/* A job must not overtake a large one of the same sender. */
+/* A job must not overtake a pending one of the same sender. */
 static bool
 is_still_sending(Worker *worker, uint64 sender)
 {
 	dlist_iter iter;
 
-	dlist_foreach (iter, &worker->large_jobs)
-		if (dlist_container(LargeJob, node, iter.cur)->header.sender == sender)
+	dlist_foreach (iter, &worker->pending)
+		if (dlist_container(PendingJob, node, iter.cur)->header.sender == sender)
 			return true;
 	return false;
 }
@@ -312,13 +316,28 @@ has_its_admin_workers(Oid role)
 	return count >= ADMIN_WORKERS - 1;
 }
 
+static void
+keep_pending(Worker *worker, JobHeader job, Bytes content, Connection *giver)
+{
+	PendingJob *pending = MemoryContextAlloc(TopMemoryContext, sizeof(PendingJob));
+
+	*pending = (PendingJob){.header = job, .rest = content};
+	if (giver != NULL)
+		pending->memory = connection_give_up_frame(giver);
+	else
+		pending->rest.data = pending->memory =
+			memcpy(MemoryContextAlloc(TopMemoryContext, content.len), content.data, content.len);
+	dlist_push_tail(&worker->pending, &pending->node);
+}
+
 /* If there is a "giver", the content is its first frame.  A large job takes that without a copy. */
 static bool
 send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
 {
-	LargeJob *large;
+	bool is_large = content.len > USUAL_REQUEST_BYTES;
 
-	if (worker->unsent != NULL || is_still_sending(worker, job.sender))
+	if ((worker->unsent != NULL && content.len > PART_BYTES && !is_large) ||
+		is_still_sending(worker, job.sender))
 		return false;
 	if (worker->pool == POOL_ADMIN && has_its_admin_workers(job.client.role))
 		return false;
@@ -333,21 +352,12 @@ send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
 	count_job(worker, job.kind, content.len, 1);
 	job.size = content.len;
 
-	if (content.len <= USUAL_REQUEST_BYTES)
-	{
+	if (!is_large && worker->unsent == NULL)
 		send_message(worker, &job, content);
-		if (giver != NULL)
-			connection_consume(giver);
-		return true;
-	}
-	large = MemoryContextAlloc(TopMemoryContext, sizeof(LargeJob));
-	*large = (LargeJob){.header = job, .rest = content};
-	if (giver != NULL)
-		large->memory = connection_give_up_frame(giver);
 	else
-		large->rest.data = large->memory =
-			memcpy(MemoryContextAlloc(TopMemoryContext, content.len), content.data, content.len);
-	dlist_push_tail(&worker->large_jobs, &large->node);
+		keep_pending(worker, job, content, is_large ? giver : NULL);
+	if (giver != NULL && !is_large)
+		connection_consume(giver);
 	return true;
 }
 
@@ -365,18 +375,23 @@ pool_send_frame(Worker *worker, const JobHeader *job, Connection *connection)
 	return connection_peek(connection, &frame) && send_job(worker, *job, frame, connection);
 }
 
-/* The job with the least left goes first, so that few are in both processes' memory at once. */
+/*
+ * Parts come by turns from the job with the least left and from the oldest.  So
+ * none starves, and few are in both processes' memory at once.
+ */
 static void
-send_part(Worker *worker)
+send_part(Worker *worker, bool of_oldest)
 {
-	LargeJob  *job = dlist_head_element(LargeJob, node, &worker->large_jobs);
-	Bytes	   part;
-	dlist_iter iter;
+	PendingJob *job = dlist_head_element(PendingJob, node, &worker->pending);
+	Bytes		part;
+	dlist_iter	iter;
 
-	dlist_foreach (iter, &worker->large_jobs)
+	dlist_foreach (iter, &worker->pending)
 	{
-		LargeJob *other = dlist_container(LargeJob, node, iter.cur);
+		PendingJob *other = dlist_container(PendingJob, node, iter.cur);
 
+		if (of_oldest)
+			break;
 		if (other->rest.len < job->rest.len)
 			job = other;
 	}
@@ -384,7 +399,18 @@ send_part(Worker *worker)
 	send_message(worker, &job->header, part);
 	job->rest = (Bytes){part.data + part.len, job->rest.len - part.len};
 	if (job->rest.len == 0)
-		free_large_job(job);
+		free_pending_job(job);
+}
+
+/* Returns whether it sent any. */
+static bool
+send_parts(Worker *worker, int most)
+{
+	int count = 0;
+
+	for (; count < most && worker->unsent == NULL && !dlist_is_empty(&worker->pending); count++)
+		send_part(worker, worker->parts_sent++ % 2 == 0);
+	return count > 0;
 }
 
 bool
@@ -393,15 +419,7 @@ pools_send_parts(void)
 	bool progressed = false;
 
 	foreach_worker (worker)
-	{
-		for (int count = 0; count < PARTS_PER_ROUND; count++)
-		{
-			if (worker->unsent != NULL || dlist_is_empty(&worker->large_jobs))
-				break;
-			send_part(worker);
-			progressed = true;
-		}
-	}
+		progressed |= send_parts(worker, PARTS_PER_ROUND);
 	return progressed;
 }
 
@@ -435,6 +453,9 @@ collect(Worker *worker)
 		pfree(worker->unsent);
 		worker->unsent = NULL;
 		worker->unsent_size = 0;
+
+		/* The connections that wait could fill the queue every time. */
+		send_parts(worker, 2);
 		progressed = true;
 	}
 	while ((result = shm_mq_receive(worker->replies, &size, &message, true)) == SHM_MQ_SUCCESS)

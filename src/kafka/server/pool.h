@@ -24,7 +24,7 @@ extern bool pool_send(Worker *worker, const JobHeader *job, Bytes content);
 /* The same for a connection's first frame, which it then no longer has. */
 extern bool pool_send_frame(Worker *worker, const JobHeader *job, Connection *connection);
 
-/* Sends more of the large jobs, and returns whether it could. */
+/* Sends more of the jobs that did not go at once, and returns whether it could. */
 extern bool pools_send_parts(void);
 
 /* Delivers replies, and returns whether some worker may have gained room. */
