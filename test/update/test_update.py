@@ -226,6 +226,26 @@ def test_old_library_refuses_a_newer_catalog(db):
         db.execute("SELECT * FROM topics.consume('t', 'g')")
 
 
+def test_catalog_columns_are_found_by_name(db):
+    db.execute("SELECT topics.create_topic('t'), topics.produce_batch('t', NULL, '{a,b,c}')")
+    consume = "SELECT value FROM topics.consume('t', 'g', 1)"
+    rename = "ALTER MATERIALIZED VIEW topics_data.stored_cursor RENAME {} TO {};".format
+
+    # Two columns of one type change places.
+    db.execute(rename("next_offset", "x") + rename("delivered_to", "next_offset"))
+    with pytest.raises(
+        psycopg.errors.ObjectNotInPrerequisiteState, match='no column "delivered_to"'
+    ):
+        db.execute(consume)
+    db.execute(rename("x", "delivered_to"))
+    assert [db.execute(consume).fetchall() for _ in range(2)] == [[("a",)], [("b",)]]
+    assert db.execute("SELECT max(next_offset) FROM topics_data.stored_cursor").fetchone() == (2,)
+
+    with pytest.raises(psycopg.errors.WrongObjectType):
+        db.execute("ALTER TABLE topics_data.cursor ADD note text")
+    assert db.execute(consume).fetchall() == [("c",)]
+
+
 class Client(threading.Thread):
     """Repeats a statement, and reconnects only when its connection is lost, as a pool does."""
 
