@@ -109,6 +109,60 @@ def growth_wait(bench: Bench) -> Iterator[Result]:
         yield at_two_sizes(bench, title, 15, run, {PEAK: 2})
 
 
+def many_members(count: int, db: Database) -> Sample:
+    config = json.dumps({"session_timeout": "1 hour"})
+    db.sql("SET synchronous_commit = off")
+    db.sql("SELECT topics.create_topic('events', %s::int)", count)
+    db.sql("SELECT topics.create_group('events', 'g', config => %s)", config)
+    sample = {}
+    for name in ("join", "poll"):
+        started = time.perf_counter()
+        for n in range(count):
+            db.sql("SELECT count(*) FROM topics.poll('events', 'g', %s)", f"worker-{n}")
+        sample[f"{name} µs"] = (time.perf_counter() - started) * 1e6 / count
+    assert db.value("SELECT count(*) FROM topics.members WHERE lanes = 1") == count
+    return sample
+
+
+@workload
+def growth_members(bench: Bench) -> Iterator[Result]:
+    """One call in a group of many members.  A join rewrites the list of them all."""
+    bounds = {"join µs": 10, "poll µs": 3}
+    yield at_two_sizes(bench, "Members of one group", bench.scaled(200), many_members, bounds)
+
+
+LANE_STEPS = {
+    "consume": "SELECT count(*) FROM topics.consume('events', 'g', 10000)",
+    "seek": "SELECT count(*) FROM topics.seek('events', 'g', 'earliest')",
+    "lag": "SELECT sum(lag) FROM topics.lag",
+    "poll": "SELECT count(topics.ack(receipt)) FROM topics.poll('events', 'g', 'm', 10000)",
+}
+
+
+def many_lanes(count: int, db: Database) -> Sample:
+    partitions = count // 250
+    db.sql("SELECT topics.create_topic('events', %s::int)", partitions)
+    db.sql("""SELECT topics.create_group('events', 'g', config => '{"lanes": 250}')""")
+    db.sql(
+        """SELECT topics.produce('events', n::text, 'v', partition => n - 1)
+           FROM generate_series(1, %s::int) n""",
+        partitions,
+    )
+    sample = {}
+    for name, statement in LANE_STEPS.items():
+        started = time.perf_counter()
+        assert db.value(statement) == partitions
+        sample[f"{name} µs/lane"] = (time.perf_counter() - started) * 1e6 / count
+    return sample
+
+
+@workload
+def growth_lanes(bench: Bench) -> Iterator[Result]:
+    """Calls that go through all lanes of a group, with 250 in each partition."""
+    bounds = {f"{name} µs/lane": 1.5 for name in LANE_STEPS}
+    yield at_two_sizes(bench, "Lanes of one group", bench.scaled(10_000), many_lanes, bounds)
+
+
 TOPIC_STEPS = {
     "create": """SELECT topics.create_topic(%s, config => '{"retention_bytes": 0}')""",
     "produce": "SELECT topics.produce(%s, 'k', 'v')",

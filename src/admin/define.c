@@ -18,6 +18,7 @@
 #include "admin/define.h"
 #include "group/filter.h"
 #include "group/group.h"
+#include "group/lane_limit.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
 #include "read/record_values.h"
@@ -89,6 +90,10 @@ define_group(Relation table, const Topic *topic, const char *name, Jsonb *settin
 	group->stored_config = options_merge(group_options, settings, NULL);
 	group->config = given;
 	group->declared = true;
+
+	/* A dump turns this setting off, and may have a larger group that 0.1.0 made. */
+	if (check_function_bodies)
+		lane_limit_check(group, topic->layout.width);
 	group_insert(group);
 }
 
@@ -165,7 +170,7 @@ define_topic(Relation table)
 	/* The groups go first, so that the options are never rewritten without them. */
 	id = topic_next_id();
 	if (groups != NULL)
-		define_groups(table, &(Topic){.id = id}, groups);
+		define_groups(table, &(Topic){.id = id, .layout.width = topic.partitions}, groups);
 	topic_insert(id, &topic);
 }
 

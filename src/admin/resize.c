@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "admin/admin.h"
+#include "group/lane_limit.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
 #include "read/wakeup.h"
@@ -40,6 +41,7 @@ topics_resize(PG_FUNCTION_ARGS)
 	if (partitions == topic->layout.partitions)
 		PG_RETURN_VOID();
 
+	lane_limit_check_resize(topic, partitions);
 	end_offsets = roll_now(topic, partitions);
 	catalog_execute(
 		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"

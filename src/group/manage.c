@@ -8,6 +8,7 @@
 
 #include "group/change_lanes.h"
 #include "group/group_config.h"
+#include "group/lane_limit.h"
 #include "group/manage.h"
 #include "group/seek.h"
 #include "util/args.h"
@@ -40,6 +41,7 @@ create_if_missing(const Topic *topic, const char *name, TimestampTz start, Jsonb
 		group = group_new(topic, name);
 		group->declared = config != NULL;
 		group_change_config(topic, group, config);
+		lane_limit_check_change(topic, group, 0);
 		group_insert(group);
 		seek_new_group(topic, group, start);
 	}
@@ -142,8 +144,10 @@ topics_configure_group(PG_FUNCTION_ARGS)
 	Jsonb		  *changes = DatumGetJsonbP(required_arg(fcinfo, 2, "config"));
 	Topic		  *topic;
 	ConsumerGroup *group = open_for_change(fcinfo, "topics.configure_group()", &topic);
+	int			   lanes_before = most_lanes(group);
 
 	group_change_config(topic, group, changes);
+	lane_limit_check_change(topic, group, lanes_before);
 
 	/* Kafka clients fetch whole partitions, so neither lanes nor a filter can apply to them. */
 	if (lane_change_is_pending(group) || group->filter != NULL)

@@ -99,6 +99,19 @@ member_list_from_row(MemberList *member_list, const VersionStore *store, MemoryC
 		member_list->external_until = DatumGetTimestampTz(store->values[MEMBER_LIST_KAFKA_UNTIL]);
 }
 
+/* Otherwise every backend would read every member's heartbeat again after each join. */
+static void
+keep_known_heartbeats(MemberList *member_list, const MemberList *old)
+{
+	for (int i = 0; i < old->nmembers; i++)
+	{
+		Member *member = member_list_find_by_id(member_list, old->members[i].id);
+
+		if (member != NULL)
+			member->seen_at = old->members[i].seen_at;
+	}
+}
+
 const MemberList *
 member_list_read(const ConsumerGroup *group)
 {
@@ -118,6 +131,8 @@ member_list_read(const ConsumerGroup *group)
 		member_list->info = info;
 		if (found)
 			member_list_from_row(member_list, store, context);
+		if (cache->member_list != NULL)
+			keep_known_heartbeats(member_list, cache->member_list);
 
 		/* Our caller may still be looking at the old one. */
 		if (cache->member_list != NULL)

@@ -13,8 +13,10 @@
 #include "group/group.h"
 #include "meta/versions.h"
 
-#define NO_MEMBER	0
-#define MAX_MEMBERS 10000
+#define NO_MEMBER 0
+
+/* Of polling members.  Each one that joins or leaves rewrites the whole list. */
+#define MAX_MEMBERS 2000
 
 typedef struct Member
 {

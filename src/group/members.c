@@ -73,12 +73,16 @@ join(const Topic *topic, const ConsumerGroup *group, const char *name)
 	member_list_refuse_external(topic, group, member_list);
 	if (member_list->external_until != 0)
 		member_list_clear(member_list);
-	remove_timed_out(group, member_list, NO_MEMBER, GetCurrentTimestamp());
-	if (member_list->nmembers >= MAX_MEMBERS)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("group \"%s\" cannot have more than %d members", group->name, MAX_MEMBERS),
-				 errhint("A worker keeps one member name for all of its polls.")));
+
+	/* A list that 0.1.0 left over the limit could never shrink if we undid the removals. */
+	if (!remove_timed_out(group, member_list, NO_MEMBER, GetCurrentTimestamp()) &&
+		member_list->nmembers >= MAX_MEMBERS)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("group \"%s\" cannot have more than %d members", group->name, MAX_MEMBERS),
+			 errhint("Keep one member name for all of a worker's polls, and call topics.leave() "
+					 "when it stops.")));
 
 	member_list->members[member_list->nmembers++] = (Member){.id = id, .name = (char *) name};
 	heartbeat_write(group, id);
