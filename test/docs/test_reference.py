@@ -96,7 +96,8 @@ def test_server_settings(server):
     ("label", "constant"),
     [
         ("Partitions", "MAX_PARTITIONS"),
-        ("Lanes", "MAX_LANES"),
+        ("Lanes of a partition", "MAX_LANES"),
+        ("Lanes of a group", "MAX_GROUP_LANES"),
         ("Members", "MAX_MEMBERS"),
         ("Topic name", "MAX_TOPIC_NAME_BYTES"),
         ("Group, member", "MAX_NAME_BYTES"),
