@@ -105,6 +105,7 @@ error_code(const AdminCall *call, const ErrorData *error)
 			return KAFKA_OFFSET_OUT_OF_RANGE;
 		case ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST:
 		case ERRCODE_READ_ONLY_SQL_TRANSACTION:
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
 			return KAFKA_POLICY_VIOLATION;
 		case ERRCODE_INVALID_PARAMETER_VALUE:
 			return call->invalid != KAFKA_OK ? call->invalid : KAFKA_INVALID_REQUEST;
