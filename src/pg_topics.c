@@ -13,6 +13,7 @@
 #include "maintenance/launcher.h"
 #include "meta/extension_version.h"
 #include "meta/invalidation.h"
+#include "meta/snapshot_pins.h"
 #include "meta/topic.h"
 #include "read/call_scan.h"
 #include "store/maintenance_request.h"
@@ -26,6 +27,7 @@ void
 _PG_init(void)
 {
 	refuse_second_library();
+	snapshot_pins_init();
 	invalidation_init();
 	topic_cache_init();
 	transaction_init();

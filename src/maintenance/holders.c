@@ -144,15 +144,18 @@ add_holder(List **holders, HolderKey key, int kind, int64 serial, TimestampTz be
 static void
 add_backend(List **holders, HolderKey key, int backend, const Activity *activity, TimestampTz now)
 {
-	TimestampTz began = activity != NULL ? activity->transaction_start : 0;
-	SnapshotPin pins[PINS_PER_BACKEND];
+	TimestampTz	  began = activity != NULL ? activity->transaction_start : 0;
+	SnapshotPin	  pins[PINS_PER_BACKEND];
+	TransactionId oldest = key.xmin;
+
+	/* With track_activities off, any backend may be running a statement. */
+	bool is_running = began == 0 || activity->statement_start != 0;
 
 	if (activity != NULL && activity->is_vacuum)
 		return;
 	add_holder(holders, key, HOLDER_TRANSACTION, 0, began);
 
-	/* With track_activities off, any backend may be running a statement. */
-	if (began == 0 || activity->statement_start != 0)
+	if (is_running)
 		add_holder(holders, key, HOLDER_GRACE, 0, Max(began, now - PINNING_GRACE))->newest_segment =
 			ANY_SEGMENT;
 	if (began != 0 && activity->statement_start > began)
@@ -163,8 +166,10 @@ add_backend(List **holders, HolderKey key, int backend, const Activity *activity
 	for (int i = 0; i < PINS_PER_BACKEND; i++)
 	{
 		key.xmin = pins[i].xmin;
-		if (TransactionIdIsValid(key.xmin))
-			add_holder(holders, key, HOLDER_PIN + i, pins[i].serial, began);
+		if (TransactionIdIsValid(key.xmin) &&
+			(pins[i].in_use || (is_running && TransactionIdFollowsOrEquals(key.xmin, oldest))))
+			add_holder(holders, key, HOLDER_PIN + i, pins[i].serial,
+					   Max(began, pins[i].pinned_at - PINNING_GRACE));
 	}
 }
 

@@ -8,21 +8,27 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
-#include "tcop/pquery.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "meta/snapshot_pins.h"
 #include "util/named_shmem.h"
 
-/* Each has a serial in its upper half and an xmin in its lower.  Only its backend writes it. */
-typedef struct SharedPins
+#define STATE_IN_USE	   (UINT64CONST(1) << 32)
+#define STATE_SERIAL_SHIFT 33
+
+/* Only its backend writes it. */
+typedef struct SharedPin
 {
-	pg_atomic_uint64 pins[PINS_PER_BACKEND];
-} SharedPins;
+	pg_atomic_uint64 state; /* from the top: a serial, STATE_IN_USE and an xmin */
+	pg_atomic_uint64 pinned_at;
+} SharedPin;
 
 typedef struct LocalPin
 {
 	int			  users;
+	uint32		  serial;
 	TransactionId xmin;
 
 	/* Under one xmax, the running transactions only get fewer, so these two name a snapshot. */
@@ -30,46 +36,40 @@ typedef struct LocalPin
 	uint32		  running;
 } LocalPin;
 
-static LocalPin local_pins[PINS_PER_BACKEND];
+static LocalPin	  local_pins[PINS_PER_BACKEND];
+static SharedPin *my_pins;
 
 static ExecutorStart_hook_type next_executor_start;
 
 static void
 init_pins(void *address, size_t size)
 {
-	SharedPins *backends = address;
+	SharedPin *pins = address;
 
-	for (int i = 0; i < MaxBackends; i++)
+	for (size_t i = 0; i < size / sizeof(SharedPin); i++)
 	{
-		for (int j = 0; j < PINS_PER_BACKEND; j++)
-			pg_atomic_init_u64(&backends[i].pins[j], 0);
+		pg_atomic_init_u64(&pins[i].state, 0);
+		pg_atomic_init_u64(&pins[i].pinned_at, 0);
 	}
 }
 
-static SharedPins *
+static SharedPin *
 pins_of(int backend)
 {
-	static SharedPins *backends;
+	static SharedPin *pins;
 
-	if (unlikely(backends == NULL))
-		backends = dsm_segment_address(
-			named_shmem_attach("pg_topics pins", sizeof(SharedPins) * MaxBackends, init_pins));
-	return &backends[backend];
-}
-
-static pg_atomic_uint64 *
-shared_pin(const LocalPin *pin)
-{
-	return &pins_of((int) (MyProc - ProcGlobal->allProcs))->pins[pin - local_pins];
+	if (unlikely(pins == NULL))
+		pins = dsm_segment_address(named_shmem_attach(
+			"pg_topics pins", sizeof(SharedPin) * PINS_PER_BACKEND * MaxBackends, init_pins));
+	return &pins[backend * PINS_PER_BACKEND];
 }
 
 static void
-publish(const LocalPin *pin, bool renew)
+publish(const LocalPin *pin)
 {
-	pg_atomic_uint64 *shared = shared_pin(pin);
-	uint64			  serial = (pg_atomic_read_u64(shared) >> 32) + renew;
-
-	pg_atomic_write_u64(shared, serial << 32 | pin->xmin);
+	pg_atomic_write_u64(&my_pins[pin - local_pins].state,
+						(uint64) pin->serial << STATE_SERIAL_SHIFT |
+							(pin->users > 0 ? STATE_IN_USE : 0) | pin->xmin);
 }
 
 static void
@@ -77,10 +77,22 @@ unpin(void *argument)
 {
 	LocalPin *pin = argument;
 
-	if (--pin->users > 0)
-		return;
-	pin->xmin = InvalidTransactionId;
-	publish(pin, false);
+	if (--pin->users == 0)
+		publish(pin);
+}
+
+/* This also clears what an earlier process has left in our place. */
+static void
+forget_released_pins(void)
+{
+	for (LocalPin *pin = local_pins; pin < local_pins + PINS_PER_BACKEND; pin++)
+	{
+		if (pin->users == 0)
+		{
+			pin->xmin = InvalidTransactionId;
+			publish(pin);
+		}
+	}
 }
 
 /* That one is the backend's oldest, which maintenance knows of anyway. */
@@ -95,51 +107,72 @@ is_transaction_snapshot(Snapshot snapshot)
 	return snapshot->xmax == first->xmax && snapshot->xcnt == first->xcnt;
 }
 
+static LocalPin *
+pin_for(Snapshot snapshot)
+{
+	LocalPin *last = &local_pins[PINS_PER_BACKEND - 1];
+	LocalPin *pin;
+
+	for (pin = local_pins; pin <= last; pin++)
+	{
+		if (pin->xmin == snapshot->xmin && pin->xmax == snapshot->xmax &&
+			pin->running == snapshot->xcnt)
+			return pin;
+	}
+	forget_released_pins();
+
+	/* The last pin stands for all the snapshots that the others have no room for. */
+	pin = local_pins;
+	while (pin->users > 0 && pin < last)
+		pin++;
+	if (pin->users == 0)
+	{
+		pg_atomic_write_u64(&my_pins[pin - local_pins].pinned_at, GetCurrentTimestamp());
+		pg_write_barrier();
+	}
+	if (pin->users == 0 || TransactionIdPrecedes(snapshot->xmin, pin->xmin))
+		pin->xmin = snapshot->xmin;
+	pin->xmax = snapshot->xmax;
+	pin->running = snapshot->xcnt;
+	pin->serial++;
+	return pin;
+}
+
 void
 snapshot_pin(Snapshot snapshot, MemoryContext owner)
 {
 	MemoryContextCallback *release;
-	LocalPin			  *pin = local_pins;
-	bool				   is_known;
+	LocalPin			  *pin;
 
-	if (snapshot->takenDuringRecovery || is_transaction_snapshot(snapshot))
+	if (!IsUnderPostmaster || snapshot->snapshot_type != SNAPSHOT_MVCC ||
+		snapshot->takenDuringRecovery || is_transaction_snapshot(snapshot))
 		return;
+	if (unlikely(my_pins == NULL))
+		my_pins = pins_of((int) (MyProc - ProcGlobal->allProcs));
 	release = MemoryContextAlloc(owner, sizeof(MemoryContextCallback));
-
-	/* The last pin stands for all the snapshots that the others have no room for. */
-	for (;; pin++)
-	{
-		is_known = pin->users > 0 && pin->xmax == snapshot->xmax && pin->running == snapshot->xcnt;
-		if (is_known || pin->users == 0 || pin == &local_pins[PINS_PER_BACKEND - 1])
-			break;
-	}
-	if (!is_known)
-	{
-		if (pin->users == 0 || TransactionIdPrecedes(snapshot->xmin, pin->xmin))
-			pin->xmin = snapshot->xmin;
-		pin->xmax = snapshot->xmax;
-		pin->running = snapshot->xcnt;
-		publish(pin, true);
-	}
+	pin = pin_for(snapshot);
 	pin->users++;
+	publish(pin);
 	release->func = unpin;
 	release->arg = pin;
 	MemoryContextRegisterResetCallback(owner, release);
 }
 
-/* A cursor may come to a topic long after it was opened, and through any function. */
+/* Any query may come to a topic long after it began, through a function. */
 static void
 start_executor(QueryDesc *query, int flags)
 {
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
-	if (ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
-		ActivePortal->name[0] != '\0' && query->snapshot != InvalidSnapshot)
+	if (query->snapshot != InvalidSnapshot)
 		snapshot_pin(query->snapshot, query->estate->es_query_cxt);
 }
 
 void
 snapshot_pins_init(void)
 {
+	/* The query that loads the library may be past the hook already. */
+	if (IsTransactionState() && ActiveSnapshotSet())
+		snapshot_pin(GetActiveSnapshot(), TopTransactionContext);
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 }
@@ -149,8 +182,14 @@ snapshot_pins_read(int backend, SnapshotPin *pins)
 {
 	for (int i = 0; i < PINS_PER_BACKEND; i++)
 	{
-		uint64 pin = pg_atomic_read_u64(&pins_of(backend)->pins[i]);
+		SharedPin *shared = &pins_of(backend)[i];
+		uint64	   state = pg_atomic_read_u64(&shared->state);
 
-		pins[i] = (SnapshotPin){.xmin = (TransactionId) pin, .serial = (uint32) (pin >> 32)};
+		/* The time can only be of a later pin, and then this one has been given up. */
+		pg_read_barrier();
+		pins[i] = (SnapshotPin){.xmin = (TransactionId) state,
+								.serial = (uint32) (state >> STATE_SERIAL_SHIFT),
+								.in_use = (state & STATE_IN_USE) != 0,
+								.pinned_at = (TimestampTz) pg_atomic_read_u64(&shared->pinned_at)};
 	}
 }

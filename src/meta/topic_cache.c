@@ -100,7 +100,6 @@ topic_cache_init(void)
 	by_name = hash_create("pg_topics by name", 16, &names, HASH_ELEM | HASH_STRINGS);
 	by_id = hash_create("pg_topics by id", 16, &ids, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(relation_changed, 0);
-	snapshot_pins_init();
 }
 
 static void

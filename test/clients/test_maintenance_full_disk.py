@@ -155,5 +155,8 @@ def test_a_limit_can_be_lowered(cluster, db):
     create(db)
     fill_the_disk(cluster, db, roll=True)
     db.execute("""SELECT topics.configure('t', '{"retention_bytes": "500kB"}')""")
+
+    # The newest segment may be large, and stays until the later ones have reached the limit.
+    wait_until(lambda: try_fill(db) and free_bytes(cluster) > 4 * MEGABYTE, "the expiry", 30)
     check_recovered(cluster, db)
     assert column(db, "SELECT count(*) FROM topic.t")[0] >= 500

@@ -118,26 +118,90 @@ def test_each_cursor_of_a_transaction_keeps_its_own(db, other, source, cursors):
         assert column(other, f"FETCH ALL c{n}") == [str(n)]
 
 
-def test_a_long_function_keeps_what_its_later_query_reads(db, other):
+STOP = "(SELECT pg_advisory_xact_lock(1) OFFSET 0) s"
+AT_STOP = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
+
+
+@pytest.mark.parametrize(
+    ("loaded", "later"),
+    [
+        (False, "(SELECT value FROM topic.t WHERE (SELECT pg_advisory_xact_lock(1)::text) = '')"),
+        (False, f"(SELECT value FROM {STOP}, topics.read('t', length(s::text) * 0))"),
+        (True, f"(SELECT indirect() FROM {STOP})"),
+        (True, "stops_between_queries()"),
+    ],
+    ids=["scan", "late call", "late function", "expression"],
+)
+def test_a_long_function_keeps_what_its_later_query_reads(db, other, loaded, later):
     create(db, retention_bytes=0)
+    db.execute(INDIRECT)
     db.execute(
-        """CREATE FUNCTION long() RETURNS SETOF text LANGUAGE plpgsql AS $$ BEGIN
-               PERFORM pg_advisory_xact_lock(2);
-               RETURN QUERY SELECT value FROM topic.t
-                   WHERE (SELECT pg_advisory_xact_lock(1)::text) = '';
-           END $$"""
+        f"""CREATE FUNCTION stops_between_queries() RETURNS text STABLE LANGUAGE plpgsql AS $$
+            DECLARE stopped text;
+            BEGIN
+                PERFORM FROM pg_am;
+                stopped := pg_advisory_xact_lock(1);
+                RETURN (SELECT value FROM topic.t);
+            END $$;
+            CREATE FUNCTION long() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+                PERFORM pg_advisory_xact_lock(2);
+                RETURN {later};
+            END $$"""
     )
+    if loaded:
+        other.execute("SELECT FROM topic.t")
     db.execute("SELECT pg_advisory_lock(2)")
-    at_first_lock = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
     with running(db, other, "SELECT long()") as result:
-        churn(db, 2)
+        churn(db, 1)
         seal(db, "1")
         db.execute("SELECT pg_advisory_unlock(2)")
-        wait_until(lambda: db.execute(at_first_lock).fetchall(), "the later query")
+        wait_until(lambda: db.execute(AT_STOP).fetchall(), "the later query")
         db.execute(MAINTAIN)
         churn(db, 2)
+        time.sleep(1)  # Until then, any snapshot of a running statement is safe.
         settle(db, held=4)
     assert result.result() == ["1"]
+
+
+def test_a_loop_that_has_written_holds_no_more_as_it_goes(db, other):
+    """All of its snapshots have one xmin, its own id."""
+    create(db, retention_bytes=0)
+    db.execute(
+        """CREATE FUNCTION loops() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+               PERFORM pg_current_xact_id();
+               WHILE NOT pg_try_advisory_xact_lock(1) LOOP
+                   PERFORM pg_sleep(0.02), count(*) FROM topic.t;
+               END LOOP;
+           END $$;
+           SELECT pg_advisory_lock(1)"""
+    )
+    asleep = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(other.execute, "SELECT loops()")
+        try:
+            wait_until(lambda: db.execute(asleep).fetchall(), "the loop")
+            db.execute(MAINTAIN)
+            churn(db, 4)
+            wait_until(
+                lambda: db.execute("SELECT pg_current_xact_id()")
+                and db.execute(MAINTAIN)
+                and len(unlinked(db)) <= 1,
+                "the drops",
+                10,
+            )
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+    result.result()
+
+
+def test_a_cursor_that_loads_the_library_keeps_its_own(db, other):
+    create(db, retention_bytes=0)
+    other.execute("BEGIN; DECLARE old CURSOR FOR SELECT 1")
+    churn(db, 1)
+    seal(db, "1")
+    other.execute("DECLARE loading CURSOR FOR SELECT topics.read('t', 0)")
+    db.execute(MAINTAIN)
+    assert len(column(other, "FETCH ALL loading")) == 1
 
 
 def test_a_later_statement_beside_an_old_cursor_keeps_its_own(db, other):
