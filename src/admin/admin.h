@@ -22,6 +22,10 @@ extern Topic *admin_lock_definition(const Topic *topic, LOCKMODE mode);
 /* Refuses if we have pending records, then keeps producers out but not readers. */
 extern Topic *admin_exclude_producers(const Topic *topic, const char *action);
 
+/* Notes a resize in the catalog, after its roll.  The topic is as it was before. */
+extern void resize_insert(const Topic *topic, int partitions, bool preserve_order,
+						  const int64 *end_offsets, TimestampTz resized_at);
+
 extern bool topic_name_is_valid(const char *name);
 extern void check_topic_name(const char *name);
 

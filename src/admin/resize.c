@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "admin/admin.h"
 #include "group/lane_limit.h"
 #include "meta/definition.h"
@@ -12,6 +14,19 @@
 #include "store/maintenance_request.h"
 #include "util/args.h"
 #include "write/roll.h"
+
+void
+resize_insert(const Topic *topic, int partitions, bool preserve_order, const int64 *end_offsets,
+			  TimestampTz resized_at)
+{
+	catalog_execute(
+		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
+		" INSERT INTO topics_data.resize (topic_id, epoch, from_partitions, to_partitions,"
+		" preserve_order, end_offsets, resized_at) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+		INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes), INT4_ARG(topic->layout.partitions),
+		INT4_ARG(partitions), BOOL_ARG(preserve_order),
+		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)), TIME_ARG(resized_at));
+}
 
 PG_FUNCTION_INFO_V1(topics_roll);
 Datum
@@ -43,13 +58,7 @@ topics_resize(PG_FUNCTION_ARGS)
 
 	lane_limit_check_resize(topic, partitions);
 	end_offsets = roll_now(topic, partitions);
-	catalog_execute(
-		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
-		" INSERT INTO topics_data.resize (topic_id, epoch, from_partitions, to_partitions,"
-		" preserve_order, end_offsets, resized_at) VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp())",
-		INT4_ARG(topic->id), INT4_ARG(topic->layout.nresizes), INT4_ARG(topic->layout.partitions),
-		INT4_ARG(partitions), BOOL_ARG(preserve_order),
-		INT8S_ARG(end_offsets, Max(topic->layout.width, partitions)));
+	resize_insert(topic, partitions, preserve_order, end_offsets, GetCurrentTimestamp());
 	topic_changed(topic);
 	definition_store(topic->id);
 	wakeup_at_end(topic->id);

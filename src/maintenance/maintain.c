@@ -6,7 +6,6 @@
 
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
-#include "nodes/parsenodes.h"
 #include "utils/acl.h"
 #include "utils/memutils.h"
 
@@ -74,12 +73,7 @@ topics_maintain(PG_FUNCTION_ARGS)
 	bool		  tidy_database;
 
 	prevent_if_read_only("topics.maintain()");
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		castNode(CallContext, fcinfo->context)->atomic)
-		ereport(ERROR,
-				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg("topics.maintain() cannot run inside a transaction block or a function"),
-				 errhint("It commits as it goes. Call it on its own, with autocommit on.")));
+	prevent_if_atomic(fcinfo, "topics.maintain()");
 
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	tasks = tasks_for_caller(fcinfo);

@@ -43,7 +43,4 @@ extern void segment_states_settle(Task *task, const SegmentStates *states);
 
 extern int64 segment_table_bytes(Oid relid);
 
-/* A null for 0. */
-#define TIME_ARG(v) ((SqlArg){TIMESTAMPTZOID, Int64GetDatum(v), (v) == 0})
-
 #endif

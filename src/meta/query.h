@@ -30,6 +30,7 @@ typedef struct SqlArg
 #define INT4_ARG(v)		((SqlArg){INT4OID, Int32GetDatum(v), false})
 #define INT8_ARG(v)		((SqlArg){INT8OID, Int64GetDatum(v), false})
 #define OID_ARG(v)		((SqlArg){OIDOID, ObjectIdGetDatum(v), false})
+#define TIME_ARG(v)		((SqlArg){TIMESTAMPTZOID, Int64GetDatum(v), (v) == 0}) /* 0 is null */
 #define BOOL_ARG(v)		((SqlArg){BOOLOID, BoolGetDatum(v), false})
 #define TEXT_ARG(v)		((SqlArg){TEXTOID, CStringGetTextDatum(v), false})
 #define JSONB_ARG(v)	((SqlArg){JSONBOID, PointerGetDatum(v), false})

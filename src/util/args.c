@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "nodes/parsenodes.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -134,4 +135,14 @@ prevent_if_read_only(const char *command)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 						errmsg("cannot execute %s during a parallel operation", command),
 						errhint("Mark the calling function PARALLEL UNSAFE.")));
+}
+
+void
+prevent_if_atomic(FunctionCallInfo fcinfo, const char *command)
+{
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		castNode(CallContext, fcinfo->context)->atomic)
+		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+						errmsg("%s cannot run inside a transaction block or a function", command),
+						errhint("It commits as it goes. Call it on its own, with autocommit on.")));
 }

@@ -38,4 +38,7 @@ extern int64 interval_to_usecs(const Interval *interval);
 /* Raises the standard errors on a standby and in a read-only transaction. */
 extern void prevent_if_read_only(const char *command);
 
+/* For a procedure that commits as it goes. */
+extern void prevent_if_atomic(FunctionCallInfo fcinfo, const char *command);
+
 #endif

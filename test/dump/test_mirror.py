@@ -214,6 +214,46 @@ def test_a_call_copies_only_what_is_new(blue, green):
     ]
 
 
+def test_more_groups_than_a_step_locks_one_by_one(blue, green):
+    blue("SELECT topics.create_topic('t')")
+    blue.produce(200)
+    groups = "FROM generate_series(1, 130) n"
+    blue(f"SELECT topics.create_group('t', 'g' || n) {groups}")
+    mirror_and_compare(blue, green)
+    blue(f"SELECT count(*) {groups}, topics.consume('t', 'g' || n, n)")
+    mirror_and_compare(blue, green)
+    blue(f"SELECT topics.drop_group('t', 'g' || n) {groups} WHERE n < 125")
+    mirror_and_compare(blue, green)
+    assert green("""SELECT "offset" FROM topics.consume('t', 'g129', 1)""") == [(129,)]
+
+
+def test_a_fresh_copy_of_more_segments_than_a_step_follows(blue, green):
+    blue("SELECT topics.create_topic('t', 2), topics.create_group('t', 'g')")
+    green(MIRROR)
+    for n in range(72):
+        blue("BEGIN", "SELECT topics.append('t', 'k1', 'undone')", "ROLLBACK")
+        blue.produce(3)
+        blue("SELECT topics.resize('t', 3)" if n == 68 else "SELECT topics.roll('t')")
+    blue("SELECT count(*) FROM topics.consume('t', 'g', 100)")
+    blue("SELECT topics.set_types('t', 'text', 'json')")
+    mirror_and_compare(blue, green)
+    assert 64 < len(green.segments()) < len(blue.segments())
+    blue.produce(3)
+    mirror_and_compare(blue, green)
+
+
+def test_what_expired_here_comes_back_when_the_source_keeps_more(blue, green):
+    blue("""SELECT topics.create_topic('t', config => '{"retention_bytes": 0}')""")
+    blue.produce(5)
+    blue("SELECT topics.roll('t')")
+    blue.produce(3)
+    green(MIRROR, "CALL topics.maintain('t')", MIRROR)
+    assert len(green(RECORDS)) == 3
+    blue("""SELECT topics.configure('t', '{"retention_bytes": null}')""")
+    mirror_and_compare(blue, green)
+    assert len(green(RECORDS)) == 8
+
+
 def test_done_ranges_and_delays(blue, green):
     blue("SELECT topics.create_topic('t'), topics.create_group('t', 'g')")
     blue.produce(40)
@@ -486,6 +526,8 @@ def test_usual_mistakes(server, blue, green):
     refused(green, errors.ObjectNotInPrerequisiteState, "this very database")
     link(server, green.dbname, server, "template1")
     refused(green, errors.UndefinedTable, "needs pg_topics")
+    green.admin("DROP USER MAPPING FOR keeper SERVER blue")
+    refused(green, errors.UndefinedObject, "CREATE USER MAPPING FOR keeper SERVER blue")
 
 
 DAMAGE = (

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "admin/admin.h"
 #include "admin/mirror/step.h"
 #include "batch/headers.h"
 #include "batch/varint.h"
@@ -132,13 +133,8 @@ follow_resize(LogCopy *copy)
 	roll_and_skip(copy, partitions, ends);
 	if (memcmp(ends, step->end_offsets, sizeof(int64) * width) != 0)
 		refuse_source(step, ERRCODE_TOPICS_LOG_CUT, "It was resized below what was copied.");
-	catalog_execute(
-		"WITH resized AS (UPDATE topics_data.topic SET partitions = $4 WHERE id = $1)"
-		" INSERT INTO topics_data.resize (topic_id, epoch, from_partitions, to_partitions,"
-		" preserve_order, end_offsets, resized_at) VALUES ($1, $2, $3, $4, $5, $6, coalesce($7, now()))",
-		INT4_ARG(step->topic->id), INT4_ARG(layout->nresizes), INT4_ARG(layout->partitions),
-		INT4_ARG(partitions), BOOL_ARG(field_flag(resize, "preserve_order")),
-		INT8S_ARG(ends, width), TIME_ARG(field_time(resize, "resized_at")));
+	resize_insert(step->topic, partitions, field_flag(resize, "preserve_order"), ends,
+				  field_time(resize, "resized_at"));
 	step_changed_topic(step);
 }
 

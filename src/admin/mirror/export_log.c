@@ -8,7 +8,6 @@
 
 #include "admin/mirror/export.h"
 #include "batch/varint.h"
-#include "maintenance/segment_state.h"
 
 #define ROW_BYTES	(128 * 1024)
 #define REPLY_BYTES (4 * 1024 * 1024)

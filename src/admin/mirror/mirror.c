@@ -326,12 +326,7 @@ topics_mirror(PG_FUNCTION_ARGS)
 	MirrorStep step;
 
 	prevent_if_read_only("topics.mirror()");
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		((CallContext *) fcinfo->context)->atomic)
-		ereport(ERROR,
-				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg("topics.mirror() cannot run inside a transaction block or a function"),
-				 errhint("It commits as it goes. Call it on its own, with autocommit on.")));
+	prevent_if_atomic(fcinfo, "topics.mirror()");
 	check_topic_name(call.name);
 	source_check_server(call.server);
 

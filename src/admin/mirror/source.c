@@ -15,15 +15,25 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "admin/mirror/source.h"
 
 #define ROWS_PER_FETCH 100
 
+/* InvalidOid stands for PUBLIC. */
+static bool
+has_mapping(const ForeignServer *server, Oid role)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role),
+								 ObjectIdGetDatum(server->serverid));
+}
+
 void
 source_check_server(const char *name)
 {
 	ForeignServer *server = GetForeignServerByName(name, true);
+	char		  *role = GetUserNameFromId(GetUserId(), false);
 	char		  *handler =
 		 server != NULL ? get_func_name(GetForeignDataWrapper(server->fdwid)->fdwhandler) : NULL;
 
@@ -38,8 +48,16 @@ source_check_server(const char *name)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("permission denied for foreign server %s", name),
 						errhint("Its owner can run GRANT USAGE ON FOREIGN SERVER %s TO %s.",
-								quote_identifier(name),
-								quote_identifier(GetUserNameFromId(GetUserId(), false)))));
+								quote_identifier(name), quote_identifier(role))));
+	if (!has_mapping(server, GetUserId()) && !has_mapping(server, InvalidOid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT),
+			 errmsg("role \"%s\" has no user mapping for server \"%s\"", role, name),
+			 errhint(
+				 "Run CREATE USER MAPPING FOR %s SERVER %s OPTIONS (user '...', password '...'), "
+				 "naming the topic's owner there.",
+				 quote_identifier(role), quote_identifier(name))));
 }
 
 static char *
