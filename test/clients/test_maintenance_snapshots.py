@@ -152,7 +152,7 @@ def test_a_long_function_keeps_what_its_later_query_reads(db, other, loaded, lat
         other.execute("SELECT FROM topic.t")
     db.execute("SELECT pg_advisory_lock(2)")
     with running(db, other, "SELECT long()") as result:
-        churn(db, 1)
+        churn(db, 2)
         seal(db, "1")
         db.execute("SELECT pg_advisory_unlock(2)")
         wait_until(lambda: db.execute(AT_STOP).fetchall(), "the later query")
@@ -195,13 +195,15 @@ def test_a_loop_that_has_written_holds_no_more_as_it_goes(db, other):
 
 
 def test_a_cursor_that_loads_the_library_keeps_its_own(db, other):
+    """It does so as the executor starts, which is too late for a hook."""
     create(db, retention_bytes=0)
+    db.execute(INDIRECT)
     other.execute("BEGIN; DECLARE old CURSOR FOR SELECT 1")
-    churn(db, 1)
+    churn(db, 2)
     seal(db, "1")
-    other.execute("DECLARE loading CURSOR FOR SELECT topics.read('t', 0)")
+    other.execute("DECLARE loading CURSOR FOR SELECT indirect(), topics.timeline()")
     db.execute(MAINTAIN)
-    assert len(column(other, "FETCH ALL loading")) == 1
+    assert column(other, "FETCH ALL loading") == ["1"]
 
 
 def test_a_later_statement_beside_an_old_cursor_keeps_its_own(db, other):
