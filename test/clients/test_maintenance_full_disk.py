@@ -27,7 +27,10 @@ def cluster(new_cluster):
     (original / "pg_wal").rename(cluster.home / "wal")
     (original / "pg_wal").symlink_to(cluster.home / "wal")
     cluster.data.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=36m", "tmpfs", cluster.data]
+
+    # A new cluster's size depends on PostgreSQL's version.
+    size = sum(path.lstat().st_size for path in original.rglob("*")) + 14 * MEGABYTE
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", cluster.data]
     if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("this user may not mount a tmpfs")
     try:
@@ -87,7 +90,9 @@ def fill_the_disk(cluster, db, roll=False):
                 db.execute(f"UPDATE topics_data.{table} SET id = id")
         db.execute("ROLLBACK TO before")
     db.execute("ROLLBACK")
-    assert free_bytes(cluster) == 0
+
+    # Meanwhile the worker may have drawn on the reserve.
+    take_the_rest(cluster)
 
 
 @pytest.fixture(autouse=True)
