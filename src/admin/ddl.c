@@ -31,6 +31,7 @@
 #include "admin/storage_guard.h"
 #include "meta/extension_version.h"
 #include "meta/tables.h"
+#include "store/reserve.h"
 #include "table/capture.h"
 #include "table/topic_table.h"
 #include "write/buffer.h"
@@ -335,14 +336,19 @@ object_accessed(ObjectAccessType access, Oid class, Oid object, int column, void
 {
 	if (next_access_hook != NULL)
 		next_access_hook(access, class, object, column, arg);
-	if (access == OAT_DROP && class == ForeignServerRelationId &&
-		object == get_foreign_server_oid(WRAPPER_NAME, true) && buffer_topic_ids() != NIL)
+	if (access != OAT_DROP || class != ForeignServerRelationId ||
+		object != get_foreign_server_oid(WRAPPER_NAME, true))
+		return;
+	if (buffer_topic_ids() != NIL)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_IN_USE),
 			 errmsg(
 				 "cannot drop extension \"pg_topics\" while this transaction has pending records"),
 			 errhint("Commit or roll back first.")));
+
+	/* If the drop is rolled back, maintenance makes the file again. */
+	reserve_remove();
 }
 
 void

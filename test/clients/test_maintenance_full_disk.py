@@ -165,3 +165,11 @@ def test_a_limit_can_be_lowered(cluster, db):
     wait_until(lambda: try_fill(db) and free_bytes(cluster) > 4 * MEGABYTE, "the expiry", 30)
     check_recovered(cluster, db)
     assert column(db, "SELECT count(*) FROM topic.t")[0] >= 500
+
+
+def test_the_reserve_goes_with_the_extension(cluster, db):
+    create(db)
+    wait_until(lambda: try_fill(db) and reserve_bytes(cluster), "the reserve", 20)
+    cluster.sql("ROLLBACK PREPARED 'old'")
+    db.execute("DROP EXTENSION pg_topics CASCADE")
+    assert reserve_bytes(cluster) == 0

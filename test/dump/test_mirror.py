@@ -397,6 +397,8 @@ def test_a_target_that_was_used_is_refused(blue, green):
     green("SELECT topics.drop_group('t', 'trial')")
     green("SELECT count(*) FROM topics.consume('t', 'g')")
     refused(green, in_use, 'group "g" has been used here')
+    green("SELECT topics.drop_group('t', 'g')", "SELECT count(*) FROM topics.consume('t', 'g')")
+    refused(green, in_use, 'group "g" has been used here')
     green("SELECT topics.drop_group('t', 'g')")
     blue.produce(5)
     mirror_and_compare(blue, green)

@@ -48,8 +48,11 @@ groups_check_unmoved(const MirrorStep *step, int32 only_id)
 {
 	Jsonb *moved = fields_query(
 		"SELECT jsonb_build_object('name', g.name) FROM topics_data.consumer_group g"
-		" JOIN topics_data.mirror_group m ON m.group_id = g.id WHERE g.topic_id = $1"
-		" AND $2 IN (0, g.id) AND m.own_digest <> topics_data.positions_digest(g.id) LIMIT 1",
+		" LEFT JOIN topics_data.mirror_group m ON m.group_id = g.id WHERE g.topic_id = $1"
+		" AND $2 IN (0, g.id) AND coalesce(m.own_digest <> topics_data.positions_digest(g.id),"
+		/* A group that was made here matters only once the source has one of its name. */
+		"  $2 <> 0 AND EXISTS (SELECT FROM topics_data.cursor c"
+		"   WHERE c.group_id = g.id AND (c.next_offset > 0 OR c.delivered_to > 0))) LIMIT 1",
 		SQL_ARGS(INT4_ARG(step->topic->id), INT4_ARG(only_id)));
 
 	if (moved != NULL)
