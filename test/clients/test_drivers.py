@@ -34,6 +34,8 @@ ORDER BY 1, oid
 VALUES = {
     ("create_topic", "topic"): "new",
     ("create_group", "group_name"): "new",
+    ("mirror", "topic"): "remote",
+    ("mirror", "server"): "other",
     ("release", "topic"): "changes",
     "topic": "t",
     "group_name": "g",
@@ -72,10 +74,24 @@ FOR_PSYCOPG = {
 }
 
 
+@pytest.fixture(scope="module")
+def other_database(cluster):
+    """It has a topic to mirror."""
+    cluster.create_database("drivers_other")
+    cluster.sql("SELECT topics.create_topic('remote')", dbname="drivers_other")
+    return "drivers_other"
+
+
 @pytest.fixture
-def calls(db):
+def calls(cluster, db, other_database):
     """Each is SQL with "?" for its parameters, and their types and values as text."""
     db.execute(SETUP)
+    db.execute(
+        f"""CREATE EXTENSION postgres_fdw;
+        CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{cluster.home}', port '{cluster.port}', dbname '{other_database}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER other"""
+    )
     [receipt] = db.execute("SELECT receipt FROM topics.poll('t', 'g', 'm', 1)").fetchone()
     values = {**VALUES, "receipt": receipt, "receipts": receipt}
     found = []
