@@ -90,7 +90,7 @@ def calls(cluster, db, other_database):
         f"""CREATE EXTENSION postgres_fdw;
         CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{cluster.home}', port '{cluster.port}', dbname '{other_database}');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER other"""
+        CREATE USER MAPPING FOR CURRENT_USER SERVER other OPTIONS (user 'postgres')"""
     )
     [receipt] = db.execute("SELECT receipt FROM topics.poll('t', 'g', 'm', 1)").fetchone()
     values = {**VALUES, "receipt": receipt, "receipts": receipt}
