@@ -142,12 +142,14 @@ RESET ROLE;
 CREATE EXTENSION postgres_fdw;
 CREATE SERVER blue FOREIGN DATA WRAPPER postgres_fdw;
 GRANT USAGE ON FOREIGN SERVER blue TO regress_consumer;
+CREATE USER MAPPING FOR PUBLIC SERVER blue;
 SET ROLE regress_consumer;
 CALL topics.mirror('t', 'blue');
 CALL topics.mirror('new', 'blue');
 SET ROLE regress_owner;
 CALL topics.mirror('t', 'blue');
 RESET ROLE;
+DROP USER MAPPING FOR PUBLIC SERVER blue;
 DROP SERVER blue;
 DROP EXTENSION postgres_fdw;
 SELECT * FROM attempts($$SELECT FROM topics.export
