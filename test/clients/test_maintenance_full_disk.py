@@ -164,7 +164,8 @@ def test_a_limit_can_be_lowered(cluster, db):
     # The newest segment may be large, and stays until the later ones have reached the limit.
     wait_until(lambda: try_fill(db) and free_bytes(cluster) > 4 * MEGABYTE, "the expiry", 30)
     check_recovered(cluster, db)
-    assert column(db, "SELECT count(*) FROM topic.t")[0] >= 500
+    assert column(db, "SELECT bytes FROM topics.list")[0] >= 500 * 1024
+    assert column(db, "SELECT count(*) FROM topic.t")[0] > 0
 
 
 def test_the_reserve_goes_with_the_extension(cluster, db):
