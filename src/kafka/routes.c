@@ -6,6 +6,7 @@
 
 #include "kafka/auth/login.h"
 #include "kafka/coordinator/admin_groups.h"
+#include "kafka/coordinator/find_coordinator.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/offset_commit.h"

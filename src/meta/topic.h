@@ -93,6 +93,7 @@ typedef struct Topic
 	Oid			  write_gate; /* see writer.c */
 	Oid			  key_type;
 	Oid			  value_type;
+	TimestampTz	  created_at;
 	Jsonb		 *stored_config;
 	TopicConfig	  config;
 	Layout		  layout; /* the latest */

@@ -31,6 +31,7 @@ enum
 	TOPIC_CONFIG,
 	TOPIC_START_OFFSETS,
 	TOPIC_LOST_BELOW,
+	TOPIC_CREATED_AT,
 	TOPIC_RESTORING
 };
 
@@ -66,6 +67,7 @@ static const CatalogColumn topic_columns[] = {
 	[TOPIC_CONFIG] = {"config", JSONBOID},
 	[TOPIC_START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
 	[TOPIC_LOST_BELOW] = {"lost_below", INT8ARRAYOID},
+	[TOPIC_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
 	[TOPIC_RESTORING] = {"restoring", BOOLOID},
 };
 
@@ -226,6 +228,7 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	topic->write_gate = get_rel_type_id(relid);
 	topic->key_type = type_from_name(scan.values[TOPIC_KEY_TYPE]);
 	topic->value_type = type_from_name(scan.values[TOPIC_VALUE_TYPE]);
+	topic->created_at = DatumGetTimestampTz(scan.values[TOPIC_CREATED_AT]);
 	topic->stored_config = DatumGetJsonbPCopy(scan.values[TOPIC_CONFIG]);
 	options_parse(topic_options, topic->stored_config, &topic->config);
 	topic->layout_xmin = HeapTupleHeaderGetXmin(scan.row->t_data);

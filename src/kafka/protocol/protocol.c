@@ -7,12 +7,13 @@
 #include "kafka/protocol/protocol.h"
 
 /* clang-format off */
-#define API_ENTRY(api, key, min, max, flexible) \
+const Api kafka_apis[API_KEY_LIMIT] = {
+#define API(api, key, min, max, flexible) \
 	[key] = {#api, min, max, flexible, api##Request_layout, sizeof(api##Request), \
 			 api##Response_layout, sizeof(api##Response)},
+#include "kafka/protocol/messages.def"
+};
 /* clang-format on */
-
-const Api kafka_apis[API_KEY_LIMIT] = {KAFKA_APIS(API_ENTRY)};
 
 const char *
 protocol_read_request(Bytes frame, RequestHeader *header, void **body)

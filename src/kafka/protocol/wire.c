@@ -13,18 +13,23 @@
 /* Stops a small request that repeats a name from getting a boundless answer. */
 #define MAX_OUTPUT_BYTES (256 * 1024 * 1024)
 
+/* The numbers are those before WIRE_UUID. */
 typedef enum WireType
 {
 	WIRE_END,
 	WIRE_BOOL,
 	WIRE_INT8,
 	WIRE_INT16,
+	WIRE_UINT16,
 	WIRE_INT32,
 	WIRE_INT64,
+	WIRE_FLOAT64,
+	WIRE_UUID,
 	WIRE_STRING,
 	WIRE_RAW_STRING,
 	WIRE_BYTES,
-	WIRE_ARRAY
+	WIRE_ARRAY,
+	WIRE_NESTED
 } WireType;
 
 struct WireField
@@ -38,6 +43,9 @@ struct WireField
 	int8	   before; /* 0 for no end */
 	int8	   absent;
 	bool	   nullable;
+	int8	   nullable_since; /* 0 for never */
+	bool	   tagged;
+	int8	   tag;
 	bool	   bare; /* the struct is only this value, so no tagged fields follow */
 };
 
@@ -55,6 +63,10 @@ typedef struct WireArray
 #define ARRAY(part, name, ...) \
 	{.type = WIRE_ARRAY, .offset = offsetof(Self, name), .size = sizeof(part), \
 	 .element = part##_layout, __VA_ARGS__},
+#define NESTED(part, name, ...) \
+	{.type = WIRE_NESTED, .offset = offsetof(Self, name), .size = sizeof(part), \
+	 .element = part##_layout, __VA_ARGS__},
+#define TAG(number) .tagged = true, .tag = (number)
 #define END(name) {.type = WIRE_END}}; return fields; }
 #include "kafka/protocol/messages.def"
 /* clang-format on */
@@ -63,6 +75,12 @@ static inline bool
 field_exists(const WireField *field, int16 version)
 {
 	return version >= field->since && (field->before == 0 || version < field->before);
+}
+
+static inline bool
+field_is_nullable(const WireField *field, int16 version)
+{
+	return field->nullable || (field->nullable_since > 0 && version >= field->nullable_since);
 }
 
 /* The width of a length in versions that are not flexible. */
@@ -131,7 +149,7 @@ read_length(WireReader *reader, const WireField *field)
 	int64 length =
 		reader->flexible ? read_varint(reader) - 1 : read_integer(reader, length_width(field));
 
-	if (length < 0 && !field->nullable)
+	if (length < 0 && !field_is_nullable(field, reader->version))
 		reject(reader, "a required field is null");
 	else if (length > reader->rest.len)
 		reject(reader, "a length runs past the end");
@@ -186,22 +204,73 @@ store_integer(const WireField *field, void *place, int64 value)
 		*(bool *) place = value != 0;
 	else if (field->type == WIRE_INT8)
 		*(int8 *) place = (int8) value;
-	else if (field->type == WIRE_INT16)
+	else if (field->type == WIRE_INT16 || field->type == WIRE_UINT16)
 		*(int16 *) place = (int16) value;
 	else if (field->type == WIRE_INT32)
 		*(int32 *) place = (int32) value;
-	else if (field->type == WIRE_INT64)
-		*(int64 *) place = value;
+	else if (field->type == WIRE_INT64 || field->type == WIRE_FLOAT64)
+		memcpy(place, &value, sizeof(value));
+}
+
+static void *
+read_nested(WireReader *reader, const WireField *field)
+{
+	void *part;
+
+	if (field_is_nullable(field, reader->version) && read_integer(reader, 1) < 0)
+		return NULL;
+	part = palloc0(field->size);
+	wire_read(reader, field->element, part);
+	return part;
+}
+
+static inline void
+read_field(WireReader *reader, const WireField *field, void *place)
+{
+	if (field->type < WIRE_UUID)
+		store_integer(field, place, read_integer(reader, field->size));
+	else if (field->type == WIRE_ARRAY)
+		read_array(reader, field, place);
+	else if (field->type == WIRE_STRING)
+		*(const char **) place = read_string(reader, field);
+	else if (field->type == WIRE_NESTED)
+		*(void **) place = read_nested(reader, field);
+	else if (field->type == WIRE_UUID)
+	{
+		const char *bytes = take(reader, sizeof(KafkaUuid));
+
+		if (bytes != NULL)
+			memcpy(place, bytes, sizeof(KafkaUuid));
+	}
+	else
+		*(Bytes *) place = read_bytes(reader, field);
+}
+
+/* Tags that are not among the fields are skipped. */
+static void
+read_tagged_fields(WireReader *reader, const WireField *fields, void *message)
+{
+	for (int64 count = read_varint(reader); count > 0 && reader->error == NULL; count--)
+	{
+		int64		tag = read_varint(reader);
+		int64		length = read_varint(reader);
+		const char *value = take(reader, length);
+		Bytes		rest = reader->rest;
+
+		for (const WireField *field = fields; value && field->type != WIRE_END; field++)
+			if (field->tagged && field->tag == tag && field_exists(field, reader->version))
+			{
+				reader->rest = (Bytes){value, (int32) length};
+				read_field(reader, field, (char *) message + field->offset);
+			}
+		reader->rest = rest;
+	}
 }
 
 void
 wire_skip_tagged_fields(WireReader *reader)
 {
-	for (int64 count = read_varint(reader); count > 0 && reader->error == NULL; count--)
-	{
-		read_varint(reader);
-		take(reader, read_varint(reader));
-	}
+	read_tagged_fields(reader, &(WireField){WIRE_END}, NULL);
 }
 
 bool
@@ -213,19 +282,13 @@ wire_read(WireReader *reader, WireLayout layout, void *message)
 	{
 		void *place = (char *) message + field->offset;
 
-		if (!field_exists(field, reader->version))
+		if (field->tagged || !field_exists(field, reader->version))
 			store_integer(field, place, field->absent);
-		else if (field->type == WIRE_ARRAY)
-			read_array(reader, field, place);
-		else if (field->type == WIRE_STRING)
-			*(const char **) place = read_string(reader, field);
-		else if (field->type == WIRE_RAW_STRING || field->type == WIRE_BYTES)
-			*(Bytes *) place = read_bytes(reader, field);
 		else
-			store_integer(field, place, read_integer(reader, field->size));
+			read_field(reader, field, place);
 	}
 	if (reader->flexible && !fields->bare)
-		wire_skip_tagged_fields(reader);
+		read_tagged_fields(reader, fields, message);
 	return reader->error == NULL;
 }
 
@@ -241,85 +304,140 @@ wire_write_integer(StringInfo out, int64 value, int width)
 }
 
 static void
-write_length(StringInfo out, const WireField *field, int32 length, bool flexible)
+write_varint(StringInfo out, uint32 value)
 {
-	uint32 rest;
-
-	if (length < 0 && !field->nullable)
-		length = 0;
-	if (out->len > MAX_OUTPUT_BYTES || (length > PG_INT16_MAX && length_width(field) == 2))
-		elog(ERROR, "Kafka response is too large");
-	if (!flexible)
-	{
-		wire_write_integer(out, length, length_width(field));
-		return;
-	}
-	for (rest = (uint32) length + 1; rest >= 0x80; rest >>= 7)
-		wire_write_integer(out, rest | 0x80, 1);
-	wire_write_integer(out, rest, 1);
+	for (; value >= 0x80; value >>= 7)
+		wire_write_integer(out, value | 0x80, 1);
+	wire_write_integer(out, value, 1);
 }
 
 static void
-write_bytes(StringInfo out, const WireField *field, Bytes bytes, bool flexible)
+write_length(StringInfo out, const WireField *field, int32 length, int16 version, bool flexible)
 {
-	write_length(out, field, bytes.len, flexible);
-	if (bytes.len > 0)
-		appendBinaryStringInfo(out, bytes.data, bytes.len);
+	if (length < 0 && !field_is_nullable(field, version))
+		length = 0;
+	if (out->len > MAX_OUTPUT_BYTES || (length > PG_INT16_MAX && length_width(field) == 2))
+		elog(ERROR, "Kafka response is too large");
+	if (flexible)
+		write_varint(out, (uint32) length + 1);
+	else
+		wire_write_integer(out, length, length_width(field));
+}
+
+static inline int64
+load_integer(const WireField *field, const void *place)
+{
+	int64 value;
+
+	if (field->size == 1)
+		return *(const int8 *) place;
+	if (field->size == 2)
+		return *(const int16 *) place;
+	if (field->size == 4)
+		return *(const int32 *) place;
+	memcpy(&value, place, sizeof(value));
+	return value;
+}
+
+/* For the three types that are a length and bytes. */
+static Bytes
+load_bytes(const WireField *field, const void *place)
+{
+	const char *string;
+
+	if (field->type != WIRE_STRING)
+		return *(const Bytes *) place;
+	string = *(const char *const *) place;
+	return string ? bytes_from_cstring(string) : NULL_BYTES;
+}
+
+static inline void
+write_field(StringInfo out, const WireField *field, const void *place, int16 version, bool flexible)
+{
+	if (field->type < WIRE_UUID)
+		wire_write_integer(out, load_integer(field, place), field->size);
+	else if (field->type == WIRE_UUID)
+		appendBinaryStringInfo(out, place, sizeof(KafkaUuid));
+	else if (field->type == WIRE_ARRAY)
+	{
+		const WireArray *array = place;
+
+		write_length(out, field, array->count, version, flexible);
+		for (int64 i = 0; i < array->count; i++)
+			wire_write(out, field->element, array->items + i * field->size, version, flexible);
+	}
+	else if (field->type == WIRE_NESTED)
+	{
+		const void *part = *(const void *const *) place;
+
+		if (field_is_nullable(field, version))
+			wire_write_integer(out, part ? 1 : -1, 1);
+		else if (part == NULL)
+			part = palloc0(field->size);
+		if (part != NULL)
+			wire_write(out, field->element, part, version, flexible);
+	}
+	else
+	{
+		Bytes bytes = load_bytes(field, place);
+
+		write_length(out, field, bytes.len, version, flexible);
+		if (bytes.len > 0)
+			appendBinaryStringInfo(out, bytes.data, bytes.len);
+	}
+}
+
+static bool
+is_left_out(const WireField *field, const void *place)
+{
+	if (field->type < WIRE_UUID)
+		return load_integer(field, place) == field->absent;
+	if (field->type == WIRE_UUID)
+		return uuid_is_zero(*(const KafkaUuid *) place);
+	if (field->type == WIRE_ARRAY)
+		return ((const WireArray *) place)->count <= 0;
+	if (field->type == WIRE_NESTED)
+		return *(const void *const *) place == NULL;
+	return load_bytes(field, place).len <= 0;
+}
+
+/* "field" is the struct's first tagged field, or its end. */
+static void
+write_tagged_fields(StringInfo out, const WireField *field, const void *message, int16 version)
+{
+	int count_at = out->len;
+
+	/* No struct has 128 tagged fields, so their count takes one byte. */
+	wire_write_integer(out, 0, 1);
+	for (; field->type != WIRE_END; field++)
+	{
+		const void	  *place = (const char *) message + field->offset;
+		StringInfoData value;
+
+		Assert(field->tagged);
+		if (!field_exists(field, version) || is_left_out(field, place))
+			continue;
+		initStringInfo(&value);
+		write_field(&value, field, place, version, true);
+		write_varint(out, field->tag);
+		write_varint(out, value.len);
+		appendBinaryStringInfo(out, value.data, value.len);
+		pfree(value.data);
+		out->data[count_at]++;
+	}
 }
 
 void
 wire_write(StringInfo out, WireLayout layout, const void *message, int16 version, bool flexible)
 {
 	const WireField *fields = layout();
+	const WireField *field;
 
-	for (const WireField *field = fields; field->type != WIRE_END; field++)
-	{
-		const void *place = (const char *) message + field->offset;
-
-		if (!field_exists(field, version))
-			continue;
-		switch (field->type)
-		{
-			case WIRE_BOOL:
-			case WIRE_INT8:
-				wire_write_integer(out, *(const int8 *) place, 1);
-				break;
-			case WIRE_INT16:
-				wire_write_integer(out, *(const int16 *) place, 2);
-				break;
-			case WIRE_INT32:
-				wire_write_integer(out, *(const int32 *) place, 4);
-				break;
-			case WIRE_INT64:
-				wire_write_integer(out, *(const int64 *) place, 8);
-				break;
-			case WIRE_STRING:
-			{
-				const char *string = *(const char *const *) place;
-
-				write_bytes(out, field, string ? bytes_from_cstring(string) : NULL_BYTES, flexible);
-				break;
-			}
-			case WIRE_RAW_STRING:
-			case WIRE_BYTES:
-				write_bytes(out, field, *(const Bytes *) place, flexible);
-				break;
-			case WIRE_ARRAY:
-			{
-				const WireArray *array = place;
-
-				write_length(out, field, array->count, flexible);
-				for (int64 i = 0; i < array->count; i++)
-					wire_write(out, field->element, array->items + i * field->size, version,
-							   flexible);
-				break;
-			}
-			case WIRE_END:
-				break;
-		}
-	}
+	for (field = fields; field->type != WIRE_END && !field->tagged; field++)
+		if (field_exists(field, version))
+			write_field(out, field, (const char *) message + field->offset, version, flexible);
 	if (flexible && !fields->bare)
-		wire_write_integer(out, 0, 1);
+		write_tagged_fields(out, field, message, version);
 }
 
 int32

@@ -16,11 +16,20 @@
 #define MAX_WIRE_DESCRIBED 30000
 #define MAX_WIRE_FILTERS   100
 
+/* All zeros stands for none. */
+typedef struct KafkaUuid
+{
+	uint8 bytes[16];
+} KafkaUuid;
+
 typedef bool		Wire_BOOL;
 typedef int8		Wire_INT8;
 typedef int16		Wire_INT16;
+typedef uint16		Wire_UINT16;
 typedef int32		Wire_INT32;
 typedef int64		Wire_INT64;
+typedef double		Wire_FLOAT64;
+typedef KafkaUuid	Wire_UUID;
 typedef const char *Wire_STRING;	 /* a copy, checked to be UTF-8 */
 typedef Bytes		Wire_RAW_STRING; /* points into the input, as BYTES does */
 typedef Bytes		Wire_BYTES;
@@ -33,12 +42,9 @@ typedef const WireField *(*WireLayout)(void);
 #define STRUCT(name) typedef struct name {
 #define FIELD(type, name, ...) Wire_##type name;
 #define ARRAY(element, name, ...) struct { element *items; int32 count; /* -1 for null */ } name;
+#define NESTED(part, name, ...) part *name;
 #define END(name) } name; extern const WireField *name##_layout(void);
 #include "kafka/protocol/messages.def"
-#undef STRUCT
-#undef FIELD
-#undef ARRAY
-#undef END
 /* clang-format on */
 
 /* Gives an array field "n" zeroed elements. */
@@ -59,6 +65,18 @@ static inline Bytes
 bytes_from_cstring(const char *string)
 {
 	return (Bytes){string, (int32) strlen(string)};
+}
+
+static inline bool
+uuids_are_equal(KafkaUuid a, KafkaUuid b)
+{
+	return memcmp(&a, &b, sizeof(KafkaUuid)) == 0;
+}
+
+static inline bool
+uuid_is_zero(KafkaUuid uuid)
+{
+	return uuids_are_equal(uuid, (KafkaUuid){0});
 }
 
 typedef struct WireReader

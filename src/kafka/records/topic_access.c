@@ -6,10 +6,17 @@
 
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "port/pg_bswap.h"
 #include "utils/snapmgr.h"
 
 #include "kafka/process/lock_quota.h"
 #include "kafka/records/topic_access.h"
+
+static KafkaError
+check_access(const Topic *topic, TopicAccess access)
+{
+	return topic_allows(topic, GetUserId(), access) ? KAFKA_OK : KAFKA_TOPIC_AUTHORIZATION_FAILED;
+}
 
 KafkaError
 find_topic(const char *name, TopicAccess access, Topic **topic)
@@ -18,7 +25,48 @@ find_topic(const char *name, TopicAccess access, Topic **topic)
 	*topic = topic_find(name);
 	if (*topic == NULL)
 		return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-	return topic_allows(*topic, GetUserId(), access) ? KAFKA_OK : KAFKA_TOPIC_AUTHORIZATION_FAILED;
+	return check_access(*topic, access);
+}
+
+/*
+ * The catalog's id finds the topic, but starts again with a new extension, so
+ * the time of creation goes with it.  The prefix keeps clear of the ids that
+ * Kafka reserves, and of those whose text would start with a dash.
+ */
+typedef struct UuidParts
+{
+	char   prefix[4];
+	uint32 id;
+	uint64 created_at;
+} UuidParts;
+
+KafkaUuid
+topic_uuid(const Topic *topic)
+{
+	UuidParts parts = {{'p', 'g', 't', 'p'}, pg_hton32(topic->id), pg_hton64(topic->created_at)};
+	KafkaUuid uuid;
+
+	memcpy(&uuid, &parts, sizeof(uuid));
+	return uuid;
+}
+
+KafkaError
+find_topic_by_uuid(KafkaUuid uuid, TopicAccess access, Topic **topic)
+{
+	UuidParts parts;
+
+	memcpy(&parts, &uuid, sizeof(parts));
+	*topic = topic_find_by_id((int32) pg_ntoh32(parts.id));
+	if (*topic != NULL && uuids_are_equal(topic_uuid(*topic), uuid))
+		return check_access(*topic, access);
+	*topic = NULL;
+	return KAFKA_UNKNOWN_TOPIC_ID;
+}
+
+KafkaError
+find_topic_by_name_or_uuid(const char *name, KafkaUuid uuid, TopicAccess access, Topic **topic)
+{
+	return name ? find_topic(name, access, topic) : find_topic_by_uuid(uuid, access, topic);
 }
 
 KafkaError

@@ -26,6 +26,16 @@
 /* Looks a topic up and checks the current user's privilege; takes no lock. */
 extern KafkaError find_topic(const char *name, TopicAccess access, Topic **topic);
 
+/* Kafka's id for a topic.  No other topic has had it, in this database or an earlier one. */
+extern KafkaUuid topic_uuid(const Topic *topic);
+
+/* As find_topic, but an unknown topic gets KAFKA_UNKNOWN_TOPIC_ID. */
+extern KafkaError find_topic_by_uuid(KafkaUuid uuid, TopicAccess access, Topic **topic);
+
+/* For requests whose later versions have ids instead of names: a NULL name means by id. */
+extern KafkaError find_topic_by_name_or_uuid(const char *name, KafkaUuid uuid, TopicAccess access,
+											 Topic **topic);
+
 /* Locks a topic that was found, and refreshes it.  May return KAFKA_BUSY. */
 extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);
 

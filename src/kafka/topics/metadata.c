@@ -1,6 +1,6 @@
 /*
  * metadata.c
- *	  Metadata and FindCoordinator.  The cluster is one broker, which leads everything.
+ *	  Metadata.  The cluster is one broker, which leads everything.
  */
 #include "postgres.h"
 
@@ -16,12 +16,9 @@
 #include "kafka/topics/admin_topics.h"
 #include "kafka/topics/metadata.h"
 
-#define GROUP_KEY		0
-#define TRANSACTION_KEY 1
-
 #define AUTO_CREATE_TIMEOUT_MS 5000
 
-static Broker *
+Broker *
 this_broker(void)
 {
 	Address address = kafka_advertised_address();
@@ -38,7 +35,19 @@ may_create_topics(void)
 									 ACL_CREATE) == ACLCHECK_OK;
 }
 
-static int32
+const char *
+cluster_id(void)
+{
+	return psprintf(UINT64_FORMAT, GetSystemIdentifier());
+}
+
+int32
+cluster_operations(void)
+{
+	return MAY_DESCRIBE | (may_create_topics() ? MAY_CREATE : 0);
+}
+
+int32
 topic_operations(const Topic *topic)
 {
 	int32 operations = MAY_DESCRIBE | MAY_DESCRIBE_CONFIGS;
@@ -126,11 +135,11 @@ static void
 begin_metadata(MetadataRequest *body, MetadataResponse *response)
 {
 	*response = (MetadataResponse){.brokers = {this_broker(), 1},
-								   .cluster_id = psprintf(UINT64_FORMAT, GetSystemIdentifier()),
+								   .cluster_id = cluster_id(),
 								   .controller = NODE_ID,
 								   .cluster_operations = OPERATIONS_OMITTED};
 	if (body->want_cluster_operations)
-		response->cluster_operations = MAY_DESCRIBE | (may_create_topics() ? MAY_CREATE : 0);
+		response->cluster_operations = cluster_operations();
 	if (body->topics.count <= 0)
 		return;
 	qsort(body->topics.items, body->topics.count, sizeof(MetadataName), compare_names);
@@ -186,45 +195,4 @@ create_missing_topics(Request *request)
 		if (topic->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 			admin_attempt(&call, create_automatically, unconstify(char *, topic->name), &message);
 	return try_as_client(request->client, answer_metadata, request) ? OUTCOME_CLOSE : OUTCOME_REPLY;
-}
-
-static Coordinator
-find_coordinator(const Request *request, const char *key, const Broker *broker)
-{
-	int8		key_type = ((FindCoordinatorRequest *) request->body)->key_type;
-	Coordinator none = {
-		key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics supports only classic consumer groups."};
-
-	if (key_type == GROUP_KEY)
-		return (Coordinator){key, broker->node_id, broker->host, broker->port};
-	if (key_type == TRANSACTION_KEY)
-	{
-		/*
-		 * A transactional producer should fail at once.  librdkafka, which uses
-		 * versions below 4, does so only for an authorization error.  The Java
-		 * client does so for any error, but would hide our message behind that
-		 * one.
-		 */
-		if (request->header.version < 4)
-			none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-		none.message = "pg_topics does not support Kafka transactions; unset transactional.id.";
-	}
-	return none;
-}
-
-Outcome
-handle_find_coordinator(Request *request)
-{
-	FindCoordinatorRequest	*body = request->body;
-	FindCoordinatorResponse *response = request->response;
-	const Broker			*broker = this_broker();
-	Coordinator				 only = find_coordinator(request, body->key, broker);
-
-	*response =
-		(FindCoordinatorResponse){0, only.error, only.message, only.node_id, only.host, only.port};
-	wire_allocate(response->coordinators, body->keys.count);
-	for (int i = 0; i < body->keys.count; i++)
-		response->coordinators.items[i] =
-			find_coordinator(request, body->keys.items[i].value, broker);
-	return OUTCOME_REPLY;
 }
