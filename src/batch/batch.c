@@ -99,6 +99,19 @@ batch_set_crc(Batch *batch)
 	batch->crc = compute_crc(batch);
 }
 
+void
+batch_make_empty(Batch *batch)
+{
+	*batch = (Batch){.last_offset_delta = batch->last_offset_delta,
+					 .base_timestamp = batch->max_timestamp,
+					 .max_timestamp = batch->max_timestamp,
+					 .producer_id = -1,
+					 .producer_epoch = -1,
+					 .base_sequence = -1,
+					 .records = {"", 0}};
+	batch_set_crc(batch);
+}
+
 const char *
 batch_check_crc(const Batch *batch)
 {
@@ -218,6 +231,15 @@ batch_unpack(Bytes stored, Batch *batch)
 			return bad_header;
 	}
 	return check_fields(batch);
+}
+
+bool
+stored_is_transactional(Bytes stored)
+{
+	Batch batch;
+
+	return stored.len > 0 && (stored.data[0] & HAS_PRODUCER) &&
+		   batch_unpack(stored, &batch) == NULL && batch_is_transactional(&batch);
 }
 
 const char *

@@ -68,6 +68,18 @@ batch_lacks_records(const Batch *batch)
 	return batch->records.data == NULL;
 }
 
+static inline bool
+batch_is_transactional(const Batch *batch)
+{
+	return (batch->attributes & BATCH_TRANSACTIONAL) != 0;
+}
+
+/* Leaves nothing of a batch but the offsets that it takes. */
+extern void batch_make_empty(Batch *batch);
+
+/* Whether a stored batch has BATCH_TRANSACTIONAL.  It is cheap for a batch from SQL. */
+extern bool stored_is_transactional(Bytes stored);
+
 /* The stored form.  batch_unpack leaves the checksum to batch_check_crc. */
 extern void		   batch_pack(const Batch *batch, StringInfo out);
 extern const char *batch_unpack(Bytes stored, Batch *batch);

@@ -130,10 +130,21 @@ segment_states_close(SegmentStates *states)
 	UnregisterSnapshot(snapshot);
 }
 
+static bool
+has_open_batch(int64 segment_id)
+{
+	Snapshot snapshot = register_latest_snapshot();
+	bool	 found = segment_has_batch(segment_id, BATCH_OPEN, snapshot);
+
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
 /*
  * A writer, prepared or not, keeps its lock on a segment until it is decided,
- * and none comes once the segment is sealed.  So every snapshot that sees a
- * segment as settled also sees the fate of all its rows.
+ * and none comes once the segment is sealed.  Kafka's transactions hold no lock,
+ * so we look for those.  Then every snapshot that sees a segment as settled also
+ * sees the fate of all its rows.
  */
 void
 segment_states_settle(Task *task, const SegmentStates *states)
@@ -149,6 +160,13 @@ segment_states_settle(Task *task, const SegmentStates *states)
 		if (!lock_politely(relid, ShareLock, task_patience(task)))
 		{
 			task_postpone(task, "waiting for a transaction that is using %s",
+						  segment_table_name(id));
+			return;
+		}
+		if (has_open_batch(id))
+		{
+			UnlockRelationOid(relid, ShareLock);
+			task_postpone(task, "waiting for a Kafka transaction that has written to %s",
 						  segment_table_name(id));
 			return;
 		}

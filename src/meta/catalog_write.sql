@@ -22,6 +22,7 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
     VALUES ('topic', NULL, false),
            ('segment', NULL, false),
            ('consumer_group', NULL, false),
+           ('uncommitted_batch', NULL, false),
            ('resize', 'topic_id', false),
            ('timeline', 'topic_id', false),
            ('write_span', 'topic_id', false),

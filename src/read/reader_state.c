@@ -45,6 +45,7 @@ reader_use_segment(Reader *reader, int segment)
 	}
 	caller = MemoryContextSwitchTo(reader->context);
 	segment_scan_begin(&reader->scan, open, reader->snapshot);
+	reader->scan.segment_id = stored->id;
 	MemoryContextSwitchTo(caller);
 	reader->open_segment = segment;
 	return &reader->scan;

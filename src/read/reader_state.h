@@ -30,7 +30,7 @@ typedef struct Reader
 	bool offsets_only;
 	bool needs_keys;
 
-	/* The transaction whose undecided row ended the range, if any. */
+	/* The inserter of the undecided row that ended the range, if any.  It may be Kafka's, and over. */
 	TransactionId blocker;
 
 	/* The current batch; scan.row is its row. */

@@ -10,7 +10,8 @@
 
 /*
  * A writer counts its own rows too.  Its saved watermark is only used by those
- * who see its row committed, and they see these rows committed as well.
+ * who see its row committed, and they see these rows committed as well, unless
+ * they belong to a Kafka transaction.
  */
 static bool
 counts_as_committed(Reader *reader, bool for_writer)
@@ -18,10 +19,26 @@ counts_as_committed(Reader *reader, bool for_writer)
 	SegmentScan *scan = &reader->scan;
 
 	if (for_writer)
-		return scan->state == ROW_COMMITTED || TransactionIdIsCurrentTransactionId(scan->xmin);
+		return scan->state == ROW_COMMITTED || (TransactionIdIsCurrentTransactionId(scan->xmin) &&
+												!stored_is_transactional(segment_scan_bytes(scan)));
 	if (scan->state != ROW_COMMITTED)
 		return false;
 	reader_await_durable(reader, scan->xmin);
+	return true;
+}
+
+/* A saved watermark holds once its inserter has committed, whatever Kafka's transaction does. */
+static bool
+has_usable_watermark(Reader *reader, bool for_writer)
+{
+	SegmentScan *scan = &reader->scan;
+
+	if (scan->row.saved_watermark == NO_WATERMARK)
+		return false;
+	if (scan->fate != BATCH_OPEN)
+		return counts_as_committed(reader, for_writer);
+	if (!for_writer)
+		reader_await_durable(reader, scan->xmin);
 	return true;
 }
 
@@ -37,8 +54,7 @@ last_saved_watermark(Reader *reader, int partition, int64 lowest, int64 below, b
 
 		while (scan != NULL && segment_scan_next(scan))
 		{
-			if (scan->row.saved_watermark != NO_WATERMARK &&
-				counts_as_committed(reader, for_writer))
+			if (has_usable_watermark(reader, for_writer))
 				return Max(scan->row.saved_watermark, start);
 		}
 		if (reader->layout->segments[i].start_offsets[partition] <= lowest)

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "read/offset_search.h"
 #include "report/status_rows.h"
 #include "store/stored_batch.h"
@@ -43,6 +45,19 @@ add_blocked_since(Status *status, int partition)
 																		: PG_INT64_MIN);
 }
 
+/* Its transactional id, or NULL. */
+static char *
+blocking_kafka_transaction(const Reader *reader)
+{
+	const SegmentScan *scan = &reader->scan;
+	char			  *transactional_id = NULL;
+
+	if (TransactionIdIsValid(reader->blocker) && scan->fate == BATCH_OPEN)
+		uncommitted_fate(scan->segment_id, scan->partition, scan->row.last_offset, scan->snapshot,
+						 &transactional_id);
+	return transactional_id;
+}
+
 PG_FUNCTION_INFO_V1(topics_partition_status);
 Datum
 topics_partition_status(PG_FUNCTION_ARGS)
@@ -57,6 +72,7 @@ topics_partition_status(PG_FUNCTION_ARGS)
 	{
 		int64		  watermark = high_watermark(status.reader, partition);
 		TransactionId blocker = status.reader->blocker;
+		char		 *kafka_transaction = blocking_kafka_transaction(status.reader);
 
 		status_add(&status, Int32GetDatum(partition));
 		status_add(&status, Int64GetDatum(layout->start_offsets[partition]));
@@ -65,8 +81,10 @@ topics_partition_status(PG_FUNCTION_ARGS)
 		status_add(&status, Int64GetDatum(TransactionIdIsValid(blocker)
 											  ? end_offset(status.reader, partition)
 											  : watermark));
-		status_add_transaction(&status, blocker);
+		status_add_transaction(&status, kafka_transaction == NULL ? blocker : InvalidTransactionId);
 		status_add(&status, BoolGetDatum(partition < layout->partitions));
+		status_add_if(&status, kafka_transaction != NULL,
+					  kafka_transaction != NULL ? CStringGetTextDatum(kafka_transaction) : 0);
 		status_put_row(&status);
 	}
 	status_end(&status);

@@ -9,7 +9,8 @@ COMMENT ON FUNCTION topics_data.topic_status IS 'A row of topics.list';
 
 CREATE FUNCTION topics_data.partition_status(topic_id int)
 RETURNS TABLE (partition int, start_offset bigint, high_watermark bigint,
-               blocked_since timestamptz, end_offset bigint, xid xid, pid int, writable boolean)
+               blocked_since timestamptz, end_offset bigint, xid xid, pid int, writable boolean,
+               transactional_id text)
 LANGUAGE c STABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'topics_partition_status';
 COMMENT ON FUNCTION topics_data.partition_status IS 'A topic''s rows of topics.partitions';
 
@@ -30,8 +31,9 @@ COMMENT ON VIEW topics.list IS 'The topics that you may use, with their settings
 
 CREATE VIEW topics.partitions AS
 SELECT t.name AS topic, s.partition, s.start_offset, s.high_watermark, s.end_offset,
-       topics_data.describe_transaction(s.xid, s.pid) AS blocked_by, s.pid AS blocking_pid,
-       s.writable, s.blocked_since
+       coalesce('Kafka transaction ' OPERATOR(pg_catalog.||) pg_catalog.quote_literal(s.transactional_id),
+                topics_data.describe_transaction(s.xid, s.pid)) AS blocked_by,
+       s.pid AS blocking_pid, s.writable, s.blocked_since
 FROM topics_data.topic t, topics_data.partition_status(t.id) s;
 COMMENT ON VIEW topics.partitions IS
     'Each partition''s offsets, and the open transaction that its readers wait for, if any';

@@ -27,6 +27,7 @@
 #include "store/segment.h"
 #include "store/segment_ddl.h"
 #include "store/segment_hide.h"
+#include "store/uncommitted_batch.h"
 
 char *
 segment_table_name(int64 id)
@@ -126,6 +127,7 @@ segment_drop_table(int64 id)
 	if (!OidIsValid(table.objectId))
 		return;
 	LockRelationOid(table.objectId, AccessExclusiveLock);
+	uncommitted_forget_segment(id);
 	segment_leave_extension(table.objectId);
 	performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 }

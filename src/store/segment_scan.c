@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "batch/batch.h"
 #include "store/segment_scan.h"
 
 void
@@ -29,6 +30,7 @@ segment_scan_begin(SegmentScan *scan, OpenSegment open, Snapshot snapshot)
 	scan->aborted_rows = 0;
 	scan->known_committed = InvalidTransactionId;
 	scan->strategy = NULL;
+	scan->segment_id = 0;
 }
 
 void
@@ -114,6 +116,19 @@ read_row(SegmentScan *scan)
 									: DatumGetInt64(values[SEGMENT_COLUMN_WATERMARK]);
 }
 
+static void
+judge_kafka_transaction(SegmentScan *scan)
+{
+	scan->fate = BATCH_COMMITTED;
+	if (scan->segment_id == 0 || scan->state != ROW_COMMITTED ||
+		likely(!stored_is_transactional(segment_scan_bytes(scan))))
+		return;
+	scan->fate = uncommitted_fate(scan->segment_id, scan->partition, scan->row.last_offset,
+								  scan->snapshot, NULL);
+	if (scan->fate == BATCH_OPEN)
+		scan->state = ROW_UNDECIDED;
+}
+
 /*
  * An index scan cannot be given a buffer access strategy.  So we pin the page
  * with ours first, and the scan's own pin then does not count as another use.
@@ -160,7 +175,10 @@ segment_scan_next(SegmentScan *scan)
 		/* On a standby, replay may have vacuumed the row and put another in its place. */
 		read_row(scan);
 		if (scan->row.partition == scan->partition)
+		{
+			judge_kafka_transaction(scan);
 			return true;
+		}
 	}
 	return false;
 }

@@ -6,6 +6,7 @@
 #define TOPICS_SEGMENT_SCAN_H
 
 #include "store/segment.h"
+#include "store/uncommitted_batch.h"
 #include "util/bytes.h"
 
 typedef enum RowState
@@ -15,7 +16,11 @@ typedef enum RowState
 	ROW_UNDECIDED
 } RowState;
 
-/* A scan passes over the rows of aborted transactions, and only counts them. */
+/*
+ * A scan passes over the rows of aborted transactions, and only counts them.
+ * A batch of an open Kafka transaction is undecided.  One of an aborted Kafka
+ * transaction keeps its offsets, so it is a committed row that reads as empty.
+ */
 typedef struct SegmentScan
 {
 	OpenSegment		open;
@@ -29,11 +34,13 @@ typedef struct SegmentScan
 	/* The caller may set these after segment_scan_begin. */
 	TransactionId		 known_committed; /* its rows need no check */
 	BufferAccessStrategy strategy;
+	int64				 segment_id; /* without it, Kafka's transactions are ignored */
 
 	/* The current row. */
 	SegmentRow	  row;
 	RowState	  state;
 	TransactionId xmin;
+	BatchFate	  fate; /* once its inserter has committed */
 } SegmentScan;
 
 /* With a NULL snapshot, every row that has not aborted counts as undecided. */

@@ -19,6 +19,15 @@
 	((int) (MaxHeapTupleSize - MAXALIGN(SizeofHeapTupleHeader + 1) - \
 			SEGMENT_COLUMN_BATCH * sizeof(int64) - VARHDRSZ - MAX_STORED_HEADER_SIZE))
 
+Datum
+batch_column(const Batch *batch, StringInfo stored)
+{
+	appendStringInfoSpaces(stored, VARHDRSZ);
+	batch_pack(batch, stored);
+	SET_VARSIZE(stored->data, stored->len);
+	return PointerGetDatum(stored->data);
+}
+
 void
 segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch)
 {
@@ -35,9 +44,6 @@ segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch)
 	if (in_chunks)
 		head.records.data = NULL;
 	initStringInfo(&stored);
-	appendStringInfoSpaces(&stored, VARHDRSZ);
-	batch_pack(&head, &stored);
-	SET_VARSIZE(stored.data, stored.len);
 
 	values[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(row->partition);
 	values[SEGMENT_COLUMN_LAST_OFFSET] = Int64GetDatum(row->last_offset);
@@ -46,7 +52,7 @@ segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch)
 	nulls[SEGMENT_COLUMN_WATERMARK] = row->saved_watermark == NO_WATERMARK;
 	values[SEGMENT_COLUMN_LATENESS] = Int32GetDatum(row->summary.lateness);
 	values[SEGMENT_COLUMN_STRAYS] = BoolGetDatum(row->summary.strays);
-	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(stored.data);
+	values[SEGMENT_COLUMN_BATCH] = batch_column(&head, &stored);
 	tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
 	Assert(tuple->t_len <= MaxHeapTupleSize);
 
@@ -64,7 +70,11 @@ segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch)
 const char *
 segment_scan_header(const SegmentScan *scan, Batch *batch)
 {
-	return batch_unpack(segment_scan_bytes(scan), batch);
+	const char *problem = batch_unpack(segment_scan_bytes(scan), batch);
+
+	if (problem == NULL && scan->fate == BATCH_ABORTED)
+		batch_make_empty(batch);
+	return problem;
 }
 
 const char *

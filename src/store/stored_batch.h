@@ -8,6 +8,9 @@
 #include "batch/batch.h"
 #include "store/segment_scan.h"
 
+/* A row's batch column, made in an empty buffer. */
+extern Datum batch_column(const Batch *batch, StringInfo stored);
+
 /* The caller holds the partition's lock, or fills a segment that nobody else sees yet. */
 extern void segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch);
 

@@ -18,7 +18,9 @@
 
 #include "admin/dump/packed_rows.h"
 #include "meta/tables.h"
+#include "store/chunks.h"
 #include "store/segment_ddl.h"
+#include "store/stored_batch.h"
 
 #define VALUE_BYTES (128 * 1024)
 
@@ -27,7 +29,9 @@ typedef struct SegmentDump
 	Relation		heap;
 	TableScanDesc	scan;
 	TupleTableSlot *row;
-	bool			finished; /* a scan would start again after its last row */
+	int64			id;
+	bool			has_uncommitted; /* batches of Kafka's transactions */
+	bool			finished;		 /* a scan would start again after its last row */
 } SegmentDump;
 
 static void
@@ -60,10 +64,40 @@ begin_dump(int64 id)
 				 : errhint("Dump again.")));
 	segment_check_shape(dump->heap);
 	dump->row = table_slot_create(dump->heap, NULL);
+	dump->id = id;
+	dump->has_uncommitted = segment_has_batch(id, BATCH_ABORTED, GetActiveSnapshot()) ||
+							segment_has_batch(id, BATCH_OPEN, GetActiveSnapshot());
 
 	/* A scan that joined another half way would put the rows out of order. */
 	dump->scan = table_beginscan_strat(dump->heap, GetActiveSnapshot(), 0, NULL, true, false);
 	return dump;
+}
+
+/*
+ * A batch that Kafka's transaction has not committed goes in empty, and without
+ * its chunks.  It keeps its offsets, as a group may have passed them.
+ */
+static void
+pack_committed(const SegmentDump *dump, StringInfo packed)
+{
+	Datum		  *values = dump->row->tts_values;
+	int			   partition = DatumGetInt32(values[SEGMENT_COLUMN_PARTITION]);
+	StringInfoData stored;
+	Batch		   batch;
+
+	if (dump->has_uncommitted &&
+		uncommitted_fate(dump->id, Max(partition, chunk_partition(partition)),
+						 DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]), GetActiveSnapshot(),
+						 NULL) != BATCH_COMMITTED)
+	{
+		if (partition < 0 ||
+			batch_unpack(bytes_from_bytea(values[SEGMENT_COLUMN_BATCH]), &batch) != NULL)
+			return;
+		batch_make_empty(&batch);
+		initStringInfo(&stored);
+		values[SEGMENT_COLUMN_BATCH] = batch_column(&batch, &stored);
+	}
+	pack_row(packed, values, dump->row->tts_isnull);
 }
 
 /* NULL after the last row. */
@@ -80,7 +114,7 @@ next_rows(SegmentDump *dump)
 		if (dump->finished)
 			break;
 		slot_getallattrs(dump->row);
-		pack_row(&packed, dump->row->tts_values, dump->row->tts_isnull);
+		pack_committed(dump, &packed);
 	}
 	SET_VARSIZE(packed.data, packed.len);
 	return packed.len > VARHDRSZ ? (bytea *) packed.data : NULL;
