@@ -1,6 +1,6 @@
 /*
  * offset_commit.h
- *	  OffsetCommit, OffsetFetch and OffsetDelete, on the positions that SQL groups use.
+ *	  OffsetCommit and OffsetDelete.
  */
 #ifndef TOPICS_KAFKA_OFFSET_COMMIT_H
 #define TOPICS_KAFKA_OFFSET_COMMIT_H
@@ -14,8 +14,5 @@ extern Outcome check_offset_commit(Request *request);
 extern Outcome handle_offset_commit(Request *request);
 extern Outcome refuse_offset_commit(Request *request, bool timed_out, const char *message);
 extern Outcome handle_offset_delete(Request *request);
-
-/* In the listener. */
-extern Outcome handle_offset_fetch(Request *request);
 
 #endif

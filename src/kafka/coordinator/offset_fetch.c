@@ -1,0 +1,176 @@
+/*
+ * offset_fetch.c
+ *	  OffsetFetch, which the listener answers.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "kafka/coordinator/commit_check.h"
+#include "kafka/coordinator/offset_fetch.h"
+#include "kafka/coordinator/offset_store.h"
+#include "kafka/records/topic_access.h"
+
+#define SEVERAL_GROUPS_VERSION 8
+
+bool (*offset_is_pending)(const StoredGroup *stored, int partition);
+
+/* The steps are the topics of one group after another. */
+typedef struct OffsetQuery
+{
+	int				   position; /* of the group, in the request */
+	const WantedGroup *in;		 /* NULL before its first step */
+	CommittedGroup	  *out;
+	const char		  *name; /* in the database's encoding, or NULL */
+	List			  *ids;	 /* of its stored groups, if it asks for all topics */
+} OffsetQuery;
+
+/* A transaction that commits between the two looks leaves its offset for the second. */
+static void
+fetch_partition(const Request *request, const StoredGroup *stored, PositionStore *positions,
+				CommittedPartition *out)
+{
+	if (((OffsetFetchRequest *) request->body)->require_stable && offset_is_pending != NULL &&
+		offset_is_pending(stored, out->index))
+		out->error = KAFKA_UNSTABLE_OFFSET_COMMIT;
+	else
+		read_offset(positions, stored->topic, out);
+}
+
+/* A topic with no offsets is left out. */
+static Outcome
+fetch_stored_offsets(Request *request, int item)
+{
+	OffsetQuery	   *query = request->progress;
+	CommittedTopic *out = &query->out->topics.items[query->out->topics.count];
+	StoredGroup		stored;
+	PositionStore  *positions;
+	bool			denied;
+
+	if (!find_stored_group(list_nth_int(query->ids, item), &stored, &denied))
+		return OUTCOME_REPLY;
+	positions = positions_open(stored.topic, stored.group, false);
+	*out = (CommittedTopic){pstrdup(stored.topic->name), topic_uuid(stored.topic)};
+	out->partitions.items = palloc(stored.topic->layout.width * sizeof(CommittedPartition));
+	for (int p = 0, count = advertised_partitions(stored.topic); p < count; p++)
+	{
+		CommittedPartition *result = &out->partitions.items[out->partitions.count];
+
+		*result = (CommittedPartition){p, -1, -1};
+		fetch_partition(request, &stored, positions, result);
+		out->partitions.count += result->offset >= 0 || result->error != KAFKA_OK;
+	}
+	positions_close(positions);
+	query->out->topics.count += out->partitions.count > 0;
+	return OUTCOME_REPLY;
+}
+
+static Outcome
+fetch_named_offsets(Request *request, int item)
+{
+	OffsetQuery			*query = request->progress;
+	const WantedOffsets *in = &query->in->topics.items[item];
+	CommittedTopic		*out = &query->out->topics.items[item];
+	StoredGroup			 stored = {0};
+	KafkaError	   error = find_topic_by_name_or_uuid(in->name, in->id, TOPIC_READ, &stored.topic);
+	PositionStore *positions = NULL;
+
+	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
+	else if (error == KAFKA_OK && query->name != NULL)
+		stored.group = group_find(stored.topic, query->name);
+	if (stored.group != NULL && !group_allows(stored.topic, stored.group, GetUserId()))
+		query->out->error = error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+
+	out->name = in->name;
+	out->id = in->id;
+	wire_allocate_once(out->partitions, in->partitions.count);
+	if (in->partitions.count == 0)
+		return OUTCOME_REPLY;
+	if (error == KAFKA_OK && stored.group != NULL)
+		positions = positions_open(stored.topic, stored.group, false);
+	do
+	{
+		CommittedPartition *result = &out->partitions.items[request->part];
+
+		*result =
+			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
+		if (positions != NULL)
+			fetch_partition(request, &stored, positions, result);
+	} while (request_next_part(request, in->partitions.count));
+	if (positions != NULL)
+		positions_close(positions);
+	return request->part < in->partitions.count ? OUTCOME_PAUSE : OUTCOME_REPLY;
+}
+
+static void
+begin_group(OffsetQuery *query, const WantedGroup *in, CommittedGroup *out)
+{
+	bool denied = false;
+
+	*query = (OffsetQuery){query->position, in, out, group_name_in_database(in->name)};
+	out->name = in->name;
+	if (in->topics.count >= 0)
+		wire_allocate(out->topics, in->topics.count);
+	else if (query->name != NULL && has_stored_group(query->name, &denied))
+	{
+		query->ids = stored_group_ids(query->name);
+		out->topics.items = palloc(list_length(query->ids) * sizeof(CommittedTopic));
+	}
+	else if (denied)
+		out->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
+}
+
+static Outcome
+fetch_groups(Request *request, const WantedGroup *in, CommittedGroup *out, int count)
+{
+	OffsetQuery *query = request->progress;
+
+	while (query->position < count)
+	{
+		Outcome outcome;
+
+		if (query->in == NULL)
+			begin_group(query, &in[query->position], &out[query->position]);
+		outcome = query->in->topics.count < 0
+					  ? request_in_steps(request, list_length(query->ids), fetch_stored_offsets)
+					  : request_in_steps(request, query->out->topics.count, fetch_named_offsets);
+		if (outcome != OUTCOME_REPLY)
+			return outcome;
+		query->in = NULL;
+		request->item = 0;
+		if (++query->position < count && request_must_pause(request))
+			return OUTCOME_PAUSE;
+	}
+	return OUTCOME_REPLY;
+}
+
+/* A request of an older version is treated as one for a single group. */
+Outcome
+handle_offset_fetch(Request *request)
+{
+	OffsetFetchRequest	*body = request->body;
+	OffsetFetchResponse *response = request->response;
+	bool				 single = request->header.version < SEVERAL_GROUPS_VERSION;
+	Outcome				 outcome;
+
+	if (!request->resumed)
+	{
+		request->progress = palloc0(sizeof(OffsetQuery));
+		if (single)
+		{
+			wire_allocate(body->groups, 1);
+			body->groups.items[0] =
+				(WantedGroup){body->group, NULL, -1, {body->topics.items, body->topics.count}};
+		}
+		wire_allocate(response->groups, body->groups.count);
+	}
+	outcome = fetch_groups(request, body->groups.items, response->groups.items, body->groups.count);
+	if (single)
+	{
+		response->topics.items = response->groups.items[0].topics.items;
+		response->topics.count = response->groups.items[0].topics.count;
+		response->error = response->groups.items[0].error;
+	}
+	return outcome;
+}
