@@ -10,6 +10,7 @@
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/offset_commit.h"
+#include "kafka/coordinator/offset_fetch.h"
 #include "kafka/records/fetch.h"
 #include "kafka/records/idempotence.h"
 #include "kafka/records/list_offsets.h"
