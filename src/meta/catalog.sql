@@ -18,7 +18,9 @@ CREATE TABLE topics_data.topic (
     start_offsets bigint[] NOT NULL DEFAULT '{}',
     lost_below bigint[] NOT NULL DEFAULT '{}',  -- one past the last record that was removed
     created_at timestamptz NOT NULL DEFAULT pg_catalog.now(),
-    restoring boolean NOT NULL DEFAULT false    -- a dump's rows are being loaded
+    restoring boolean NOT NULL DEFAULT false,   -- a dump's rows are being loaded
+    erasures bigint,                            -- how many there have been
+    erasing_since timestamptz                   -- the first that has yet to leave the disk
 );
 
 -- Segment N is the table topics_data.segment_N.  Ids are never reused.
@@ -39,6 +41,8 @@ CREATE TABLE topics_data.segment (
     compacted_at timestamptz,
     tombstones_since timestamptz,               -- the first compaction of its newest tombstone
     invisible_since timestamptz,                -- to transactions begun later, once unlinked
+    keys_indexed boolean,                       -- it has key rows; this is part of the layout
+    no_dead_rows boolean,                       -- settled, and found to have no remains of any
     PRIMARY KEY (topic_id, id)
 );
 

@@ -18,7 +18,8 @@ typedef enum ObjectLockKind
 	LOCK_MEMBER_LIST,
 	LOCK_MEMBER,
 	LOCK_MAINTENANCE,
-	LOCK_DEFINITION
+	LOCK_DEFINITION,
+	LOCK_ERASURE
 } ObjectLockKind;
 
 /* Stands for a name in a lock.  Two names that collide only wait for each other. */

@@ -37,6 +37,7 @@ typedef struct TopicConfig
 	int64 retention_bytes; /* or OPTION_UNSET */
 	int64 retain_unread;
 	int64 auto_create_groups;
+	int64 index_keys;
 	int64 cleanup;
 	int64 tombstone_retention;
 	int64 compaction_lag;
@@ -56,6 +57,7 @@ typedef struct Segment
 	TimestampTz created_at;
 	TimestampTz sealed_at;	   /* 0 for the active one */
 	int64		max_timestamp; /* PG_INT64_MAX for the active one */
+	bool		keys_indexed;  /* see store/key_index.h */
 	Oid			relid;		   /* found by segment_open */
 } Segment;
 
@@ -82,6 +84,10 @@ typedef struct Layout
 	int		 nresizes; /* so also the current epoch */
 	Resize	*resizes;
 	bool	 cached; /* and so lasts until the transaction ends */
+
+	/* See read/erased.h. */
+	int64		erasures;	   /* how many there have ever been */
+	TimestampTz erasing_since; /* 0 unless one has yet to leave the disk */
 } Layout;
 
 /* Never changes, and stays valid until the end of the transaction. */

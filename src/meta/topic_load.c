@@ -32,6 +32,8 @@ enum
 	TOPIC_START_OFFSETS,
 	TOPIC_LOST_BELOW,
 	TOPIC_CREATED_AT,
+	TOPIC_ERASURES,
+	TOPIC_ERASING_SINCE,
 	TOPIC_RESTORING
 };
 
@@ -45,6 +47,7 @@ enum
 	SEGMENT_CREATED_AT,
 	SEGMENT_SEALED_AT,
 	SEGMENT_MAX_TIMESTAMP,
+	SEGMENT_KEYS_INDEXED,
 	SEGMENT_UNLINKED_AT
 };
 
@@ -68,6 +71,8 @@ static const CatalogColumn topic_columns[] = {
 	[TOPIC_START_OFFSETS] = {"start_offsets", INT8ARRAYOID},
 	[TOPIC_LOST_BELOW] = {"lost_below", INT8ARRAYOID},
 	[TOPIC_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
+	[TOPIC_ERASURES] = {"erasures", INT8OID},
+	[TOPIC_ERASING_SINCE] = {"erasing_since", TIMESTAMPTZOID},
 	[TOPIC_RESTORING] = {"restoring", BOOLOID},
 };
 
@@ -82,6 +87,7 @@ static const CatalogColumn segment_columns[] = {
 	[SEGMENT_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
 	[SEGMENT_SEALED_AT] = {"sealed_at", TIMESTAMPTZOID},
 	[SEGMENT_MAX_TIMESTAMP] = {"max_timestamp", INT8OID},
+	[SEGMENT_KEYS_INDEXED] = {"keys_indexed", BOOLOID},
 	[SEGMENT_UNLINKED_AT] = {"unlinked_at", TIMESTAMPTZOID},
 };
 
@@ -180,6 +186,7 @@ load_segments(Layout *layout, int32 topic_id, Snapshot snapshot)
 		segment->max_timestamp = scan.nulls[SEGMENT_MAX_TIMESTAMP]
 									 ? PG_INT64_MAX
 									 : DatumGetInt64(scan.values[SEGMENT_MAX_TIMESTAMP]);
+		segment->keys_indexed = DatumGetBool(scan.values[SEGMENT_KEYS_INDEXED]);
 		segment->relid = InvalidOid;
 	}
 	catalog_scan_end(&scan);
@@ -240,6 +247,8 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	load_segments(layout, topic->id, snapshot);
 	layout->start_offsets = int64_array_values(scan.values[TOPIC_START_OFFSETS], layout->width);
 	layout->lost_below = int64_array_values(scan.values[TOPIC_LOST_BELOW], layout->width);
+	layout->erasures = DatumGetInt64(scan.values[TOPIC_ERASURES]);
+	layout->erasing_since = DatumGetTimestampTz(scan.values[TOPIC_ERASING_SINCE]);
 	catalog_scan_end(&scan);
 
 	if (layout->nsegments == 0 || layout->partitions < 1)
