@@ -112,3 +112,13 @@ fill_maven() {
 	{ have mvn && have javac || install_packages maven default-jdk-headless; } &&
 		cp "$2" "$1" && mvn -q -B -f "$1/pom.xml" dependency:copy-dependencies -DoutputDirectory="$1"
 }
+
+# install_go_modules DIRECTORY: Debian's Go is too old for them, so a missing one is conda-forge's.
+install_go_modules() {
+	if ! have go; then
+		have micromamba || die "the tests need Go, or micromamba to install it"
+		PATH=$(conda_programs go):$PATH
+		export CGO_ENABLED=0
+	fi
+	go -C "$1" mod download || die "could not download the modules of $1/go.mod"
+}

@@ -148,6 +148,7 @@ install_clients() {
 		directory=$(cached fill_maven test/clients/pom.xml)
 		export CLASSPATH="$directory/*"
 	fi
+	if [[ -f test/clients/go.mod ]]; then install_go_modules test/clients; fi
 }
 
 # run_pytest INCLUDE_SLOW TEST...

@@ -32,7 +32,7 @@ def new_broker():
 def apache():
     """A real Kafka broker, for slow tests.  It keeps records whatever their timestamps."""
     with ApacheKafka(
-        {"log.retention.check.interval.ms": 10**9, "log.initial.task.delay.ms": 10**9}
+        {"log.retention.check.interval.ms": 10**9, "log.initial.task.delay.ms": 10**9}, sasl=True
     ) as shared:
         yield shared
 

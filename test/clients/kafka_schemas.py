@@ -11,7 +11,18 @@ from pathlib import Path
 
 from kafka_support import Wire, frame
 
-NUMBERS = {"bool": ">?", "int8": ">b", "int16": ">h", "int32": ">i", "int64": ">q", "uuid": "16s"}
+NUMBERS = {
+    "bool": ">?",
+    "int8": ">b",
+    "int16": ">h",
+    "uint16": ">H",
+    "int32": ">i",
+    "int64": ">q",
+    "float64": ">d",
+    "uuid": "16s",
+}
+NO_UUID = bytes(16)
+TOPIC_NAMES = {"Name", "Topic", "TopicName"}
 
 
 @functools.cache
@@ -38,31 +49,47 @@ def read_varint(source):
     return byte if byte < 128 else byte & 127 | read_varint(source) << 7
 
 
+def is_struct(kind):
+    return kind[0].isupper()
+
+
 def default(field):
     kind, text = field["type"], str(field.get("default", ""))
     if text == "null":
         return None
     if kind == "bool":
         return text.lower() == "true"
-    if kind.startswith("int"):
+    if kind == "uuid":
+        return NO_UUID
+    if kind in NUMBERS:
         return int(text or "0", 0)
+    if is_struct(kind):
+        return {}
     return text if kind == "string" else [] if kind.startswith("[]") else b""
 
 
 class Codec:
-    """Messages are dictionaries.  Tagged fields are neither sent nor returned."""
+    """Messages are dictionaries.  They hold a tagged field only if it is sent."""
 
-    def __init__(self, name, version):
+    def __init__(self, name, version, topic_id=None):
         self.schema = schema(name)
-        self.version = version
+        self.version, self.topic_id = version, topic_id
         self.flexible = within(version, self.schema["flexibleVersions"])
+        self.structs = {each["name"]: each for each in self.schema.get("commonStructs", [])}
 
-    def fields(self, parent):
+    def fields(self, kind, parent, tagged=False):
         return [
             field
-            for field in parent["fields"]
-            if within(self.version, field["versions"]) and "tag" not in field
+            for field in self.structs.get(kind, parent)["fields"]
+            if within(self.version, field["versions"]) and ("tag" in field) == tagged
         ]
+
+    def is_nullable(self, field):
+        return within(self.version, field.get("nullableVersions", "none"))
+
+    def has_marker(self, kind, field):
+        """Whether a byte says if this struct is null."""
+        return field["type"] == kind and self.is_nullable(field)
 
     def write_length(self, kind, length):
         if self.flexible:
@@ -72,49 +99,70 @@ class Codec:
     def write(self, value, kind, field):
         if kind in NUMBERS:
             return struct.pack(NUMBERS[kind], value)
+        if is_struct(kind):
+            if value is None:
+                return b"\xff"
+            return b"\1" * self.has_marker(kind, field) + self.write_struct(value, kind, field)
         if value is None:
             return self.write_length(kind, -1)
         if kind.startswith("[]"):
             items = (self.write(item, kind[2:], field) for item in value)
             return self.write_length(kind, len(value)) + b"".join(items)
-        if kind in ("string", "bytes", "records"):
-            data = value.encode() if kind == "string" else value
-            return self.write_length(kind, len(data)) + data
-        assert set(value) <= {each["name"] for each in field["fields"]}, value
-        parts = (
-            self.write(value.get(each["name"], default(each)), each["type"], each)
-            for each in self.fields(field)
-        )
-        return b"".join(parts) + b"\0" * self.flexible
+        data = value.encode() if isinstance(value, str) else value
+        return self.write_length(kind, len(data)) + data
 
-    def skip_tagged_fields(self, source):
+    def write_struct(self, value, kind, parent):
+        assert set(value) <= {each["name"] for each in self.structs.get(kind, parent)["fields"]}
+        fields = self.fields(kind, parent)
+        names = {each["name"] for each in fields}
+        if "TopicId" in names - set(value) and not names & TOPIC_NAMES:
+            for name in TOPIC_NAMES & set(value):
+                value = value | {"TopicId": self.topic_id(value[name])}
+        parts = [self.write(value.get(f["name"], default(f)), f["type"], f) for f in fields]
+        tagged = [each for each in self.fields(kind, parent, True) if each["name"] in value]
+        parts += [varint(len(tagged))] * self.flexible
+        for each in tagged:
+            data = self.write(value[each["name"]], each["type"], each)
+            parts += [varint(int(each["tag"])), varint(len(data)), data]
+        return b"".join(parts)
+
+    def read_tagged_fields(self, source, fields):
+        by_tag, value = {int(each["tag"]): each for each in fields}, {}
         for _ in range(read_varint(source) if self.flexible else 0):
-            read_varint(source)
-            source.read(read_varint(source))
+            field = by_tag[read_varint(source)]
+            data = BytesIO(source.read(read_varint(source)))
+            value[field["name"]] = self.read(data, field["type"], field)
+            assert data.read() == b""
+        return value
 
     def read(self, source, kind, field):
         if kind in NUMBERS:
             return struct.unpack(NUMBERS[kind], source.read(struct.calcsize(NUMBERS[kind])))[0]
-        if kind not in ("string", "bytes", "records") and not kind.startswith("[]"):
-            fields = self.fields(field)
-            value = {each["name"]: self.read(source, each["type"], each) for each in fields}
-            self.skip_tagged_fields(source)
-            return value
+        if is_struct(kind):
+            if self.has_marker(kind, field) and self.read(source, "int8", field) < 0:
+                return None
+            value = {f["name"]: self.read(source, f["type"], f) for f in self.fields(kind, field)}
+            return value | self.read_tagged_fields(source, self.fields(kind, field, True))
         if self.flexible:
             length = read_varint(source) - 1
         else:
             length = self.read(source, "int16" if kind == "string" else "int32", field)
         if length < 0:
-            assert within(self.version, field.get("nullableVersions", "none")), field["name"]
+            assert self.is_nullable(field), field["name"]
             return None
         if kind.startswith("[]"):
             return [self.read(source, kind[2:], field) for _ in range(length)]
-        return source.read(length).decode() if kind == "string" else source.read(length)
+        return (
+            source.read(length).decode(errors="surrogateescape")
+            if kind == "string"
+            else source.read(length)
+        )
 
 
 class SchemaClient(Wire):
-    def ask(self, api, version, fields):
-        codec = Codec(f"{api}Request", version)
+    def ask(self, api, version, fields, topic_id=None):
+        """topic_id(name) gives the id that a version may want in place of a name."""
+        codec = Codec(f"{api}Request", version, topic_id)
         header = struct.pack(">hhih", codec.schema["apiKey"], version, 1, 4) + b"test"
         body = codec.write(fields, api, codec.schema)
         self.socket.sendall(frame(header + b"\0" * codec.flexible + body))
@@ -125,7 +173,7 @@ class SchemaClient(Wire):
         codec = Codec(f"{api}Response", version)
         source = BytesIO(self.read_frame()[4:])
         if api != "ApiVersions":
-            codec.skip_tagged_fields(source)
+            codec.read_tagged_fields(source, [])
         response = codec.read(source, api, codec.schema)
         assert source.read() == b""
         return response

@@ -1,12 +1,15 @@
 """A server with the Kafka listener, and a client that sends exactly what a test says."""
 
 import base64
+import functools
 import hashlib
 import hmac
+import os
 import socket
 import struct
 import subprocess
 from io import BytesIO
+from pathlib import Path
 
 from kafka.protocol.admin import SaslAuthenticateRequest, SaslHandShakeRequest
 from kafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
@@ -99,6 +102,15 @@ class Broker(Cluster):
         """Replaces the lines of pg_hba.conf for TCP."""
         self.write_file("pg_hba.conf", "\n".join(["local all all trust", *lines, ""]))
         self.reload_and_wait()
+
+
+@functools.cache
+def go_program(name):
+    """Builds drivers/NAME/, with the modules of go.mod, and returns the program's path."""
+    program = Path(os.environ["PG_TOPICS_SCRATCH"]) / f"go-{name}"
+    command = ["go", "build", "-buildvcs=false", "-o", program, f"./drivers/{name}"]
+    subprocess.run(command, cwd=Path(__file__).parent, check=True)
+    return program
 
 
 def batch(*values, key=None, producer=-1, epoch=0, sequence=-1, timestamp=1000, codec=0):

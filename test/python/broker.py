@@ -61,10 +61,18 @@ def run_tool(
 
 
 class ApacheKafka:
-    """One running KRaft node on loopback.  Use it as a context manager, or call destroy()."""
+    """One running KRaft node on loopback.  Use it as a context manager, or call destroy().
+
+    With sasl, it also takes SCRAM logins on sasl_port, and holds those users to its ACLs.
+    """
 
     def __init__(
-        self, settings: Settings | None = None, *, heap: str = "384m", quick: bool = True
+        self,
+        settings: Settings | None = None,
+        *,
+        heap: str = "384m",
+        quick: bool = True,
+        sasl: bool = False,
     ) -> None:
         self.home = Path(tempfile.mkdtemp(prefix="k", dir=os.environ["PG_TOPICS_SCRATCH"]))
         self.data = self.home / "data"
@@ -86,6 +94,20 @@ class ApacheKafka:
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.replication.factor": 1,
         }
+        if sasl:
+            self.sasl_port = free_port()
+            module = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            listeners = f"{single_node['listeners']},SASL_PLAINTEXT://127.0.0.1:{self.sasl_port}"
+            single_node |= {
+                "listeners": listeners,
+                "listener.security.protocol.map": (
+                    "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+                ),
+                "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+                "listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": module,
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "super.users": "User:ANONYMOUS",
+            }
         properties = self.home / "server.properties"
         chosen = {**single_node, **(settings or {})}
         properties.write_text("".join(f"{name}={value}\n" for name, value in chosen.items()))

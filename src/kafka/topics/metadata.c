@@ -17,6 +17,7 @@
 #include "kafka/topics/metadata.h"
 
 #define AUTO_CREATE_TIMEOUT_MS 5000
+#define FIRST_VERSION_WITH_IDS 12
 
 Broker *
 this_broker(void)
@@ -67,6 +68,7 @@ describe_topic(const Topic *topic, bool want_operations, MetadataTopic *out)
 	static Number only_us = {NODE_ID};
 
 	out->name = pstrdup(topic->name);
+	out->id = topic_uuid(topic);
 	out->operations = want_operations ? topic_operations(topic) : OPERATIONS_OMITTED;
 	wire_allocate(out->partitions, advertised_partitions(topic));
 	for (int i = 0; i < out->partitions.count; i++)
@@ -105,13 +107,17 @@ describe_all_topics(Request *request)
 }
 
 static int
-compare_names(const void *a, const void *b)
+compare_wanted(const void *a, const void *b)
 {
-	return strcmp(((const MetadataName *) a)->name, ((const MetadataName *) b)->name);
+	const MetadataName *left = a;
+	const MetadataName *right = b;
+
+	return left->name != NULL ? strcmp(left->name, right->name)
+							  : memcmp(&left->id, &right->id, sizeof(KafkaUuid));
 }
 
 static Outcome
-describe_named_topic(Request *request, int item)
+describe_wanted_topic(Request *request, int item)
 {
 	MetadataRequest	 *body = request->body;
 	MetadataResponse *response = request->response;
@@ -119,15 +125,57 @@ describe_named_topic(Request *request, int item)
 	MetadataTopic	 *out;
 	Topic			 *topic;
 
-	/* The names are sorted.  Each is answered once, or a small request could get a huge answer. */
-	if (item > 0 && compare_names(wanted - 1, wanted) == 0)
+	/* They are sorted.  Each is answered once, or a small request could get a huge answer. */
+	if (item > 0 && compare_wanted(wanted - 1, wanted) == 0)
 		return OUTCOME_REPLY;
 	out = &response->topics.items[response->topics.count++];
-	*out = (MetadataTopic){KAFKA_INVALID_TOPIC, wanted->name, .operations = OPERATIONS_OMITTED};
-	if (topic_name_is_valid(wanted->name))
-		out->error = find_topic(wanted->name, TOPIC_DESCRIBE, &topic);
+	*out = (MetadataTopic){KAFKA_INVALID_TOPIC, wanted->name, wanted->id,
+						   .operations = OPERATIONS_OMITTED};
+	if (wanted->name == NULL || topic_name_is_valid(wanted->name))
+		out->error = find_topic_by_name_or_uuid(wanted->name, wanted->id, TOPIC_DESCRIBE, &topic);
 	if (out->error == KAFKA_OK)
 		describe_topic(topic, body->want_topic_operations, out);
+	return OUTCOME_REPLY;
+}
+
+/*
+ * As in Kafka, a request that has any id is only about its ids.  Returns false
+ * if it has one too early a version, or a topic with neither a name nor an id.
+ */
+static bool
+choose_names_or_ids(MetadataRequest *body, int16 version)
+{
+	int	 ids = 0;
+	bool nameless = false;
+
+	wire_foreach (MetadataName, wanted, body->topics)
+		ids += !uuid_is_zero(wanted->id);
+	wire_foreach (MetadataName, wanted, body->topics)
+		nameless |= wanted->name == NULL;
+	if (ids == 0 || version < FIRST_VERSION_WITH_IDS)
+		return ids == 0 && !nameless;
+	ids = 0;
+	wire_foreach (MetadataName, wanted, body->topics)
+		if (!uuid_is_zero(wanted->id))
+			body->topics.items[ids++] = (MetadataName){wanted->id};
+	body->topics.count = ids;
+	return true;
+}
+
+static Outcome
+refuse_metadata(const MetadataRequest *body, MetadataResponse *response)
+{
+	*response = (MetadataResponse){
+		.controller = -1, .cluster_operations = OPERATIONS_OMITTED, .error = KAFKA_INVALID_REQUEST};
+	wire_allocate(response->topics, body->topics.count);
+	for (int i = 0; i < body->topics.count; i++)
+	{
+		const MetadataName *wanted = &body->topics.items[i];
+
+		response->topics.items[i] =
+			(MetadataTopic){KAFKA_INVALID_REQUEST, wanted->name ? wanted->name : "", wanted->id,
+							.operations = OPERATIONS_OMITTED};
+	}
 	return OUTCOME_REPLY;
 }
 
@@ -142,7 +190,7 @@ begin_metadata(MetadataRequest *body, MetadataResponse *response)
 		response->cluster_operations = cluster_operations();
 	if (body->topics.count <= 0)
 		return;
-	qsort(body->topics.items, body->topics.count, sizeof(MetadataName), compare_names);
+	qsort(body->topics.items, body->topics.count, sizeof(MetadataName), compare_wanted);
 	response->topics.items = palloc0(body->topics.count * sizeof(MetadataTopic));
 }
 
@@ -153,11 +201,13 @@ handle_metadata(Request *request)
 	MetadataResponse *response = request->response;
 	bool			  missing = false;
 
+	if (!request->resumed && !choose_names_or_ids(body, request->header.version))
+		return refuse_metadata(body, response);
 	if (!request->resumed)
 		begin_metadata(body, response);
 	if (body->topics.count < 0 || (body->topics.count == 0 && request->header.version == 0))
 		return describe_all_topics(request);
-	if (request_in_steps(request, body->topics.count, describe_named_topic) == OUTCOME_PAUSE)
+	if (request_in_steps(request, body->topics.count, describe_wanted_topic) == OUTCOME_PAUSE)
 		return OUTCOME_PAUSE;
 
 	wire_foreach (MetadataTopic, topic, response->topics)
