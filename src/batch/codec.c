@@ -1,6 +1,6 @@
 /*
  * codec.c
- *	  Writing lz4 and zstd; reading those, gzip and snappy.
+ *	  Writing and reading lz4, zstd, gzip and snappy.
  *
  * Each library's context is made on first use and kept for the life of the
  * process.  It is reset before use, so an error can leave it in any state.
@@ -25,6 +25,10 @@
 #define BLOCK_SIZE (64 * 1024)
 
 #define ZSTD_LEVEL 1
+#define GZIP_LEVEL 1
+
+/* Adding 16 asks zlib for gzip's wrapper and no other. */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 /* On small JSON records this costs 3% in size, and inflates a fifth faster than 1. */
 #define LZ4_ACCELERATION 4
@@ -140,15 +144,65 @@ compress_zstd(Bytes raw, StringInfo out)
 	return true;
 }
 
+static bool
+compress_gzip(Bytes raw, StringInfo out)
+{
+	static z_stream stream;
+	static bool		created = false;
+	int				status = Z_OK;
+
+	if (!created)
+		require_context(created = deflateInit2(&stream, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
+											   MAX_MEM_LEVEL - 1, Z_DEFAULT_STRATEGY) == Z_OK);
+	deflateReset(&stream);
+	enlargeStringInfo(out, worthwhile_size(raw.len));
+	stream.next_in = (Bytef *) raw.data;
+	stream.next_out = (Bytef *) out->data;
+	stream.avail_out = worthwhile_size(raw.len);
+	while (status == Z_OK && stream.avail_out > 0)
+	{
+		int left = raw.len - (int) stream.total_in;
+
+		CHECK_FOR_INTERRUPTS();
+		stream.avail_in = Min(left, BLOCK_SIZE);
+		status = deflate(&stream, left <= BLOCK_SIZE ? Z_FINISH : Z_NO_FLUSH);
+	}
+	out->len = (int) stream.total_out;
+	return status == Z_STREAM_END;
+}
+
+/* Every client reads one bare block, as librdkafka writes it. */
+static bool
+compress_snappy(Bytes raw, StringInfo out)
+{
+	size_t packed = snappy_max_compressed_length(raw.len);
+
+	enlargeStringInfo(out, (int) packed);
+	if (snappy_compress(raw.data, raw.len, out->data, &packed) != SNAPPY_OK)
+		return false;
+	out->len = (int) packed;
+	return out->len <= worthwhile_size(raw.len);
+}
+
 bool
 codec_compress(Codec codec, Bytes raw, StringInfo out)
 {
 	if (raw.len < MIN_COMPRESSED_INPUT)
 		return false;
 	resetStringInfo(out);
-	if (codec == CODEC_LZ4)
-		return compress_lz4(raw, out);
-	return codec == CODEC_ZSTD && compress_zstd(raw, out);
+	switch (codec)
+	{
+		case CODEC_GZIP:
+			return compress_gzip(raw, out);
+		case CODEC_SNAPPY:
+			return compress_snappy(raw, out);
+		case CODEC_LZ4:
+			return compress_lz4(raw, out);
+		case CODEC_ZSTD:
+			return compress_zstd(raw, out);
+		default:
+			return false;
+	}
 }
 
 /*
@@ -182,9 +236,8 @@ inflate_gzip(Bytes in, int limit, StringInfo out)
 	static bool		created = false;
 	int				status = Z_OK;
 
-	/* Adding 16 asks for gzip's wrapper and no other. */
 	if (!created)
-		require_context(created = inflateInit2(&stream, MAX_WBITS + 16) == Z_OK);
+		require_context(created = inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK);
 	inflateReset(&stream);
 	stream.next_in = (Bytef *) in.data;
 	stream.avail_in = in.len;

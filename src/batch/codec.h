@@ -8,8 +8,8 @@
 #include "batch/batch.h"
 
 /*
- * Overwrites "out" with lz4 or zstd.  Returns false, leaving rubbish there,
- * for any other codec and where compression would save too little.
+ * Overwrites "out" with the compressed bytes.  Returns false, leaving rubbish
+ * there, for CODEC_NONE and where compression would save too little.
  */
 extern bool codec_compress(Codec codec, Bytes raw, StringInfo out);
 

@@ -14,7 +14,6 @@
  * A round rereads the clean segments.  So the worker waits until they are cheap
  * to read, or the dirty ones are large beside them, or have waited long.
  */
-#define CLEAN_BYTES_PER_DIRTY 2
 #define CHEAP_CLEAN_BYTES	  (16 * 1024 * 1024)
 #define LONGEST_DIRTY_WAIT	  USECS_PER_DAY
 
@@ -78,8 +77,10 @@ compaction_due_at(const SegmentStates *states, bool forced)
 
 	if (extent.clean == extent.count)
 		return forced && extent.count > 1 ? states->now : due_at;
-	if (forced || clean_bytes <= Max(CHEAP_CLEAN_BYTES, dirty_bytes * CLEAN_BYTES_PER_DIRTY))
+	if (forced || clean_bytes <= CHEAP_CLEAN_BYTES ||
+		dirty_bytes * 100 >= (clean_bytes + dirty_bytes) * config->compaction_dirty_percent)
 		return states->now;
+	due_at = Min(due_at, time_after(segments[extent.clean].created_at, config->max_compaction_lag));
 	return Min(due_at, time_after(time_after(segments[extent.clean].sealed_at, LONGEST_DIRTY_WAIT),
 								  config->compaction_lag));
 }

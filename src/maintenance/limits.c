@@ -56,9 +56,14 @@ topic_segment_age(const Topic *topic)
 	int64 age = topic->config.cleanup & CLEANUP_COMPACT ? COMPACTED_AGE : NEVER;
 
 	if (topic->config.segment_age != OPTION_UNSET)
-		return topic->config.segment_age;
-	if (limit != OPTION_UNSET)
+		age = topic->config.segment_age;
+	else if (limit != OPTION_UNSET)
 		age = Min(age, Max(limit / SEGMENTS_PER_LIMIT, SHORTEST_AGE));
+
+	/* A segment's first record waits for the seal, and then for the least lag. */
+	if (topic->config.cleanup & CLEANUP_COMPACT && topic->config.max_compaction_lag != OPTION_UNSET)
+		age = Min(age, Max(topic->config.max_compaction_lag - topic->config.compaction_lag,
+						   SHORTEST_AGE));
 	return age;
 }
 

@@ -15,6 +15,10 @@
 
 #define DIGITS "0123456789"
 
+#define NO_FLAGS "none"
+
+#define MAX_OBJECT_BYTES 65536
+
 static void invalid_value(const Option *option, const char *value, const char *hint)
 	__attribute__((noreturn));
 
@@ -39,7 +43,7 @@ parse_choice(const Option *option, const char *value)
 	initStringInfo(&hint);
 	for (int i = 0; option->choices[i] != NULL; i++)
 		appendStringInfo(&hint, "%s%s", i == 0 ? "Valid values are " : ", ", option->choices[i]);
-	appendStringInfoChar(&hint, '.');
+	appendStringInfoString(&hint, option->type == OPTION_FLAGS ? ", " NO_FLAGS "." : ".");
 	invalid_value(option, value, hint.data);
 }
 
@@ -50,6 +54,8 @@ parse_flags(const Option *option, const char *value)
 	ListCell *cell;
 	int64	  flags = 0;
 
+	if (pg_strcasecmp(value, NO_FLAGS) == 0)
+		return 0;
 	if (!SplitGUCList(pstrdup(value), ',', &words) || words == NIL)
 		return parse_choice(option, value);
 	foreach (cell, words)
@@ -73,18 +79,10 @@ type_hint(const Option *option)
 	}
 }
 
-typedef struct Setting
-{
-	const Option *option;
-	const char	 *value;
-} Setting;
-
 static Datum
-number_input(const void *input)
+number_input(const Option *option, const char *value)
 {
-	const Option *option = ((const Setting *) input)->option;
-	const char	 *value = ((const Setting *) input)->value;
-	Datum		  interval;
+	Datum interval;
 
 	if (option->type == OPTION_INT)
 		return DirectFunctionCall1(int8in, CStringGetDatum(value));
@@ -97,6 +95,32 @@ number_input(const void *input)
 	return Int64GetDatum(interval_to_usecs(DatumGetIntervalP(interval)));
 }
 
+/*
+ * These input functions hold no resources, so their errors need no subtransaction.
+ * That lets the postmaster check a server setting that has options in it.
+ */
+static bool
+is_number(const Option *option, const char *value)
+{
+	MemoryContext context = CurrentMemoryContext;
+	volatile bool valid = true;
+
+	PG_TRY();
+	{
+		number_input(option, value);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		FlushErrorState();
+		valid = false;
+	}
+	PG_END_TRY();
+	return valid;
+}
+
 /* The value has been checked, so this raises no error. */
 static int64
 parse_number(const Option *option, const char *value)
@@ -105,7 +129,7 @@ parse_number(const Option *option, const char *value)
 		return parse_choice(option, value);
 	if (option->type == OPTION_FLAGS)
 		return parse_flags(option, value);
-	return DatumGetInt64(number_input(&(Setting){option, value}));
+	return DatumGetInt64(number_input(option, value));
 }
 
 /* Refuses the spellings that an interval would read as something that they may not mean. */
@@ -144,8 +168,7 @@ check_value(const Option *option, const char *value)
 		return;
 	if (option->type == OPTION_DURATION)
 		check_duration_is_plain(option, value);
-	if (option->choices == NULL &&
-		!parse_or_fail(number_input, &(Setting){option, value}, &(Datum){0}))
+	if (option->choices == NULL && !is_number(option, value))
 		invalid_value(option, value, type_hint(option));
 	number = parse_number(option, value);
 	if (option->choices != NULL || option->type == OPTION_BOOL)
@@ -181,6 +204,33 @@ stored_value(const Option *option, Jsonb *stored)
 		return NULL;
 	return getKeyJsonValueFromContainer(&stored->root, option->name, (int) strlen(option->name),
 										NULL);
+}
+
+char *
+options_stored_text(Jsonb *stored, const char *name)
+{
+	Option		option = {name};
+	JsonbValue *value = stored_value(&option, stored);
+
+	return value != NULL && value->type != jbvNull ? value_string(&option, value) : NULL;
+}
+
+static JsonbValue *
+checked_object(const Option *option, const JsonbValue *value)
+{
+	bool valid = value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data) &&
+				 value->val.binary.len <= MAX_OBJECT_BYTES;
+	JsonbIterator *iterator = valid ? JsonbIteratorInit(value->val.binary.data) : NULL;
+	JsonbValue	   item;
+
+	for (JsonbIteratorToken token;
+		 valid && (token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE;)
+		valid = token != WJB_VALUE || item.type == jbvString;
+	if (!valid)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("invalid value for setting \"%s\"", option->name),
+						errhint("Give a JSON object of strings, of at most 64 kB.")));
+	return memcpy(palloc(sizeof(JsonbValue)), value, sizeof(JsonbValue));
 }
 
 static JsonbValue
@@ -288,7 +338,7 @@ canonical_value(const Option *option, const char *value)
 				if (parse_flags(option, value) & (INT64CONST(1) << i))
 					appendStringInfo(&words, "%s%s", words.len > 0 ? "," : "", option->choices[i]);
 			}
-			*result = json_string(words.data);
+			*result = json_string(words.len > 0 ? words.data : NO_FLAGS);
 			break;
 		default:
 			break;
@@ -318,7 +368,9 @@ options_merge(const Option *options, Jsonb *stored, Jsonb *changes)
 
 		JsonbIteratorNext(&iterator, &item, true);
 		values[i] = NULL;
-		if (item.type != jbvNull)
+		if (item.type != jbvNull && options[i].type == OPTION_OBJECT)
+			values[i] = checked_object(&options[i], &item);
+		else if (item.type != jbvNull)
 		{
 			char *value = value_string(&options[i], &item);
 
@@ -334,10 +386,14 @@ options_parse(const Option *options, Jsonb *stored, void *config)
 {
 	for (const Option *option = options; option->name != NULL; option++)
 	{
-		JsonbValue *value = stored_value(option, stored);
-		const char *string = value != NULL ? value_string(option, value) : option->default_value;
 		void	   *field = (char *) config + option->field;
+		const char *string;
 
+		if (option->type == OPTION_OBJECT)
+			continue;
+		string = options_stored_text(stored, option->name);
+		if (string == NULL)
+			string = option->default_value;
 		if (option->type == OPTION_STRING)
 			*(const char **) field = string;
 		else

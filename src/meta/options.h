@@ -15,8 +15,9 @@ typedef enum OptionType
 	OPTION_BYTES,
 	OPTION_DURATION, /* in microseconds */
 	OPTION_CHOICE,	 /* the index of one choice */
-	OPTION_FLAGS,	 /* a bit for each of several choices */
-	OPTION_STRING
+	OPTION_FLAGS,	 /* a bit for each of several choices, or "none" */
+	OPTION_STRING,
+	OPTION_OBJECT /* of strings; it has no field */
 } OptionType;
 
 /* What a number without a default is, until it is set. */
@@ -39,6 +40,9 @@ extern Jsonb *options_merge(const Option *options, Jsonb *stored, Jsonb *changes
 
 /* Fills in every field of the struct.  "stored" may be NULL. */
 extern void options_parse(const Option *options, Jsonb *stored, void *config);
+
+/* The text of a string, number or boolean in a stored object, or NULL.  That may be NULL too. */
+extern char *options_stored_text(Jsonb *stored, const char *name);
 
 /* "stored" with the defaults filled in, for display. */
 extern Jsonb *options_with_defaults(const Option *options, Jsonb *stored);

@@ -24,7 +24,9 @@ typedef enum Compression
 {
 	COMPRESSION_NONE,
 	COMPRESSION_LZ4,
-	COMPRESSION_ZSTD
+	COMPRESSION_ZSTD,
+	COMPRESSION_GZIP,
+	COMPRESSION_SNAPPY
 } Compression;
 
 /* Durations are in microseconds. */
@@ -41,9 +43,16 @@ typedef struct TopicConfig
 	int64 cleanup;
 	int64 tombstone_retention;
 	int64 compaction_lag;
+	int64 max_compaction_lag; /* or OPTION_UNSET */
+	int64 compaction_dirty_percent;
 	int64 segment_bytes; /* or OPTION_UNSET: see maintenance/limits.h */
 	int64 segment_age;	 /* likewise */
 	int64 append_time;	 /* timestamp_type is "append" */
+
+	/* These limit only Kafka's producers. */
+	int64 max_timestamp_age; /* or OPTION_UNSET */
+	int64 max_timestamp_lead;
+	int64 max_decompressed_bytes;
 } TopicConfig;
 
 extern const Option topic_options[];

@@ -34,7 +34,9 @@ topic_codec(const Topic *topic)
 {
 	static const Codec codecs[] = {[COMPRESSION_NONE] = CODEC_NONE,
 								   [COMPRESSION_LZ4] = CODEC_LZ4,
-								   [COMPRESSION_ZSTD] = CODEC_ZSTD};
+								   [COMPRESSION_ZSTD] = CODEC_ZSTD,
+								   [COMPRESSION_GZIP] = CODEC_GZIP,
+								   [COMPRESSION_SNAPPY] = CODEC_SNAPPY};
 
 	return codecs[topic->config.compression];
 }

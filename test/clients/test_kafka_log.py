@@ -68,7 +68,7 @@ def test_batch_comes_back_as_it_was_sent(broker, wire):
         (batch(b"1", producer=1), 87),
         (batch(b"1", b"{not json"), 87),
         (batch(b"1", key=b"\xff"), 87),
-        (batch(b"1" * 2000, codec=1), 10),
+        (batch(b"1" * 2000), 10),
     ],
     ids=range(14),
 )
