@@ -12,6 +12,7 @@
 
 #include "group/cache.h"
 #include "group/delivery_guard.h"
+#include "store/dispatcher_request.h"
 #include "store/maintenance_request.h"
 #include "transaction.h"
 #include "write/deferral.h"
@@ -32,6 +33,7 @@ on_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_PREPARE:
 			delivery_guard_end_transaction();
 			maintenance_end_transaction(event == XACT_EVENT_ABORT);
+			dispatcher_end_transaction(event == XACT_EVENT_ABORT, event == XACT_EVENT_PREPARE);
 			group_cache_end_transaction(event == XACT_EVENT_COMMIT);
 			write_end_transaction(event == XACT_EVENT_COMMIT);
 			break;

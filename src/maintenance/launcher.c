@@ -1,6 +1,6 @@
 /*
  * launcher.c
- *	  The process that starts maintenance in databases that nobody is using.
+ *	  The process that starts maintenance and dispatchers in databases that nobody is using.
  */
 #include "postgres.h"
 
@@ -15,11 +15,13 @@
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "maintenance/launcher.h"
+#include "maintenance/worker.h"
 #include "store/database_schedule.h"
 
 #define NAP_MS			1000
@@ -28,6 +30,8 @@
 
 /* What an interrupted DROP DATABASE leaves in datconnlimit. */
 #define INVALID_DATABASE (-2)
+
+bool launcher_is_registered;
 
 void
 launcher_init(void)
@@ -42,16 +46,17 @@ launcher_init(void)
 		.bgw_type = "pg_topics launcher",
 	};
 
-	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+	launcher_is_registered = process_shared_preload_libraries_in_progress && !IsBinaryUpgrade;
+	if (launcher_is_registered)
 		RegisterBackgroundWorker(&launcher);
 }
 
-/* Returns the database that has waited longest, or InvalidOid if none is due. */
-static Oid
-most_overdue_database(void)
+/* The databases in which workers may start unasked. */
+static List *
+list_databases(void)
 {
-	TimestampTz	  earliest = GetCurrentTimestamp();
-	Oid			  found = InvalidOid;
+	MemoryContext caller = CurrentMemoryContext;
+	List		 *oids = NIL;
 	Relation	  databases;
 	TableScanDesc scan;
 	HeapTuple	  row;
@@ -63,22 +68,58 @@ most_overdue_database(void)
 	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(row);
-		TimestampTz		 due_at;
 
 		if (!database->datallowconn || database->datistemplate ||
 			database->datconnlimit == INVALID_DATABASE)
 			continue;
-		due_at = schedule_database_due_at(database->oid);
-		if (due_at <= earliest)
-		{
-			earliest = due_at;
-			found = database->oid;
-		}
+		MemoryContextSwitchTo(caller);
+		oids = lappend_oid(oids, database->oid);
+		MemoryContextSwitchTo(CurTransactionContext);
 	}
 	table_endscan(scan);
 	table_close(databases, AccessShareLock);
 	CommitTransactionCommand();
-	return found;
+	MemoryContextSwitchTo(caller);
+	return oids;
+}
+
+/* Serves the database that has waited longest.  Returns false if there was none, or no slot. */
+static bool
+start_maintenance(List *databases)
+{
+	TimestampTz earliest = GetCurrentTimestamp();
+	Oid			found = InvalidOid;
+	ListCell   *cell;
+
+	/* Idle databases can wait their turn for a worker slot. */
+	if (!maintenance_enabled || schedule_running_workers() > max_worker_processes / 2)
+		return false;
+	foreach (cell, databases)
+	{
+		TimestampTz due_at = schedule_database_due_at(lfirst_oid(cell));
+
+		if (due_at <= earliest)
+		{
+			earliest = due_at;
+			found = lfirst_oid(cell);
+		}
+	}
+	return OidIsValid(found) && schedule_wake_worker(found, WORKER_RETENTION);
+}
+
+/* Starts one at most, as they would otherwise take every slot after a restart.  They take turns. */
+static bool
+start_dispatcher(List *databases)
+{
+	static int turn;
+
+	for (int i = 0; i < list_length(databases); i++)
+	{
+		turn = (turn + 1) % list_length(databases);
+		if (dispatcher_start_if_due(list_nth_oid(databases, turn)))
+			return true;
+	}
+	return false;
 }
 
 void
@@ -91,23 +132,19 @@ topics_launcher_main(Datum arg)
 
 	for (;;)
 	{
-		Oid database = InvalidOid;
+		List *databases;
+		bool  started;
 
 		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		worker_reload_config();
 
-		/* Idle databases can wait their turn for a worker slot. */
-		if (maintenance_enabled && schedule_running_workers() <= max_worker_processes / 2)
-			database = most_overdue_database();
-		if (OidIsValid(database) && !schedule_wake_worker(database, WORKER_RETENTION))
-			database = InvalidOid;
+		databases = list_databases();
+		started = start_maintenance(databases);
+		started |= start_dispatcher(databases);
+		list_free(databases);
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  OidIsValid(database) ? SHORT_NAP_MS : NAP_MS, PG_WAIT_EXTENSION);
+				  started ? SHORT_NAP_MS : NAP_MS, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}
 }

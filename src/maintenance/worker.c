@@ -332,31 +332,43 @@ yield_like_autovacuum(void)
 }
 
 void
-topics_worker_main(Datum database_oid)
+worker_connect(Oid database, bool yields)
 {
-	my_kind = (WorkerKind) MyBgworkerEntry->bgw_extra[0];
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database_oid), InvalidOid,
-											  BGWORKER_BYPASS_ALLOWCONN);
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	if (!yields)
+		return;
 	yield_like_autovacuum();
 
 	/* Where the server has this setting, it would end a long compaction again and again. */
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+void
+worker_reload_config(void)
+{
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+}
+
+void
+topics_worker_main(Datum database_oid)
+{
+	my_kind = (WorkerKind) MyBgworkerEntry->bgw_extra[0];
+	worker_connect(DatumGetObjectId(database_oid), true);
 	if (!schedule_register_worker(my_kind))
 		proc_exit(0);
 
 	task_context =
 		AllocSetContextCreate(TopMemoryContext, "pg_topics task", ALLOCSET_DEFAULT_SIZES);
 	do
-	{
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
-	} while (await_cycle(run_cycle()));
+		worker_reload_config();
+	while (await_cycle(run_cycle()));
 	proc_exit(0);
 }

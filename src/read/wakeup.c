@@ -16,6 +16,7 @@
 #include "meta/tables.h"
 #include "read/timeline.h"
 #include "read/wakeup.h"
+#include "store/database_schedule.h"
 #include "store/shmem.h"
 #include "util/millis.h"
 
@@ -29,8 +30,8 @@ static bool	  is_due[CHANNEL_SLOTS];
 static uint16 due[CHANNEL_SLOTS];
 static int	  ndue;
 
-static int
-channel_number(int32 topic_id)
+int
+wakeup_channel(int32 topic_id)
 {
 	return (int) (topic_slot_hash(topic_id) % CHANNEL_SLOTS);
 }
@@ -38,7 +39,7 @@ channel_number(int32 topic_id)
 static Channel *
 topic_channel(int32 topic_id)
 {
-	return &shared_state()->channels[channel_number(topic_id)];
+	return &shared_state()->channels[wakeup_channel(topic_id)];
 }
 
 uint64
@@ -53,13 +54,14 @@ wakeup_count(int32 topic_id)
 void
 wakeup_at_end(int32 topic_id)
 {
-	int number = channel_number(topic_id);
+	int number = wakeup_channel(topic_id);
 
 	if (is_due[number])
 		return;
 
 	/* Attach to shared memory now, while an error can still abort the transaction. */
 	shared_state();
+	database_schedule_attach();
 	Assert(ndue < CHANNEL_SLOTS);
 	is_due[number] = true;
 	due[ndue++] = (uint16) number;
@@ -85,6 +87,7 @@ wakeup_end_transaction(void)
 		is_due[due[ndue]] = false;
 		pg_atomic_fetch_add_u64(&channel->commits, 1);
 		wake_waiters(channel);
+		dispatcher_note_commit(due[ndue]);
 	}
 	wake_waiters(&shared_state()->any_topic);
 }

@@ -14,6 +14,8 @@
 
 #include "meta/topic.h"
 
+/* Topics share a fixed number of channels, and each channel counts its commits. */
+extern int	  wakeup_channel(int32 topic_id);
 extern uint64 wakeup_count(int32 topic_id);
 
 /* Has the topic's readers woken when this transaction ends, however it does. */

@@ -48,6 +48,8 @@ typedef struct DatabaseEntry
 
 	WorkerNotes		 notes;
 	pg_atomic_uint32 versions;
+
+	DispatcherState dispatcher; /* has a mutex of its own */
 } DatabaseEntry;
 
 /* The mutex covers every change but that of "versions".  Hints are read without it. */
@@ -55,6 +57,8 @@ typedef struct DatabaseSchedule
 {
 	slock_t		  mutex;
 	int			  running; /* workers, in all databases */
+	TimestampTz	  slot_needed_until;
+	int			  slot_needed_by; /* a pid */
 	DatabaseEntry entries[DATABASE_SLOTS];
 } DatabaseSchedule;
 
@@ -75,7 +79,10 @@ init_schedule(void *address, size_t size)
 
 	SpinLockInit(&fresh->mutex);
 	for (int i = 0; i < DATABASE_SLOTS; i++)
+	{
 		pg_atomic_init_u32(&fresh->entries[i].versions, 0);
+		SpinLockInit(&fresh->entries[i].dispatcher.mutex);
+	}
 }
 
 void
@@ -90,7 +97,7 @@ static bool
 has_worker(const DatabaseEntry *entry)
 {
 	return entry->workers[WORKER_RETENTION].latch != NULL ||
-		   entry->workers[WORKER_COMPACTION].latch != NULL;
+		   entry->workers[WORKER_COMPACTION].latch != NULL || entry->dispatcher.latch != NULL;
 }
 
 static void
@@ -103,6 +110,7 @@ reset_entry(DatabaseEntry *entry, Oid database)
 	entry->sweep_at = entry->sweep_not_before = 0;
 	entry->lost_requests = entry->swept_requests + 1;
 	entry->notes = (WorkerNotes){.versions_due = MIN_VERSIONS_DUE};
+	entry->dispatcher.start_at = entry->dispatcher.start_after = 0;
 }
 
 static DatabaseEntry *
@@ -137,22 +145,54 @@ entry_of(Oid database)
 	return last;
 }
 
-static bool
-start_worker(Oid database, WorkerKind kind)
+DispatcherState *
+schedule_dispatcher(Oid database)
+{
+	return &entry_of(database)->dispatcher;
+}
+
+void
+schedule_note_slot_needed(void)
+{
+	TimestampTz until = GetCurrentTimestamp() + ASK_AGAIN * 3 / 2;
+
+	SpinLockAcquire(&schedule->mutex);
+	schedule->slot_needed_until = until;
+	schedule->slot_needed_by = MyProcPid;
+	SpinLockRelease(&schedule->mutex);
+}
+
+bool
+schedule_others_need_slot(void)
+{
+	return schedule->slot_needed_by != MyProcPid &&
+		   GetCurrentTimestamp() < schedule->slot_needed_until;
+}
+
+BackgroundWorker
+schedule_describe_worker(Oid database, const char *type, const char *function)
 {
 	BackgroundWorker worker = {
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "pg_topics",
-		.bgw_function_name = "topics_worker_main",
 		.bgw_main_arg = ObjectIdGetDatum(database),
 	};
 
-	strlcpy(worker.bgw_type,
-			kind == WORKER_RETENTION ? "pg_topics maintenance" : "pg_topics compaction",
-			BGW_MAXLEN);
-	snprintf(worker.bgw_name, BGW_MAXLEN, "%s of database %u", worker.bgw_type, database);
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	strlcpy(worker.bgw_type, type, BGW_MAXLEN);
+	snprintf(worker.bgw_name, BGW_MAXLEN, "%s of database %u", type, database);
+	return worker;
+}
+
+static bool
+start_worker(Oid database, WorkerKind kind)
+{
+	BackgroundWorker worker = schedule_describe_worker(
+		database, kind == WORKER_RETENTION ? "pg_topics maintenance" : "pg_topics compaction",
+		"topics_worker_main");
+
 	worker.bgw_extra[0] = (char) kind;
 	return RegisterDynamicBackgroundWorker(&worker, NULL);
 }
@@ -188,6 +228,8 @@ schedule_wake_worker(Oid database, WorkerKind kind)
 		return !before.refused;
 
 	started = start_worker(database, kind);
+	if (!started && kind == WORKER_RETENTION)
+		schedule_note_slot_needed();
 	SpinLockAcquire(&schedule->mutex);
 	worker->refused = !started;
 	complain =

@@ -8,6 +8,9 @@
 #define TOPICS_DATABASE_SCHEDULE_H
 
 #include "datatype/timestamp.h"
+#include "postmaster/bgworker.h"
+
+#include "store/dispatcher_request.h"
 
 #define NEVER PG_INT64_MAX
 
@@ -33,6 +36,16 @@ extern bool schedule_allows_workers(void);
 
 /* Maps the shared memory.  This can fail, which nothing below then can. */
 extern void database_schedule_attach(void);
+
+extern DispatcherState *schedule_dispatcher(Oid database);
+
+/* What it takes to start one of the library's functions as a worker of a database. */
+extern BackgroundWorker schedule_describe_worker(Oid database, const char *type,
+												 const char *function);
+
+/* When a process that is needed finds no free worker slot, those that can be spared leave. */
+extern void schedule_note_slot_needed(void);
+extern bool schedule_others_need_slot(void);
 
 /* Wakes or starts a worker.  Returns false if there can be none just now. */
 extern bool schedule_wake_worker(Oid database, WorkerKind kind);

@@ -115,6 +115,7 @@ maintenance_note_read(const Topic *topic)
 {
 	TimestampTz now;
 
+	dispatcher_start_if_due(MyDatabaseId);
 	if (!schedule_allows_workers())
 		return;
 	attach_schedules();
