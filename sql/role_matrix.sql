@@ -69,6 +69,7 @@ read|'t', 0
 read_bytes|'t', 0
 reassign_groups|'regress_consumer', 'regress_consumer'
 terminate_kafka_connection|0
+redrive|'t', 'g'
 release|'captured', 't'
 remap|'{k}', 2, 3
 remap_impact|'t', 3
@@ -88,6 +89,7 @@ timeline|
 timeline_end|'t', 0, 1
 verify|'t'
 wait|'t', 'g', '0'
+wait_any|'{t}', 'g', '0'
 \.
 
 -- "yes" if the statement runs, "-" if it is refused, else the SQLSTATE.  Its work is undone.

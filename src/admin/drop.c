@@ -12,6 +12,7 @@
 
 #include "admin/admin.h"
 #include "group/dead_letter.h"
+#include "group/redrive.h"
 #include "maintenance/detach.h"
 #include "meta/parts.h"
 #include "read/wakeup.h"
@@ -25,6 +26,7 @@ delete_storage(int32 topic_id)
 {
 	discard_segments(topic_id);
 	groups_delete_of_topic(topic_id);
+	redrive_forget_topic(topic_id);
 	parts_delete(PART_OF_TOPIC, topic_id);
 	catalog_execute("DELETE FROM topics_data.topic WHERE id = $1", INT4_ARG(topic_id));
 	wakeup_at_end(topic_id);

@@ -37,8 +37,7 @@ acknowledge(ReceiptRange *ranges, int count)
 		for (; i < count && compare_lanes(first, &ranges[i]) == 0; i++)
 		{
 			receipt_check_lease(&ranges[i], &position);
-			ranges_add(&position.done, (DoneRange){store->group->lanes, position.lane,
-												   ranges[i].from, ranges[i].receipt.offset + 1});
+			position_add_done(store, &position, ranges[i].from, ranges[i].receipt.offset + 1);
 		}
 		position_advance(store, &position, position.next_offset);
 		position_write_served(store, &position);

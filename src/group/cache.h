@@ -19,6 +19,7 @@ typedef struct KnownLane
 	int64		next_offset; /* -1 while the lane is beyond the log's end */
 	TimestampTz served_at;
 	int64		filtered_to; /* the lane wants no record from its position up to here */
+	bool		no_redriven; /* it has been found to have no redriven record */
 } KnownLane;
 
 typedef struct GroupCache
@@ -46,6 +47,13 @@ extern void group_cache_abort_subtransaction(void);
 /* If this discards a stale cache, pointers into that last as long as the current context. */
 extern GroupCache *group_cache(const ConsumerGroup *group);
 extern KnownLane  *known_lane(GroupCache *cache, int slot);
+
+/* A redrive starts a generation, so the first has no redriven records. */
+static inline bool
+lane_may_have_redriven(GroupCache *cache, int slot)
+{
+	return cache->generation != 0 && !known_lane(cache, slot)->no_redriven;
+}
 
 /* Drops the caches of groups that are gone.  It is cheap, except when their number has doubled. */
 extern void group_cache_forget_dropped(bool (*exists)(int32 group_id));

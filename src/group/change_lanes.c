@@ -12,7 +12,7 @@
 
 #include "group/assign.h"
 #include "group/change_lanes.h"
-#include "group/position_store.h"
+#include "group/redrive.h"
 
 static bool
 has_records_in_hand(const LanePosition *position, int32 member_id)
@@ -142,6 +142,7 @@ change_lanes(const Topic *topic, ConsumerGroup *group)
 	{
 		CHECK_FOR_INTERRUPTS();
 		split_into_lanes(store, partition, &merged[partition]);
+		redrive_restart_lanes(store, partition);
 	}
 	positions_close(store);
 

@@ -1,10 +1,9 @@
 /*
  * consume.c
- *	  Exactly-once consumption inside the database: consume, peek and wait.
+ *	  Exactly-once consumption inside the database: consume and peek.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/snapmgr.h"
 
 #include "group/change_lanes.h"
@@ -13,16 +12,6 @@
 #include "group/manage.h"
 #include "read/result.h"
 #include "util/args.h"
-
-/* Kafka clients commit positions on their own, so SQL cannot read the group beside them. */
-static const MemberList *
-read_sql_members(const Topic *topic, const ConsumerGroup *group)
-{
-	const MemberList *member_list = member_list_read(group);
-
-	member_list_refuse_external(topic, group, member_list);
-	return member_list;
-}
 
 static void
 take_records(RecordResult *result, LaneScan *scan, int max_records)
@@ -117,77 +106,4 @@ topics_peek(PG_FUNCTION_ARGS)
 	take_records(&result, &scan, max_records);
 	result_end(&result);
 	return 0;
-}
-
-typedef struct WaitCall
-{
-	char *group_name;
-	bool  found;
-	bool  passed_over; /* the last look met records that the filter rejects */
-} WaitCall;
-
-static LookResult
-look_for_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
-{
-	WaitCall	  *call = context;
-	bool		   created;
-	ConsumerGroup *group = group_open_or_create(topic, call->group_name, &created);
-	LaneScan	   scan;
-
-	if (group == NULL)
-		return LOOK_BLOCKED;
-
-	call->passed_over = false;
-	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, snapshot, false);
-	while (!call->found && lanes_next(&scan))
-	{
-		call->found = lane_has_work(&scan);
-		call->passed_over |=
-			group->filter != NULL && scan.reader->position > scan.position.next_offset;
-	}
-	lanes_end(&scan);
-
-	/* Nobody else sees the new group until we commit, so we must not sleep. */
-	if (created)
-		return LOOK_DONE;
-	group_unlock(topic, group->name, ShareLock);
-	return call->found ? LOOK_DONE : lanes_outlook(&scan, look_again_at);
-}
-
-/* Moves each lane up to its first record that passes the filter. */
-static LookResult
-pass_over_filtered(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
-{
-	WaitCall	  *call = context;
-	ConsumerGroup *group = group_try_open(topic, call->group_name, ShareLock);
-	LaneScan	   scan;
-	Record		   record;
-
-	if (group == NULL)
-		return LOOK_DONE;
-	lanes_begin(&scan, topic, group, read_sql_members(topic, group), NO_MEMBER, snapshot, true);
-	while (lanes_next(&scan))
-		lane_finish_at(&scan,
-					   lane_next_record(&scan, &record) ? record.offset : scan.reader->position);
-	lanes_end(&scan);
-	return LOOK_DONE;
-}
-
-PG_FUNCTION_INFO_V1(topics_wait);
-Datum
-topics_wait(PG_FUNCTION_ARGS)
-{
-	char	*topic = required_string(fcinfo, 0, "topic");
-	WaitCall call = {.group_name = name_arg(fcinfo, 1, "group_name")};
-
-	wakeup_wait(topic, deadline_arg(fcinfo, 2, "timeout"), look_for_records, &call);
-
-	/*
-	 * A worker that consumes only after we return true would leave its positions
-	 * before the rejected records, until retention put them out of range.  Under
-	 * REPEATABLE READ we leave that to consume, as moving a position can fail.
-	 */
-	if (!call.found && call.passed_over && !XactReadOnly && !IsolationUsesXactSnapshot())
-		wakeup_wait(topic, 0, pass_over_filtered, &call);
-	PG_RETURN_BOOL(call.found);
 }

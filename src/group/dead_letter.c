@@ -107,7 +107,7 @@ dead_letter_is_possible(const ConsumerGroup *group, const LanePosition *position
 		(errcode(destination == NULL ? ERRCODE_UNDEFINED_OBJECT : ERRCODE_INSUFFICIENT_PRIVILEGE),
 		 errmsg("group \"%s\" cannot give up on a record: %s", group->name, *error),
 		 errdetail("The record stays in lane %d of partition %d.", position->lane,
-				   position->partition),
+				   real_partition(position->partition)),
 		 errhint("Put that right, or name another topic with topics.configure_group().")));
 	return false;
 }
@@ -136,12 +136,17 @@ header_value(const char *string)
 }
 
 static bool
+same_bytes(Bytes left, Bytes right)
+{
+	return left.len == right.len && (left.len <= 0 || memcmp(left.data, right.data, left.len) == 0);
+}
+
+static bool
 has_name_of_any(const Header *header, const Header *others, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
-		if (header->name.len == others[i].name.len &&
-			memcmp(header->name.data, others[i].name.data, header->name.len) == 0)
+		if (same_bytes(header->name, others[i].name))
 			return true;
 	}
 	return false;
@@ -201,9 +206,10 @@ void
 dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 				 const Record *record, int attempts, const char *reason)
 {
+	int partition = real_partition(position->partition);
 	Header origin[] = {
 		{string_bytes("dead_letter.topic"), header_value(topic->name)},
-		{string_bytes("dead_letter.partition"), string_bytes(psprintf("%d", position->partition))},
+		{string_bytes("dead_letter.partition"), string_bytes(psprintf("%d", partition))},
 		{string_bytes("dead_letter.offset"), string_bytes(psprintf(INT64_FORMAT, record->offset))},
 		{string_bytes("dead_letter.group"), header_value(group->name)},
 		{string_bytes("dead_letter.attempts"), string_bytes(psprintf("%d", attempts))},
@@ -215,10 +221,80 @@ dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *p
 	destination.config.max_record_bytes = MAX_BATCH_RAW_BYTES - 1024;
 
 	letter.headers = replace_headers(letter.headers, origin, lengthof(origin));
-	make_acceptable(&letter, topic, position->partition, &destination);
+	make_acceptable(&letter, topic, partition, &destination);
 	produce_record(&destination, &letter, destination.key_type, destination.value_type,
 				   ANY_PARTITION);
 	position->dead_letters++;
+}
+
+/* A letter's headers, from which ours are taken off in the reverse order of their adding. */
+typedef struct LetterHeaders
+{
+	Header *items;
+	int		count;
+} LetterHeaders;
+
+static bool
+take_header(LetterHeaders *headers, const char *name, Bytes *value)
+{
+	if (headers->count == 0 ||
+		!same_bytes(headers->items[headers->count - 1].name, string_bytes(name)))
+		return false;
+	*value = headers->items[--headers->count].value;
+	return true;
+}
+
+/* Returns -1 unless the header is a number below the limit. */
+static int64
+take_number(LetterHeaders *headers, const char *name, int64 limit)
+{
+	Bytes digits;
+	int64 number = 0;
+
+	if (!take_header(headers, name, &digits) || digits.len < 1 || digits.len > 18)
+		return -1;
+	for (int i = 0; i < digits.len; i++)
+	{
+		if (!isdigit((unsigned char) digits.data[i]))
+			return -1;
+		number = number * 10 + (digits.data[i] - '0');
+	}
+	return number < limit ? number : -1;
+}
+
+static bool
+take_name(LetterHeaders *headers, const char *name, const char *wanted)
+{
+	Bytes value;
+
+	return take_header(headers, name, &value) && same_bytes(value, header_value(wanted));
+}
+
+bool
+dead_letter_unpack(const Topic *topic, const ConsumerGroup *group, const Record *letter,
+				   int *partition, Record *record)
+{
+	HeaderReader  reader;
+	LetterHeaders headers = {0};
+	Bytes		  unused;
+
+	header_reader_open(&reader, letter->headers);
+	headers.items = palloc_extended(sizeof(Header) * ((Size) reader.remaining + 1), MCXT_ALLOC_HUGE);
+	while (header_reader_next(&reader, &headers.items[headers.count]))
+		headers.count++;
+
+	*record = *letter;
+	take_header(&headers, "dead_letter.value", &record->value);
+	take_header(&headers, "dead_letter.key", &record->key);
+	if (!take_header(&headers, "dead_letter.reason", &unused) ||
+		!take_header(&headers, "dead_letter.attempts", &unused) ||
+		!take_name(&headers, "dead_letter.group", group->name) ||
+		(record->offset = take_number(&headers, "dead_letter.offset", PG_INT64_MAX)) < 0 ||
+		(*partition = (int) take_number(&headers, "dead_letter.partition", topic->layout.width)) < 0 ||
+		!take_name(&headers, "dead_letter.topic", topic->name))
+		return false;
+	record->headers = headers_encode(headers.items, headers.count);
+	return true;
 }
 
 static void
@@ -244,11 +320,11 @@ dead_letter_count(PositionStore *store, const Topic *topic)
 		total += position.dead_letters;
 	}
 
-	/* A change to fewer lanes, which starts a generation, leaves the others' positions behind. */
+	/* A change to fewer lanes leaves positions behind, and a redrive adds some.  Both start a generation. */
 	if (group->generation > 0)
 		catalog_query("SELECT max(dead_letters) FROM topics_data.cursor"
-					  " WHERE group_id = $1 AND lane >= $2 AND dead_letters > 0"
+					  " WHERE group_id = $1 AND (lane >= $2 OR partition >= $3) AND dead_letters > 0"
 					  " GROUP BY partition, lane",
-					  SQL_ARGS(INT4_ARG(group->id), INT4_ARG(group->lanes)), add_count, &total);
+					  SQL_ARGS(INT4_ARG(group->id), INT4_ARG(group->lanes), INT4_ARG(MAX_PARTITIONS)), add_count, &total);
 	return total;
 }

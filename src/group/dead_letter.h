@@ -31,6 +31,13 @@ extern bool dead_letter_try_lock(const ConsumerGroup *group);
 extern void dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 							 const Record *record, int attempts, const char *reason);
 
+/*
+ * Makes the record again that this group gave up on, or returns false if the letter
+ * is not one of its own.  The record points into the letter.
+ */
+extern bool dead_letter_unpack(const Topic *topic, const ConsumerGroup *group, const Record *letter,
+							   int *partition, Record *record);
+
 /* How many dead letters the store's group has ever sent. */
 extern int64 dead_letter_count(PositionStore *store, const Topic *topic);
 

@@ -45,6 +45,11 @@ RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'topics_wait';
 COMMENT ON FUNCTION topics.wait IS
     'True as soon as a group has something to consume; false if it has not within the timeout';
 
+CREATE FUNCTION topics.wait_any(topics text[], group_name text, timeout interval)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'topics_wait_any';
+COMMENT ON FUNCTION topics.wait_any IS
+    'The name of one of the topics as soon as the group has something to consume there, or null';
+
 CREATE FUNCTION topics.ack(receipt text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_ack';
 COMMENT ON FUNCTION topics.ack IS 'Marks one delivered record as done';
@@ -57,6 +62,11 @@ CREATE FUNCTION topics.nack(receipt text, retry_after interval DEFAULT '0', reas
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_nack';
 COMMENT ON FUNCTION topics.nack IS
     'Reports a failure: the lane waits and gets the record again, or it becomes a dead letter';
+
+CREATE FUNCTION topics.redrive(topic text, group_name text, max_records int DEFAULT NULL)
+RETURNS int LANGUAGE c AS 'MODULE_PATHNAME', 'topics_redrive';
+COMMENT ON FUNCTION topics.redrive IS
+    'Gives a group''s dead letters to that group again, and returns their number';
 
 CREATE FUNCTION topics.heartbeat(topic text, group_name text, member text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'topics_heartbeat';

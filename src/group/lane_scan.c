@@ -16,6 +16,7 @@
 #include "group/cache.h"
 #include "group/lane_scan.h"
 #include "group/out_of_range.h"
+#include "group/redriven_store.h"
 #include "group/resize_barrier.h"
 #include "store/tail.h"
 
@@ -82,7 +83,7 @@ begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const Membe
 				continue;
 			if (tail < 0)
 				tail = tail_upper_bound(scan->topic, partition);
-			if (cache->lanes[slot].next_offset == tail ||
+			if ((cache->lanes[slot].next_offset == tail && !lane_may_have_redriven(cache, slot)) ||
 				!is_ours(scan, member_list, member_id, slot))
 				continue;
 			if (scan->queue == NULL)
@@ -110,10 +111,19 @@ lanes_begin_dry_run(LaneScan *scan, const Topic *topic, const ConsumerGroup *gro
 	begin_scan(scan, topic, positions_open_dry_run(group), member_list, NO_MEMBER, snapshot, true);
 }
 
+const MemberList *
+read_sql_members(const Topic *topic, const ConsumerGroup *group)
+{
+	const MemberList *member_list = member_list_read(group);
+
+	member_list_refuse_external(topic, group, member_list);
+	return member_list;
+}
+
 static int
 current_slot(const LaneScan *scan)
 {
-	return scan->position.partition * scan->group->lanes + scan->position.lane;
+	return real_partition(scan->position.partition) * scan->group->lanes + scan->position.lane;
 }
 
 /*
@@ -142,22 +152,61 @@ next_slot(LaneScan *scan)
 
 /* Returns false if another transaction holds the lane. */
 static bool
-take_position(LaneScan *scan, int slot)
+take_position(LaneScan *scan, int partition, int lane)
 {
-	int partition = slot / scan->group->lanes;
-	int lane = slot % scan->group->lanes;
-
 	if (scan->locking)
 		return position_lock(scan->store, partition, lane, false, &scan->position);
 	position_read(scan->store, partition, lane, &scan->position);
 	return !TransactionIdIsValid(scan->position.info.busy);
 }
 
+/*
+ * Takes the lane's second position while that has records, and else its first.  So
+ * no two transactions work on one key.  The first has to wait, too, until our
+ * statement sees what was done with the last redriven record.
+ */
+static bool
+take_lane(LaneScan *scan, int slot)
+{
+	LanePosition *position = &scan->position;
+	int			  partition = slot / scan->group->lanes;
+	int			  lane = slot % scan->group->lanes;
+
+	if (unlikely(lane_may_have_redriven(scan->store->cache, slot)))
+	{
+		if (!take_position(scan, redriven_partition(partition), lane))
+			return false;
+		if (!position_is_visible(position, scan->snapshot) ||
+			position_has_redriven(scan->store, position))
+			return true;
+		if (scan->locking)
+			position_unlock(scan->store, position);
+		known_lane(scan->store->cache, slot)->no_redriven = true;
+	}
+	return take_position(scan, partition, lane);
+}
+
+static bool
+has_unread(LaneScan *scan)
+{
+	LanePosition *position = &scan->position;
+	int64		  tail;
+
+	/* A result cannot leave redriven records to be read later, so they must fit in memory. */
+	if (position_is_redriven(position))
+		return scan->copied < (int64) work_mem * 1024;
+
+	/* Version 0.1.0 stored a commit beyond the log's end as an ordinary position. */
+	tail = tail_upper_bound(scan->topic, position->partition);
+	if (position->next_offset > tail)
+		position_mark_beyond_end(scan->store, position, tail);
+	return position->next_offset != tail || position->beyond_end != 0;
+}
+
 static bool
 is_ready(LaneScan *scan, int slot)
 {
 	LanePosition *position = &scan->position;
-	int64		  tail;
 
 	/* Our statement would not see what the lane's last consumer did with earlier records. */
 	if (!position_is_visible(position, scan->snapshot))
@@ -166,11 +215,7 @@ is_ready(LaneScan *scan, int slot)
 		return false;
 	}
 
-	/* Version 0.1.0 stored a commit beyond the log's end as an ordinary position. */
-	tail = tail_upper_bound(scan->topic, position->partition);
-	if (position->next_offset > tail)
-		position_mark_beyond_end(scan->store, position, tail);
-	if (position->next_offset == tail && position->beyond_end == 0)
+	if (!has_unread(scan))
 		return false;
 	if (position->retry_at > scan->now)
 	{
@@ -186,7 +231,7 @@ is_ready(LaneScan *scan, int slot)
 
 	if (scan->reader == NULL)
 		scan->reader = reader_open(scan->topic, scan->snapshot);
-	return position->partition < scan->reader->layout->width;
+	return real_partition(position->partition) < scan->reader->layout->width;
 }
 
 /* A partition gets one warning, however many of its lanes are out of range. */
@@ -207,6 +252,15 @@ start_reading(LaneScan *scan)
 	int64		  filtered_to = known_lane(scan->store->cache, current_slot(scan))->filtered_to;
 
 	delays_expire(&position->delays, position->next_offset, scan->now);
+	scan->reader->has_copies = position_is_redriven(position);
+	if (scan->reader->has_copies)
+	{
+		/* The reader gets an empty range, and only tells where we are. */
+		scan->limit = END_OF_LOG;
+		reader_resume(scan->reader, real_partition(position->partition), 0, 0);
+		scan->reader->position = position->next_offset;
+		return;
+	}
 	scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
 	scan->blocked |= scan->limit != END_OF_LOG;
 	reader_resume(scan->reader, position->partition, Max(position->next_offset, filtered_to),
@@ -227,7 +281,7 @@ lanes_next(LaneScan *scan)
 	while ((slot = next_slot(scan)) >= 0)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (!take_position(scan, slot))
+		if (!take_lane(scan, slot))
 		{
 			scan->blocked = true;
 			continue;
@@ -249,9 +303,27 @@ lanes_next(LaneScan *scan)
 	return false;
 }
 
+static bool
+next_redriven_record(LaneScan *scan, Record *record)
+{
+	Reader *reader = scan->reader;
+
+	while (has_unread(scan) && redriven_find(scan->group, reader->partition, scan->position.lane,
+											 reader->position, record))
+	{
+		reader->position = record->offset + 1;
+		scan->copied += sizeof(Record) + record->key.len + record->value.len + record->headers.len;
+		if (lane_wants(&scan->position, scan->group->lanes, record))
+			return true;
+	}
+	return false;
+}
+
 bool
 lane_next_record(LaneScan *scan, Record *record)
 {
+	if (unlikely(scan->reader->has_copies))
+		return next_redriven_record(scan, record);
 	while (reader_next(scan->reader, record))
 	{
 		if (lane_wants(&scan->position, scan->group->lanes, record))
@@ -266,7 +338,7 @@ lane_has_work(LaneScan *scan)
 	Record record;
 
 	Assert(!scan->locking);
-	if (scan->out_of_range)
+	if (scan->out_of_range || scan->reader->has_copies)
 		return true;
 
 	/* Another lane's record counts too, as a resize barrier may wait for us to pass it. */
@@ -305,6 +377,10 @@ lane_finish_at(LaneScan *scan, int64 offset)
 	}
 	position_write_served(scan->store, position);
 	scan->advanced = true;
+
+	/* The log's records come next, if those were the last redriven ones. */
+	if (position_is_redriven(position))
+		binaryheap_add(scan->queue, Int32GetDatum(current_slot(scan)));
 }
 
 void

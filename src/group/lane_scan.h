@@ -39,7 +39,11 @@ typedef struct LaneScan
 	bool		out_of_range; /* the current lane was, when its position was read */
 	int64		found_at;	  /* that position's offset */
 	int64		limit;		  /* where the resize barrier stops the current lane */
+	int64		copied;		  /* bytes of the redriven records that have been returned */
 } LaneScan;
+
+/* Kafka clients commit positions on their own, so this refuses a group that they are using. */
+extern const MemberList *read_sql_members(const Topic *topic, const ConsumerGroup *group);
 
 /*
  * Starts on the member's lanes; for NO_MEMBER, on those that no live member
@@ -53,7 +57,10 @@ extern void lanes_begin(LaneScan *scan, const Topic *topic, const ConsumerGroup 
 extern void lanes_begin_dry_run(LaneScan *scan, const Topic *topic, const ConsumerGroup *group,
 								const MemberList *member_list, Snapshot snapshot);
 
-/* Locks the next lane, longest unserved first, and puts the reader at its position. */
+/*
+ * Locks the next lane, longest unserved first, and puts the reader at its position.
+ * A lane that has redriven records comes with its second position, until they are done.
+ */
 extern bool lanes_next(LaneScan *scan);
 
 /* The lane's next record that is not done, and that passes the group's filter. */

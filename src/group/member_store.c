@@ -338,7 +338,7 @@ read_last_answer(const ConsumerGroup *group, const MemberList *member_list, int3
 
 		if (member_list->owners[slot] != member_id)
 			continue;
-		position_read(store, slot / group->lanes, slot % group->lanes, &position);
+		position_read_current(store, slot / group->lanes, slot % group->lanes, &position);
 		if (position.member_id == member_id)
 			latest = Max(latest, position.served_at);
 	}

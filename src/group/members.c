@@ -226,7 +226,7 @@ extend_last_attempts(const Topic *topic, const ConsumerGroup *group, int32 membe
 
 		if (member_list->owners[slot] != member_id)
 			continue;
-		position_read(store, slot / group->lanes, slot % group->lanes, &position);
+		position_read_current(store, slot / group->lanes, slot % group->lanes, &position);
 		if (!may_be_making_last_attempt(&position, member_id) ||
 			!position_lock(store, position.partition, position.lane, false, &position))
 			continue;

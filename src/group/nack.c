@@ -11,6 +11,7 @@
 #include "group/dead_letter.h"
 #include "group/fence.h"
 #include "group/lane_scan.h"
+#include "group/redriven_store.h"
 #include "util/args.h"
 
 #define MAX_REASON_BYTES 4096
@@ -23,8 +24,13 @@ typedef struct FoundRecord
 } FoundRecord;
 
 static bool
-find_record(FoundRecord *found, const Topic *topic, int partition, int64 offset)
+find_record(FoundRecord *found, const Topic *topic, const ConsumerGroup *group, int partition,
+			int64 offset)
 {
+	*found = (FoundRecord){0};
+	if (partition != real_partition(partition))
+		return redriven_find(group, real_partition(partition), ANY_LANE, offset, &found->record) &&
+			   found->record.offset == offset;
 	found->snapshot = register_latest_snapshot();
 	found->reader = reader_open(topic, found->snapshot);
 	if (offset < 0 || offset == END_OF_LOG)
@@ -36,6 +42,8 @@ find_record(FoundRecord *found, const Topic *topic, int partition, int64 offset)
 static void
 release_record(FoundRecord *found)
 {
+	if (found->reader == NULL)
+		return;
 	reader_close(found->reader);
 	UnregisterSnapshot(found->snapshot);
 }
@@ -60,7 +68,7 @@ give_up(PositionStore *store, LanePosition *position, const ReceiptRange *range,
 {
 	FoundRecord found;
 
-	if (find_record(&found, range->source->topic, position->partition, range->receipt.offset))
+	if (find_record(&found, range->source->topic, store->group, position->partition, range->receipt.offset))
 		dead_letter_send(range->source->topic, store->group, position, &found.record, attempts,
 						 reason);
 	release_record(&found);
@@ -161,7 +169,9 @@ topics_skip(PG_FUNCTION_ARGS)
 	topic_check_partition(topic, partition, topic->layout.width);
 	group = group_open(topic, name, ShareLock);
 	member_list_refuse_external(topic, group, member_list_read(group));
-	if (!find_record(&found, topic, partition, offset))
+	if (find_record(&found, topic, group, redriven_partition(partition), offset))
+		partition = redriven_partition(partition);
+	else if (!find_record(&found, topic, group, partition, offset))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("topic \"%s\" has no record at offset " INT64_FORMAT " in partition %d",
@@ -174,7 +184,7 @@ topics_skip(PG_FUNCTION_ARGS)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("group \"%s\" is already done with offset " INT64_FORMAT " in partition %d",
-						group->name, offset, partition),
+						group->name, offset, real_partition(partition)),
 				 errhint("topics.lanes shows the record that each lane is at.")));
 	if (group->config.dead_letter_topic != NULL)
 		dead_letter_send(topic, group, &position, &found.record,

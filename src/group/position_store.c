@@ -15,6 +15,7 @@
 #include "group/cache.h"
 #include "group/member_store.h"
 #include "group/position_store.h"
+#include "group/redriven_store.h"
 #include "store/maintenance_request.h"
 
 enum
@@ -108,6 +109,7 @@ positions_open_dry_run(const ConsumerGroup *group)
 
 	store->group = group;
 	store->cache = palloc0(sizeof(GroupCache));
+	store->cache->generation = group->generation;
 	store->cache->context = CurrentMemoryContext;
 	store->dry_run =
 		hash_create("pg_topics dry run", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -146,12 +148,22 @@ lane_slot(const PositionStore *store, int partition, int lane)
 	return partition * store->group->lanes + lane;
 }
 
+/* Nothing is remembered of a second position. */
+static KnownLane *
+known_position(PositionStore *store, const LanePosition *position)
+{
+	static KnownLane unknown;
+
+	if (position_is_redriven(position))
+		return memset(&unknown, 0, sizeof(unknown));
+	return known_lane(store->cache, lane_slot(store, position->partition, position->lane));
+}
+
 /* A position beyond the log's end may yet move back, so it gives no lower bound. */
 static void
 remember(PositionStore *store, const LanePosition *position)
 {
-	KnownLane *known =
-		known_lane(store->cache, lane_slot(store, position->partition, position->lane));
+	KnownLane *known = known_position(store, position);
 
 	known->version = position->info.version;
 	known->next_offset = position->beyond_end != 0 ? -1 : position->next_offset;
@@ -196,7 +208,7 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	*position = (LanePosition){
 		.partition = partition, .lane = lane, .unset = true, .filter = store->group->filter};
 	position->done_rows = (StoredRanges){store->group->id, partition, store->group->lanes, lane};
-	if (!versions_find(versions, key, known_lane(store->cache, slot)->version, &position->info))
+	if (!versions_find(versions, key, known_position(store, position)->version, &position->info))
 		return;
 
 	values = versions->values;
@@ -227,6 +239,26 @@ position_read(PositionStore *store, int partition, int lane, LanePosition *posit
 	if (!store->skips_done_table)
 		done_store_load(&position->done_rows, &position->done, position->next_offset);
 	remember(store, position);
+}
+
+bool
+position_has_redriven(const PositionStore *store, const LanePosition *position)
+{
+	return position->info.version != 0 &&
+		   redriven_find(store->group, real_partition(position->partition), position->lane,
+						 position->next_offset, NULL);
+}
+
+void
+position_read_current(PositionStore *store, int partition, int lane, LanePosition *position)
+{
+	if (lane_may_have_redriven(store->cache, lane_slot(store, partition, lane)))
+	{
+		position_read(store, redriven_partition(partition), lane, position);
+		if (position_has_redriven(store, position))
+			return;
+	}
+	position_read(store, partition, lane, position);
 }
 
 bool
@@ -328,7 +360,7 @@ position_write(PositionStore *store, LanePosition *position)
 	/* We hold the lane, and every backend's cache counts on positions only moving forward. */
 	Assert(!TransactionIdIsValid(position->info.busy));
 	Assert(store->may_move_back ||
-		   position->next_offset >= known_lane(store->cache, slot)->next_offset);
+		   position->next_offset >= known_position(store, position)->next_offset);
 
 	position->unset &= position->next_offset == 0;
 	if (store->dry_run != NULL)
@@ -366,9 +398,19 @@ position_is_done(const PositionStore *store, const LanePosition *position, int64
 		   ranges_cover(&position->done, store->group->lanes, position->lane, offset);
 }
 
+/* The rows alone say which redriven records are left, so a second position can start afresh. */
+static void
+remove_redriven(const PositionStore *store, const LanePosition *position, int64 from, int64 end)
+{
+	if (unlikely(position_is_redriven(position)) && store->for_writing && from < end)
+		redriven_remove(store->group, real_partition(position->partition), position->lane, from,
+						end);
+}
+
 void
 position_advance(const PositionStore *store, LanePosition *position, int64 offset)
 {
+	remove_redriven(store, position, position->next_offset, offset);
 	position->next_offset = ranges_advance(&position->done, store->group->lanes, position->lane,
 										   Max(offset, position->next_offset));
 	if (position_is_done(store, position, position->suspect_offset))
@@ -376,9 +418,16 @@ position_advance(const PositionStore *store, LanePosition *position, int64 offse
 }
 
 void
+position_add_done(const PositionStore *store, LanePosition *position, int64 from, int64 end)
+{
+	remove_redriven(store, position, from, end);
+	ranges_add(&position->done, (DoneRange){store->group->lanes, position->lane, from, end});
+}
+
+void
 position_mark_done(const PositionStore *store, LanePosition *position, int64 from, int64 end)
 {
-	ranges_add(&position->done, (DoneRange){store->group->lanes, position->lane, from, end});
+	position_add_done(store, position, from, end);
 	position_advance(store, position, position->next_offset);
 }
 

@@ -59,6 +59,28 @@ typedef struct LanePosition
 	RecordFilter  *filter; /* the group's, or NULL; not stored */
 } LanePosition;
 
+/*
+ * A lane has a second position, for the records that redrive gave back to it.  It
+ * is kept under a partition number that no topic has, and is otherwise like any other.
+ */
+static inline int
+redriven_partition(int partition)
+{
+	return partition + MAX_PARTITIONS;
+}
+
+static inline int
+real_partition(int partition)
+{
+	return partition % MAX_PARTITIONS;
+}
+
+static inline bool
+position_is_redriven(const LanePosition *position)
+{
+	return position->partition >= MAX_PARTITIONS;
+}
+
 typedef struct PositionStore
 {
 	const ConsumerGroup *group;
@@ -80,6 +102,13 @@ extern PositionStore *positions_open_dry_run(const ConsumerGroup *group);
 /* The newest version that is committed or ours; takes no lock. */
 extern void position_read(PositionStore *store, int partition, int lane, LanePosition *position);
 
+/* The same, but gives the second position while the lane has redriven records. */
+extern void position_read_current(PositionStore *store, int partition, int lane,
+								  LanePosition *position);
+
+/* For a second position: whether it has records left. */
+extern bool position_has_redriven(const PositionStore *store, const LanePosition *position);
+
 /*
  * Locks the lane and reads its position.  If another transaction has the lane,
  * waits for it or returns false.  Raises 40001 if the position is newer than a
@@ -96,7 +125,9 @@ extern void position_write_served(PositionStore *store, LanePosition *position);
 /* Moves the position up to the offset, then over what is done after it. */
 extern void position_advance(const PositionStore *store, LanePosition *position, int64 offset);
 
-/* Records that the lane's records in [from, end) are done. */
+/* Records that the lane's records in [from, end) are done.  The second also advances. */
+extern void position_add_done(const PositionStore *store, LanePosition *position, int64 from,
+							  int64 end);
 extern void position_mark_done(const PositionStore *store, LanePosition *position, int64 from,
 							   int64 end);
 extern bool position_is_done(const PositionStore *store, const LanePosition *position,
@@ -132,6 +163,8 @@ extern bool position_is_visible(const LanePosition *position, Snapshot snapshot)
 static inline bool
 position_is_out_of_range(const LanePosition *position, const Layout *layout)
 {
+	if (position_is_redriven(position))
+		return false;
 	return position->beyond_end != 0 ||
 		   position->next_offset < layout->lost_below[position->partition];
 }

@@ -32,6 +32,8 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('mirror_group', 'group_id', false),
            ('cursor', 'group_id', true),
            ('done_range', 'group_id', false),
+           ('redriven', 'group_id', false),
+           ('redrive_position', 'group_id', false),
            ('roster', 'group_id', true),
            ('heartbeat', 'group_id', true)
 $$;

@@ -19,7 +19,10 @@ typedef enum ObjectLockKind
 	LOCK_MEMBER,
 	LOCK_MAINTENANCE,
 	LOCK_DEFINITION,
-	LOCK_ERASURE
+	LOCK_ERASURE,
+	LOCK_REDRIVE,
+	LOCK_DELIVERY,
+	LOCK_SCHEDULED_ID
 } ObjectLockKind;
 
 /* Stands for a name in a lock.  Two names that collide only wait for each other. */

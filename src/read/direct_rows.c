@@ -74,6 +74,11 @@ void
 direct_rows_add(DirectRows *direct, RowFormat *format, TagColumns tag_columns, Reader *reader,
 				const Record *record, const RowTag *tag)
 {
+	if (unlikely(reader->has_copies))
+	{
+		hold_row(direct, format, tag_columns, reader->partition, record, tag);
+		return;
+	}
 	if (direct->deferred == NULL)
 	{
 		/* Records that were decoded anyway would be decoded twice, so we hold more of those. */

@@ -30,6 +30,9 @@ typedef struct Reader
 	bool offsets_only;
 	bool needs_keys;
 
+	/* The caller supplies records that are not in the log, so a result cannot read them later. */
+	bool has_copies;
+
 	/* The inserter of the undecided row that ended the range, if any.  It may be Kafka's, and over. */
 	TransactionId blocker;
 

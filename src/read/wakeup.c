@@ -124,15 +124,45 @@ recheck_delay(TimestampTz waiting_since)
 	return Max(USECS_PER_MSEC, Min(delay, MAX_RECHECK_DELAY));
 }
 
-static void
-sleep_until(int32 topic_id, uint64 count, TimestampTz until)
+/* One of the topics of a wait. */
+typedef struct Watch
 {
-	Channel *channel = topic_channel(topic_id);
-	long	 timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until);
+	int32		topic_id;
+	uint64		count;	 /* before the last look */
+	TimestampTz look_at; /* when to look again, if no commit comes first */
+} Watch;
 
-	join_waiters(channel);
-	if (wakeup_count(topic_id) == count)
-		ConditionVariableTimedSleep(&channel->waiters, timeout, PG_WAIT_EXTENSION);
+static bool
+has_news(const Watch *watches, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (wakeup_count(watches[i].topic_id) != watches[i].count)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A process can sleep on only one channel, so several topics need the one that
+ * every commit signals.  Another topic's commit then costs a look at the counters.
+ */
+static void
+sleep_until(const Watch *watches, int count, TimestampTz until)
+{
+	Channel *channel = count == 1 ? topic_channel(watches->topic_id) : &shared_state()->any_topic;
+
+	for (int i = 0; i < count; i++)
+		until = Min(until, watches[i].look_at);
+	for (;;)
+	{
+		long timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until);
+
+		join_waiters(channel);
+		if (timeout == 0 || has_news(watches, count) ||
+			ConditionVariableTimedSleep(&channel->waiters, timeout, PG_WAIT_EXTENSION))
+			break;
+	}
 	ConditionVariableCancelSleep();
 }
 
@@ -150,50 +180,82 @@ replay_is_held_up(void)
 	return false;
 }
 
-bool
-wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, void *context)
+typedef struct Wait
 {
-	TimestampTz	  began = GetCurrentTimestamp();
+	LookFunction look;
+	void		*context;
+	TimestampTz	 began;
+	TimestampTz	 deadline;
+	TimeLineID	 timeline;
+} Wait;
+
+static bool
+look_at_topic(Wait *wait, const char *name, Watch *watch)
+{
+	Topic	  *topic = topic_open(name, TOPIC_READ);
+	Snapshot   snapshot;
+	LookResult result = LOOK_NOTHING;
+
+	*watch = (Watch){topic->id, wakeup_count(topic->id), wait->deadline};
+	snapshot = register_latest_snapshot();
+
+	/* After a failover, the caller must get to check its position first. */
+	if (current_timeline() != wait->timeline)
+		wait->deadline = wait->began;
+	else
+		result = wait->look(topic, snapshot, &watch->look_at, wait->context);
+	UnregisterSnapshot(snapshot);
+	if (result == LOOK_DONE)
+		return true;
+
+	UnlockRelationOid(topic->relid, AccessShareLock);
+	if (result == LOOK_BLOCKED || RecoveryInProgress())
+		watch->look_at = Min(watch->look_at, GetCurrentTimestamp() + recheck_delay(wait->began));
+	return false;
+}
+
+int
+wakeup_wait_any(const char *const *topic_names, int ntopics, TimestampTz deadline,
+				LookFunction look, void *context)
+{
+	Wait		  wait = {look, context, GetCurrentTimestamp(), deadline, current_timeline()};
+	Watch		 *watches = palloc0(sizeof(Watch) * ntopics);
 	MemoryContext round =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(round);
-	TimeLineID	  timeline = current_timeline();
 	uint64		  mark = topic_cache_mark();
-	LookResult	  result;
+	TimestampTz	  now = wait.began;
+	int			  done = -1;
 
 	for (;;)
 	{
-		Topic	   *topic = topic_open(topic_name, TOPIC_READ);
-		uint64		count = wakeup_count(topic->id);
-		Snapshot	snapshot = register_latest_snapshot();
-		TimestampTz until = deadline;
-		TimestampTz now;
-
-		/* After a failover, the caller must get to check its position first. */
-		if (current_timeline() != timeline)
+		for (int i = 0; i < ntopics && done < 0; i++)
 		{
-			result = LOOK_NOTHING;
-			deadline = began;
+			if ((watches[i].look_at <= now || has_news(&watches[i], 1)) &&
+				look_at_topic(&wait, topic_names[i], &watches[i]))
+				done = i;
 		}
-		else
-			result = look(topic, snapshot, &until, context);
-		UnregisterSnapshot(snapshot);
-		now = GetCurrentTimestamp();
-		if (result == LOOK_DONE || now >= deadline)
+		if (done >= 0 || now >= wait.deadline)
 			break;
-		if (RecoveryInProgress() && now >= began + SHORTEST_YIELDING_WAIT && replay_is_held_up())
+		if (RecoveryInProgress() && now >= wait.began + SHORTEST_YIELDING_WAIT &&
+			replay_is_held_up())
 			break;
 
-		UnlockRelationOid(topic->relid, AccessShareLock);
-		if (result == LOOK_BLOCKED || RecoveryInProgress())
-			until = Min(until, now + recheck_delay(began));
-		sleep_until(topic->id, count, until);
+		sleep_until(watches, ntopics, wait.deadline);
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round);
 		topic_cache_release(mark);
+		now = GetCurrentTimestamp();
 	}
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(round);
-	return result == LOOK_DONE;
+	pfree(watches);
+	return done;
+}
+
+bool
+wakeup_wait(const char *topic_name, TimestampTz deadline, LookFunction look, void *context)
+{
+	return wakeup_wait_any(&topic_name, 1, deadline, look, context) >= 0;
 }

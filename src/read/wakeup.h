@@ -45,6 +45,13 @@ extern bool wakeup_wait(const char *topic_name, TimestampTz deadline, LookFuncti
 						void *context);
 
 /*
+ * The same for several topics, which are looked at in the order given.  Returns
+ * the index of the one at which the look was done, or -1.
+ */
+extern int wakeup_wait_any(const char *const *topic_names, int ntopics, TimestampTz deadline,
+						   LookFunction look, void *context);
+
+/*
  * For an event loop: has our latch set at the next commit to any topic.  Arm,
  * compare the counts, wait on the latch, disarm.
  */

@@ -89,7 +89,8 @@ BEGIN
             WHERE (r.group_id, r.partition, r.lane) = (g.id, c.partition, c.lane)
               AND r.from_offset >= c.done_rows_from))
     FROM (SELECT DISTINCT ON (partition, lane) * FROM topics_data.stored_cursor
-          WHERE group_id = g.id AND lane < g.lanes ORDER BY partition DESC, lane DESC, version DESC) c;
+          WHERE group_id = g.id AND lane < g.lanes AND partition < 10000  -- not for redriven records
+          ORDER BY partition DESC, lane DESC, version DESC) c;
 END
 $$;
 COMMENT ON FUNCTION topics_data.export_positions IS 'A group''s positions with all their done ranges, for a mirror';
