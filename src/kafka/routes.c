@@ -12,14 +12,20 @@
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/offset_fetch.h"
 #include "kafka/records/fetch.h"
-#include "kafka/records/idempotence.h"
 #include "kafka/records/list_offsets.h"
 #include "kafka/records/produce.h"
 #include "kafka/routes.h"
 #include "kafka/topics/admin_topics.h"
 #include "kafka/topics/configs.h"
 #include "kafka/topics/metadata.h"
+#include "kafka/transactions/add_to_transaction.h"
+#include "kafka/transactions/describe_transactions.h"
+#include "kafka/transactions/end_transaction.h"
+#include "kafka/transactions/init_producer.h"
+#include "kafka/transactions/transaction_offsets.h"
 
+#define IN_WRITER(handler, refuser) \
+	.in_worker = (handler), .pool = POOL_PRODUCE, .refuse = (refuser), .short_reply = true
 #define IN_ADMIN_WORKER(handler) .in_worker = (handler), .pool = POOL_ADMIN
 
 const Route routes[API_KEY_LIMIT] = {
@@ -33,7 +39,6 @@ const Route routes[API_KEY_LIMIT] = {
 
 	[API_Metadata] = {handle_metadata, .repeatable = true, IN_ADMIN_WORKER(create_missing_topics)},
 	[API_FindCoordinator] = {handle_find_coordinator, .repeatable = true, .no_transaction = true},
-	[API_InitProducerId] = {handle_init_producer_id, .no_transaction = true, .short_reply = true},
 	[API_Produce] = {.in_worker = handle_produce,
 					 .pool = POOL_PRODUCE,
 					 .refuse = refuse_produce,
@@ -41,6 +46,17 @@ const Route routes[API_KEY_LIMIT] = {
 	[API_Fetch] = {handle_fetch, .repeatable = true, .no_transaction = true},
 	[API_ListOffsets] = {handle_list_offsets, .repeatable = true},
 	[API_OffsetForLeaderEpoch] = {handle_offset_for_leader_epoch, .repeatable = true},
+
+	[API_InitProducerId] = {handle_init_producer_id, .no_transaction = true,
+							IN_WRITER(handle_init_transactional_id, refuse_init_producer_id)},
+	[API_AddPartitionsToTxn] = {IN_WRITER(handle_add_partitions, refuse_add_partitions)},
+	[API_AddOffsetsToTxn] = {IN_WRITER(handle_add_offsets, refuse_add_offsets)},
+	[API_TxnOffsetCommit] = {check_transaction_offsets,
+							 IN_WRITER(handle_transaction_offsets, refuse_transaction_offsets)},
+	[API_EndTxn] = {IN_WRITER(handle_end_transaction, refuse_end_transaction)},
+	[API_ListTransactions] = {IN_ADMIN_WORKER(handle_list_transactions)},
+	[API_DescribeTransactions] = {IN_ADMIN_WORKER(handle_describe_transactions)},
+	[API_DescribeProducers] = {IN_ADMIN_WORKER(handle_describe_producers)},
 
 	[API_JoinGroup] = {handle_join_group, .in_worker = admit_to_group, .pool = POOL_GROUP,
 					   .refuse = refuse_join_group},

@@ -27,6 +27,7 @@
 #include "kafka/process/settings.h"
 #include "kafka/records/idempotence.h"
 #include "kafka/routes.h"
+#include "kafka/transactions/end_transaction.h"
 
 #define MAX_JOBS_PER_ROUND	1024
 #define MAX_BYTES_PER_ROUND ((Size) 16 * 1024 * 1024)
@@ -133,6 +134,7 @@ run_job(Job *job, Millis pause_at)
 		return OUTCOME_SILENT;
 	}
 	request->pause_at = pause_at;
+	request->sender = job->header.sender;
 	if (IsTransactionState())
 		become_client(request->client);
 	if (job->header.kind == JOB_MEMBER_LIST)
@@ -373,6 +375,7 @@ kafka_worker_main(Datum segment_handle)
 	for (;;)
 	{
 		Millis	   next;
+		Millis	   report_at;
 		bool	   more;
 		DueSenders due;
 
@@ -381,7 +384,9 @@ kafka_worker_main(Datum segment_handle)
 		ResetLatch(MyLatch);
 		if (process_check_signals() && pool == POOL_LOGIN)
 			hba_reload();
-		next = process_report_statistics();
+		next = pool == POOL_GROUP ? time_out_transactions() : NEVER;
+		report_at = process_report_statistics();
+		next = Min(next, report_at);
 		more = receive_jobs();
 
 		if (!senders_due(&due, &next))

@@ -23,6 +23,8 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('segment', NULL, false),
            ('consumer_group', NULL, false),
            ('uncommitted_batch', NULL, false),
+           ('transactional_id', NULL, true),
+           ('transactional_committer', 'group_id', false),
            ('resize', 'topic_id', false),
            ('timeline', 'topic_id', false),
            ('write_span', 'topic_id', false),

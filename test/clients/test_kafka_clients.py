@@ -213,13 +213,6 @@ def test_bad_topics_are_refused(admin, name, partitions, config, error):
     assert outcome(admin.create_topics([NewTopic(name, partitions, 1, config=config)])) == error
 
 
-def test_transactions_fail_with_a_reason(broker):
-    producer = ck.Producer({"bootstrap.servers": broker.address, "transactional.id": "tx"})
-    with pytest.raises(ck.KafkaException, match="does not support Kafka transactions") as raised:
-        producer.init_transactions(PATIENCE)
-    assert raised.value.args[0].fatal()
-
-
 def test_kafka_python(broker):
     topic = broker.topic(6)
     with contextlib.closing(kafka.KafkaProducer(bootstrap_servers=broker.address)) as producer:

@@ -240,9 +240,6 @@ def test_scram_and_privileges(tools, broker, tmp_path):
 
 def test_what_is_missing_fails_without_a_timeout(tools, broker):
     run, topic = tools.at(broker.address), broker.topic()
-    status, _, err = tools.attempt("Transaction", broker.address)
-    assert status == 1
-    assert "pg_topics does not support Kafka transactions" in err
     wait = f"--topic {topic} --timeout-ms {PATIENCE * 1000}"
     new_protocol = run(
         f"console-consumer {wait} --command-property group.protocol=consumer", fails=None

@@ -80,10 +80,6 @@ def test_scram(broker):
     assert "wrong user name or password" in refusal["error"]
 
 
-def test_transactions_are_refused(broker):
-    assert "Failed to find" in kafkajs("transaction", broker.address, "")["error"]
-
-
 def test_idempotent_producer_with_dropped_connections():
     with behind_proxy() as (broker, address, dropped):
         topic = broker.topic(2)

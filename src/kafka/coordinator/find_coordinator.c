@@ -13,25 +13,11 @@
 static Coordinator
 find_coordinator(const Request *request, const char *key, const Broker *broker)
 {
-	int8		key_type = ((FindCoordinatorRequest *) request->body)->key_type;
-	Coordinator none = {
-		key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics supports only classic consumer groups."};
+	int8 key_type = ((FindCoordinatorRequest *) request->body)->key_type;
 
-	if (key_type == GROUP_KEY)
+	if (key_type == GROUP_KEY || key_type == TRANSACTION_KEY)
 		return (Coordinator){key, broker->node_id, broker->host, broker->port};
-	if (key_type == TRANSACTION_KEY)
-	{
-		/*
-		 * A transactional producer should fail at once.  librdkafka, which uses
-		 * versions below 4, does so only for an authorization error.  The Java
-		 * client does so for any error, but would hide our message behind that
-		 * one.
-		 */
-		if (request->header.version < 4)
-			none.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-		none.message = "pg_topics does not support Kafka transactions; unset transactional.id.";
-	}
-	return none;
+	return (Coordinator){key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics has no share groups."};
 }
 
 Outcome

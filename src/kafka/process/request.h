@@ -46,6 +46,7 @@ typedef struct Request
 	void		 *body;
 	void		 *response; /* starts zeroed */
 	Client		  client;
+	uint64		  sender; /* in a worker, the id of its connection */
 	Millis		  received_at;
 
 	/* In the listener. */

@@ -121,6 +121,11 @@ kafka_define_settings(void)
 							"Memory for all Kafka connections' requests and responses.", NULL,
 							&settings->max_buffer_megabytes, 1024, 2, PG_INT32_MAX, PGC_SIGHUP,
 							GUC_UNIT_MB, NULL, NULL, NULL);
+	DefineCustomIntVariable("pg_topics.kafka_max_transaction_timeout",
+							"Longest transaction.timeout.ms that a Kafka producer may ask for.",
+							"An open transaction holds back the readers of its partitions.",
+							&settings->max_transaction_timeout_ms, 15 * 60 * 1000, 1, PG_INT32_MAX,
+							PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomIntVariable("pg_topics.kafka_idle_timeout",
 							"Time after which an idle Kafka connection is closed.",
 							"0 keeps it for ever.", &settings->idle_timeout_ms, 10 * 60 * 1000, 0,

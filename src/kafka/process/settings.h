@@ -27,6 +27,7 @@ typedef struct KafkaSettings
 	int	  max_request_bytes;
 	int	  max_buffer_megabytes;
 	int	  idle_timeout_ms;
+	int	  max_transaction_timeout_ms;
 } KafkaSettings;
 
 extern KafkaSettings kafka_settings;

@@ -97,7 +97,8 @@ static bool
 blame_timestamp(Incoming *incoming, const Record *record)
 {
 	return blame(incoming, record, KAFKA_INVALID_TIMESTAMP,
-				 psprintf("Timestamp " INT64_FORMAT " is %s. Timestamps are milliseconds since 1970.",
+				 psprintf("Timestamp " INT64_FORMAT
+						  " is %s. Timestamps are milliseconds since 1970.",
 						  record->timestamp,
 						  record->timestamp < incoming->earliest
 							  ? "too far in the past"
@@ -196,11 +197,11 @@ static bool
 check_records(const Topic *topic, Incoming *incoming)
 {
 	ProduceProgress *progress = incoming->request->progress;
-	Millis		 began_at = clock_now();
-	Millis		 may_pause_at;
-	const char	*looked_at;
-	BatchDecoder decoder;
-	Record		 record;
+	Millis			 began_at = clock_now();
+	Millis			 may_pause_at;
+	const char		*looked_at;
+	BatchDecoder	 decoder;
+	Record			 record;
 
 	if (!open_records(topic, incoming, &decoder))
 		return false;
@@ -263,13 +264,13 @@ check_batch(const Topic *topic, Bytes sent, Incoming *incoming)
 		return reject(result, KAFKA_INVALID_RECORD, "A batch's offsets must count up from 0.");
 	if (batch->attributes & BATCH_APPEND_TIME)
 		return reject(result, KAFKA_INVALID_TIMESTAMP, "Only the broker may set LogAppendTime.");
-	if (batch->attributes & ~BATCH_CODEC_MASK)
-		return reject(result, KAFKA_INVALID_RECORD,
-					  "Transactional and control batches are not supported.");
+	if (batch->attributes & ~(BATCH_CODEC_MASK | BATCH_TRANSACTIONAL))
+		return reject(result, KAFKA_INVALID_RECORD, "Clients may not write control batches.");
 	if (batch->producer_id >= 0 && (batch->base_sequence < 0 || batch->producer_epoch < 0))
 		return reject(result, KAFKA_INVALID_RECORD,
 					  "A batch with a producer id needs an epoch and a sequence.");
-	if ((batch->attributes & BATCH_CODEC_MASK) == CODEC_ZSTD && incoming->request->header.version < FIRST_ZSTD_VERSION)
+	if ((batch->attributes & BATCH_CODEC_MASK) == CODEC_ZSTD &&
+		incoming->request->header.version < FIRST_ZSTD_VERSION)
 		return reject(result, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7.");
 	return check_records(topic, incoming);
 }

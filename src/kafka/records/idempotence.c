@@ -11,6 +11,7 @@
 
 #include "kafka/process/lock_quota.h"
 #include "kafka/records/idempotence.h"
+#include "write/transactional_id.h"
 
 #define NUMBERS_PER_BATCH ((int) (sizeof(RememberedBatch) / sizeof(int64)))
 
@@ -37,25 +38,6 @@ static const CatalogColumn producer_columns[] = {
 };
 
 static CatalogTable producer_table = CATALOG_TABLE("kafka_producer", producer_columns);
-
-Outcome
-handle_init_producer_id(Request *request)
-{
-	InitProducerIdResponse *response = request->response;
-	uint64					random;
-
-	if (((InitProducerIdRequest *) request->body)->transactional_id != NULL)
-	{
-		*response =
-			(InitProducerIdResponse){0, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED, -1, -1};
-		return OUTCOME_REPLY;
-	}
-	/* Random ids need no commit, and a failover cannot hand one out again. */
-	if (!pg_strong_random(&random, sizeof(random)))
-		elog(ERROR, "could not generate a producer id");
-	response->producer_id = (int64) (random >> 2);
-	return OUTCOME_REPLY;
-}
 
 bool
 producer_lock(int64 producer_id)
@@ -151,13 +133,23 @@ producer_store(VersionStore *store, const ProducerState *state, const Batch *bat
 	versions_append(store, values, nulls);
 }
 
+/*
+ * An id's entries under groups go one round after it does.  By then no producer can
+ * be counting on them, as one that takes the name again has another producer id.
+ */
 static bool
 delete_old_states(void *unused)
 {
-	if (OidIsValid(get_extension_oid("pg_topics", true)))
-		catalog_query("DELETE FROM topics_data.kafka_producer "
-					  "WHERE written_at < now() - interval '7 days'",
-					  NULL, 0, NULL, NULL);
+	if (!OidIsValid(get_extension_oid("pg_topics", true)))
+		return true;
+	catalog_query("DELETE FROM topics_data.kafka_producer "
+				  "WHERE written_at < now() - interval '7 days'",
+				  NULL, 0, NULL, NULL);
+	catalog_query("DELETE FROM topics_data.transactional_committer c WHERE NOT EXISTS ("
+				  "SELECT FROM topics_data.transactional_id t"
+				  " WHERE t.name = c.transactional_id AND t.producer_id = c.producer_id)",
+				  NULL, 0, NULL, NULL);
+	transactional_ids_forget(InvalidOid, GetCurrentTimestamp() - 7 * USECS_PER_DAY, PG_INT32_MAX);
 	return true;
 }
 

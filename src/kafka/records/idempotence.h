@@ -30,8 +30,6 @@ typedef struct ProducerState
 	RememberedBatch batches[REMEMBERED_BATCHES]; /* oldest first */
 } ProducerState;
 
-extern Outcome handle_init_producer_id(Request *request);
-
 /* Locks until the transaction ends.  Returns false if another worker has this producer's lock. */
 extern bool producer_lock(int64 producer_id);
 
@@ -46,7 +44,7 @@ extern KafkaError producer_check(VersionStore *store, int32 topic_id, int partit
 extern void		  producer_remember(VersionStore *store, ProducerState *state, const Batch *batch,
 									int64 base_offset);
 
-/* Forgets producers that have long been silent.  Makes its own transaction. */
+/* Forgets producers and transactional ids that have long been silent.  Makes its own transaction. */
 extern void expire_producers(void);
 
 /* Stores a new version of the state, with the batch's producer id and epoch. */

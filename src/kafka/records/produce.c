@@ -13,6 +13,7 @@
 #include "kafka/records/idempotence.h"
 #include "kafka/records/produce.h"
 #include "kafka/records/topic_access.h"
+#include "kafka/records/transactional_produce.h"
 #include "write/writer.h"
 
 #define FIRST_VERSION	3
@@ -89,7 +90,7 @@ refuse_produce(Request *request, bool timed_out, const char *message)
 }
 
 static void
-store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
+store_batch(Writer *writer, Incoming *incoming, VersionStore **producers, const TransactionalId *id)
 {
 	ProducedPartition *result = incoming->result;
 	const Batch		  *batch = &incoming->batch;
@@ -119,6 +120,7 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 
 	result->base_offset = writer_store(writer, result->index, batch,
 									   incoming->findings.min_timestamp, incoming->findings.strays);
+	transactional_add_batch(id, writer, result->index, result->base_offset, batch);
 	if (batch->attributes & BATCH_APPEND_TIME)
 		result->append_time = batch->max_timestamp;
 	if (batch->producer_id >= 0)
@@ -127,11 +129,11 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers)
 
 /* Returns OUTCOME_REPLY once the request's current partition has its answer. */
 static Outcome
-store_partition(Request *request, Writer *writer, VersionStore **producers)
+store_partition(Request *request, Writer *writer, VersionStore **producers, TransactionalId **id)
 {
-	ProduceTopic  *in = &((ProduceRequest *) request->body)->topics.items[request->item];
-	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[request->item];
-	Incoming	   incoming = {request, &out->partitions.items[request->part]};
+	ProduceTopic	*in = &((ProduceRequest *) request->body)->topics.items[request->item];
+	ProducedTopic	*out = &((ProduceResponse *) request->response)->topics.items[request->item];
+	Incoming		 incoming = {request, &out->partitions.items[request->part]};
 	ProduceProgress *progress = request->progress;
 
 	/* The worker then refuses the sender's later requests too, so that they cannot overtake. */
@@ -148,8 +150,12 @@ store_partition(Request *request, Writer *writer, VersionStore **producers)
 	}
 	else if (incoming.batch.producer_id >= 0 && !producer_lock(incoming.batch.producer_id))
 		return OUTCOME_RETRY;
-	else
-		store_batch(writer, &incoming, producers);
+	else if ((incoming.result->error =
+				  transactional_admit(request, writer->topic, incoming.result->index,
+									  &incoming.batch, id)) == KAFKA_BUSY)
+		return OUTCOME_RETRY;
+	else if (incoming.result->error == KAFKA_OK)
+		store_batch(writer, &incoming, producers, *id);
 	progress->inflated += incoming.inflated;
 	return OUTCOME_REPLY;
 }
@@ -157,12 +163,13 @@ store_partition(Request *request, Writer *writer, VersionStore **producers)
 static Outcome
 store_topic(Request *request, int item)
 {
-	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[item];
-	VersionStore  *producers = NULL;
-	Topic		  *topic;
-	Writer		   writer;
-	Outcome		   outcome;
-	KafkaError	   error;
+	ProducedTopic	*out = &((ProduceResponse *) request->response)->topics.items[item];
+	VersionStore	*producers = NULL;
+	TransactionalId *id = NULL;
+	Topic			*topic;
+	Writer			 writer;
+	Outcome			 outcome;
+	KafkaError		 error;
 
 	if (out->partitions.count == 0)
 		return OUTCOME_REPLY;
@@ -187,7 +194,7 @@ store_topic(Request *request, int item)
 	if (!writer_open(&writer, topic, false))
 		return OUTCOME_RETRY;
 	do
-		outcome = store_partition(request, &writer, &producers);
+		outcome = store_partition(request, &writer, &producers, &id);
 	while (outcome == OUTCOME_REPLY && request_next_part(request, out->partitions.count));
 	if (producers != NULL)
 		versions_close(producers);
@@ -213,9 +220,6 @@ handle_produce(Request *request)
 		reject_rest(request, KAFKA_UNSUPPORTED_VERSION, NULL);
 	else if (body->acks < -1 || body->acks > 1)
 		reject_rest(request, KAFKA_INVALID_REQUIRED_ACKS, NULL);
-	else if (body->transactional_id != NULL)
-		reject_rest(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-					"pg_topics does not support Kafka transactions.");
 	else if (!client_may_write(request->client))
 		reject_rest(request, KAFKA_POLICY_VIOLATION, READ_ONLY_MESSAGE);
 	else

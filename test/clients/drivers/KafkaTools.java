@@ -74,16 +74,6 @@ public class KafkaTools {
     }
 }
 
-/** Takes an address. */
-class Transaction {
-    public static void main(String[] arguments) {
-        Map<String, Object> settings = Map.of("bootstrap.servers", arguments[0], "transactional.id", "t");
-        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
-            producer.initTransactions();
-        }
-    }
-}
-
 /**
  * Takes an address and a topic of four partitions.  Two static, cooperative members join, one
  * restarts, and each prints how many partitions it gains and loses.
