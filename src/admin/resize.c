@@ -7,6 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "admin/admin.h"
+#include "admin/kafka_partitioner.h"
 #include "group/lane_limit.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
@@ -39,6 +40,21 @@ topics_roll(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static void
+check_kafka_order(const Topic *topic, int partitions)
+{
+	const char *problem = kafka_order_problem(topic, partitions);
+
+	if (problem != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot keep the order of keys when resizing topic \"%s\" to %d partitions",
+						topic->name, partitions),
+				 errdetail_internal("%s", problem),
+				 errhint("Choose another count, stop the Kafka producers for 15 minutes, or pass "
+						 "preserve_order => false.")));
+}
+
 PG_FUNCTION_INFO_V1(topics_resize);
 Datum
 topics_resize(PG_FUNCTION_ARGS)
@@ -56,6 +72,8 @@ topics_resize(PG_FUNCTION_ARGS)
 	if (partitions == topic->layout.partitions)
 		PG_RETURN_VOID();
 
+	if (preserve_order)
+		check_kafka_order(topic, partitions);
 	lane_limit_check_resize(topic, partitions);
 	end_offsets = roll_now(topic, partitions);
 	resize_insert(topic, partitions, preserve_order, end_offsets, GetCurrentTimestamp());

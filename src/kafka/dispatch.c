@@ -84,7 +84,8 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 					 .sender = connection->id,
 					 .client = connection->client,
 					 .received_at = connection->first_seen_at,
-					 .cost = connection->job_cost};
+					 .cost = connection->job_cost,
+					 .news = connection->news};
 	Worker	 *worker =
 		  connection->unanswered > 0 ? connection->worker : pool_choose(routes[key].pool);
 
@@ -101,6 +102,7 @@ forward(Connection *connection, Bytes frame, ApiKey key)
 	connection->unanswered++;
 	connection->unanswered_bytes += frame.len;
 	connection->first_is_out = key != API_Produce;
+	connection->has_produced |= key == API_Produce;
 }
 
 /* Returns NULL if the connection had to be closed, or its login must wait. */

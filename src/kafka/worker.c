@@ -70,8 +70,8 @@ receive_jobs(void)
 static void
 finish_job(Job *job, bool last)
 {
-	ReplyHeader	   header = {job->header.kind, job->outcome, job->header.sender, job->size,
-							 job->sender->cost};
+	ReplyHeader	   header = {job->header.kind, job->outcome,	  job->header.sender,
+							 job->size,		   job->sender->cost, job->request.stale_topics};
 	StringInfoData reply;
 
 	Assert(!IsTransactionState());
@@ -102,7 +102,8 @@ rewind_job(Job *job)
 	}
 	*request = (Request){.client = job->header.client,
 						 .received_at = job->header.received_at,
-						 .patience_ms = DEFAULT_PATIENCE_MS};
+						 .patience_ms = DEFAULT_PATIENCE_MS,
+						 .news = job->header.news};
 	if (job->header.kind != JOB_REQUEST && job->header.kind != JOB_BARE_TOKEN)
 		return NULL;
 	return request_parse(request, (Bytes){job->content, job->size},

@@ -72,10 +72,11 @@ typedef struct Segment
 
 typedef struct Resize
 {
-	int	   from_partitions;
-	int	   to_partitions;
-	bool   preserve_order;
-	int64 *end_offsets; /* of the epoch that it ended */
+	int			from_partitions;
+	int			to_partitions;
+	bool		preserve_order;
+	int64	   *end_offsets; /* of the epoch that it ended */
+	TimestampTz resized_at;
 } Resize;
 
 /* Keys move only between partitions that are equal modulo this, the counts' gcd. */

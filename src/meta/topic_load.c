@@ -57,7 +57,8 @@ enum
 	RESIZE_FROM_PARTITIONS,
 	RESIZE_TO_PARTITIONS,
 	RESIZE_PRESERVE_ORDER,
-	RESIZE_END_OFFSETS
+	RESIZE_END_OFFSETS,
+	RESIZE_RESIZED_AT
 };
 
 static const CatalogColumn topic_columns[] = {
@@ -99,6 +100,7 @@ static const CatalogColumn resize_columns[] = {
 	[RESIZE_TO_PARTITIONS] = {"to_partitions", INT4OID},
 	[RESIZE_PRESERVE_ORDER] = {"preserve_order", BOOLOID},
 	[RESIZE_END_OFFSETS] = {"end_offsets", INT8ARRAYOID},
+	[RESIZE_RESIZED_AT] = {"resized_at", TIMESTAMPTZOID},
 };
 
 static CatalogTable resize_table = CATALOG_TABLE("resize", resize_columns);
@@ -158,6 +160,7 @@ load_resizes(Layout *layout, int32 topic_id, Snapshot snapshot)
 		resize->to_partitions = DatumGetInt32(scan.values[RESIZE_TO_PARTITIONS]);
 		resize->preserve_order = DatumGetBool(scan.values[RESIZE_PRESERVE_ORDER]);
 		resize->end_offsets = int64_array_values(scan.values[RESIZE_END_OFFSETS], layout->width);
+		resize->resized_at = DatumGetTimestampTz(scan.values[RESIZE_RESIZED_AT]);
 	}
 	catalog_scan_end(&scan);
 }

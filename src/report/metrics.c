@@ -57,6 +57,11 @@ static const MetricQuery queries[] = {
 	 {{"maintenance_late_seconds", "gauge",
 	   "How long maintenance of the topic has been overdue."}}},
 
+	{"SELECT topic, partitioner AS fits, (last_seen_at > now() - interval '15 minutes')::int"
+	 " FROM topics.kafka_partitioners WHERE NOT matches",
+	 {{"topic_partitioner_mismatch", "gauge",
+	   "1 while Kafka producers place keys by another partitioner than the topic's."}}},
+
 	{"SELECT topic, partition, start_offset, high_watermark, end_offset,"
 	 " (blocked_since IS NOT NULL)::int, end_offset - high_watermark,"
 	 " coalesce(blocked_since, 'infinity') FROM topics.partitions",

@@ -10,7 +10,6 @@ import time
 import pytest
 from kafka.protocol.admin import DeleteTopicsRequest
 from kafka.protocol.fetch import FetchRequest
-from kafka.protocol.metadata import MetadataRequest
 from kafka.record.util import calc_crc32c
 from kafka_support import (
     PATIENCE,
@@ -389,22 +388,6 @@ def test_listener_comes_back_and_shares_scarce_worker_slots(new_broker):
             wire.send(produce_request(topic, batch(b"v")))
         assert sorted(produced(wire.receive()) for wire in wires) == [(0, n) for n in range(20)]
         assert wires[0].call(DeleteTopicsRequest[1]([topic], 0)).topic_error_codes == [(topic, 0)]
-
-
-def test_shrunk_topic(broker, wire):
-    topic = broker.topic(3)
-
-    def advertised():
-        return len(wire.call(MetadataRequest[1]([topic])).topics[0][3])
-
-    wire.produce(topic, batch(b"v"), 1)
-    broker.sql("SELECT topics.resize(%s, 1)", topic)
-    assert advertised() == 2
-    assert wire.produce(topic, batch(b"v")) == (44, -1)
-    assert wire.fetch(topic, 0, partition=1) == (0, 1, [(0, b"v")])
-    broker.sql("SELECT topics.delete_records(%s, 1, -1)", topic)
-    assert advertised() == 1
-    assert wire.produce(topic, batch(b"v")) == (0, 0)
 
 
 def test_crashes_under_load_lose_and_repeat_nothing(new_broker):

@@ -52,6 +52,8 @@ typedef struct JobHeader
 	Millis	received_at;
 	Micros	cost; /* from the sender's last reply */
 	int32	size; /* of the whole content; the pool sets it */
+
+	ResizeNews news;
 } JobHeader;
 
 /* Followed by the response's frame, if there is one. */
@@ -62,6 +64,8 @@ typedef struct ReplyHeader
 	uint64	sender;
 	int32	request_bytes;
 	Micros	cost;
+
+	TopicBits stale_topics;
 } ReplyHeader;
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "kafka/process/client.h"
 #include "kafka/process/clock.h"
+#include "kafka/process/resize_news.h"
 #include "kafka/protocol/protocol.h"
 
 /*
@@ -71,6 +72,8 @@ typedef struct Request
 	/* In a worker. */
 	Durability durability;
 	int32	   patience_ms; /* how long it may be retried */
+	ResizeNews news;
+	TopicBits  stale_topics; /* with a batch that was hashed before a grow */
 } Request;
 
 /* Fills in the header, body and response.  Returns NULL, or what is wrong. */

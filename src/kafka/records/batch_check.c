@@ -13,19 +13,14 @@
 #include "kafka/process/process.h"
 #include "kafka/process/tier.h"
 #include "kafka/records/batch_check.h"
+#include "kafka/records/batch_policy.h"
+#include "kafka/records/topic_access.h"
 #include "util/millis.h"
-#include "write/record_check.h"
 
 #define FIRST_ZSTD_VERSION 7
 
 /* This keeps a small request from getting a huge response. */
 #define MAX_BLAMED_PER_REQUEST 10000
-
-/* Kafka's default for message.timestamp.after.max.ms.  It catches times in the wrong unit. */
-#define MAX_TIME_AHEAD_MS INT64CONST(3600000)
-
-/* 0001-01-02 in UTC, which is after the year 0 in every time zone.  Some drivers go no lower. */
-#define MIN_RECORD_TIME INT64CONST(-62135510400000)
 
 /* A batch inflates in one go.  It may reach this size, or this many times what was sent. */
 #define INFLATION_ALLOWANCE (16 * 1024 * 1024)
@@ -93,27 +88,18 @@ blame_fault(Incoming *incoming, const Record *record, RecordFault fault, const c
 						  fault == RECORD_BAD_KEY ? "key" : "value", client_string(reason)));
 }
 
-static bool
-blame_timestamp(Incoming *incoming, const Record *record)
+/* Most records have the time of the one before. */
+static inline const char *
+check_time(const Topic *topic, const Record *record, Incoming *incoming)
 {
-	return blame(incoming, record, KAFKA_INVALID_TIMESTAMP,
-				 psprintf("Timestamp " INT64_FORMAT
-						  " is %s. Timestamps are milliseconds since 1970.",
-						  record->timestamp,
-						  record->timestamp < incoming->earliest
-							  ? "too far in the past"
-							  : "more than an hour ahead of the server's clock"));
-}
+	const char *problem;
 
-static void
-set_allowed_times(const Topic *topic, Incoming *incoming)
-{
-	incoming->earliest = PG_INT64_MIN;
-	incoming->latest = PG_INT64_MAX;
-	if (topic->config.append_time)
-		return;
-	incoming->earliest = MIN_RECORD_TIME;
-	incoming->latest = timestamp_to_millis(GetCurrentTimestamp()) + MAX_TIME_AHEAD_MS;
+	if (record->timestamp == incoming->allowed_time || topic->config.append_time)
+		return NULL;
+	problem = policy_check_times(topic, record->timestamp, record->timestamp, incoming->now);
+	if (problem == NULL)
+		incoming->allowed_time = record->timestamp;
+	return problem;
 }
 
 /* Replaces the records' times if the topic asks for that, and makes the header agree with them. */
@@ -126,8 +112,7 @@ stamp_batch(const Topic *topic, Incoming *incoming)
 	if (topic->config.append_time)
 	{
 		batch->attributes |= BATCH_APPEND_TIME;
-		incoming->findings.min_timestamp = max_timestamp =
-			timestamp_to_millis(GetCurrentTimestamp());
+		incoming->findings.min_timestamp = max_timestamp = incoming->now;
 	}
 
 	/* Look-ups by time trust the header's maximum, and some clients leave it unset. */
@@ -175,16 +160,24 @@ check_record(const Topic *topic, const Record *record, Incoming *incoming)
 	RecordFault fault = record_check(topic, record, BYTEAOID, BYTEAOID, &problem);
 
 	findings->next_offset = record->offset + 1;
+	if (unlikely(policy_inflates_too_far(topic, &incoming->batch, record)))
+		return reject(incoming->result, KAFKA_INVALID_RECORD,
+					  "A record is larger than the topic's max.decompressed.message.bytes.");
 	if (fault != RECORD_OK)
 		return blame_fault(incoming, record, fault, problem);
-	if (record->timestamp < incoming->earliest || record->timestamp > incoming->latest)
-		return blame_timestamp(incoming, record);
+	if ((problem = check_time(topic, record, incoming)) != NULL)
+		return blame(incoming, record, KAFKA_INVALID_TIMESTAMP, problem);
 	if (record->headers.len > 0 && (problem = headers_check(record->headers)) != NULL)
 		return reject(incoming->result, KAFKA_INVALID_RECORD, problem);
 	findings->min_timestamp = Min(findings->min_timestamp, record->timestamp);
 	findings->max_timestamp = Max(findings->max_timestamp, record->timestamp);
 	if (!findings->strays)
-		findings->strays = record_is_stray(topic, record, incoming->result->index);
+		findings->strays = record_is_stray(topic, record, incoming->heir);
+	if (unlikely(incoming->sample_room > 0) && !bytes_is_null(record->key))
+	{
+		key_sample_add(incoming->sample, topic, record->key, incoming->result->index);
+		incoming->sample_room--;
+	}
 	return true;
 }
 
@@ -202,6 +195,7 @@ check_records(const Topic *topic, Incoming *incoming)
 	const char		*looked_at;
 	BatchDecoder	 decoder;
 	Record			 record;
+	Topic			 judge = policy_for_records(topic, &incoming->batch);
 
 	if (!open_records(topic, incoming, &decoder))
 		return false;
@@ -211,12 +205,12 @@ check_records(const Topic *topic, Incoming *incoming)
 		incoming->findings = progress->findings;
 		batch_decoder_skip_to(&decoder, incoming->findings.next_offset);
 	}
-	set_allowed_times(topic, incoming);
+	incoming->allowed_time = incoming->now = timestamp_to_millis(GetCurrentTimestamp());
 	may_pause_at = 2 * clock_now() - began_at + TURN_MS;
 
 	for (looked_at = decoder.next; batch_decoder_next(&decoder, &record);)
 	{
-		if (!check_record(topic, &record, incoming))
+		if (!check_record(&judge, &record, incoming))
 			return false;
 		if (decoder.next - looked_at < CHECKED_BYTES_PER_LOOK || decoder.remaining == 0)
 			continue;
@@ -246,8 +240,10 @@ check_batch(const Topic *topic, Bytes sent, Incoming *incoming)
 	int64			   base_offset;
 	const char		  *problem;
 
-	if (result->index < 0 || result->index >= topic->layout.partitions)
+	if (result->index < 0 || result->index >= advertised_partitions(topic))
 		return reject(result, KAFKA_UNKNOWN_TOPIC_OR_PARTITION, NULL);
+	incoming->heir = result->index % topic->layout.partitions;
+	incoming->sample_room = key_sample_room(incoming->sample);
 	if (sent.len <= 0)
 		return reject(result, KAFKA_INVALID_RECORD, "There is no batch.");
 	if (sent.len > MAX_BATCH_RAW_BYTES)

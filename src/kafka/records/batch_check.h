@@ -7,7 +7,7 @@
 
 #include "batch/batch.h"
 #include "kafka/process/request.h"
-#include "meta/topic.h"
+#include "kafka/records/key_sample.h"
 
 /* What the records that have been checked say about their batch. */
 typedef struct Findings
@@ -39,12 +39,16 @@ typedef struct Incoming
 {
 	Request			  *request;
 	ProducedPartition *result;
-	Batch			   batch;
-	Findings		   findings;
-	int64			   earliest; /* the range of timestamps that are allowed */
-	int64			   latest;
-	int				   inflated;
-	bool			   paused;
+	KeySample		  *sample;
+
+	Batch	 batch;
+	int		 heir; /* the partition that was named or, after a shrink, the one with its keys */
+	Findings findings;
+	int64	 now;
+	int64	 allowed_time; /* the last that passed its check */
+	int		 sample_room;
+	int		 inflated;
+	bool	 paused;
 } Incoming;
 
 /* Returns false if the turn is over, and "paused" is set, or if the result holds an error. */

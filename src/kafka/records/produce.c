@@ -8,10 +8,14 @@
 #include "postgres.h"
 
 #include "common/string.h"
+#include "utils/memutils.h"
 
 #include "kafka/records/batch_check.h"
+#include "kafka/records/batch_policy.h"
 #include "kafka/records/idempotence.h"
 #include "kafka/records/produce.h"
+#include "kafka/records/reroute.h"
+#include "kafka/records/stale_counts.h"
 #include "kafka/records/topic_access.h"
 #include "kafka/records/transactional_produce.h"
 #include "write/writer.h"
@@ -21,6 +25,19 @@
 
 /* Once a request's batches have inflated to this, the client must send the rest again. */
 #define MAX_INFLATED_PER_REQUEST ((int64) 100 * 1024 * 1024)
+
+/* What a producer's state has for the offset of a batch that went to other partitions. */
+#define STORED_ELSEWHERE PG_INT64_MAX
+
+/* What the batches for one topic share within a step. */
+typedef struct Target
+{
+	Writer			 writer;
+	VersionStore	*producers;	  /* opened on first use */
+	TransactionalId *transaction; /* likewise */
+	Routing			 routing;
+	KeySample		*sample;
+} Target;
 
 /* Gives the error to the topic's partitions from "first" on. */
 static void
@@ -89,24 +106,73 @@ refuse_produce(Request *request, bool timed_out, const char *message)
 	return conclude(request);
 }
 
-static void
-store_batch(Writer *writer, Incoming *incoming, VersionStore **producers, const TransactionalId *id)
+static int64
+store_piece(Target *target, const Piece *piece)
 {
+	Batch stored = policy_recompress(target->writer.topic, &piece->batch);
+	int64 base_offset = writer_store(&target->writer, piece->partition, &stored,
+									 piece->min_timestamp, piece->strays);
+
+	transactional_add_batch(target->transaction, &target->writer, piece->partition, base_offset,
+							&stored);
+	if (stored.records.data != piece->batch.records.data)
+		pfree(unconstify(char *, stored.records.data));
+	return base_offset;
+}
+
+/* Returns false, having stored nothing, if the batch can stay whole. */
+static bool
+store_rerouted(Target *target, const Incoming *incoming)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "rerouted batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	List		 *pieces = reroute_batch(&target->routing, target->writer.topic, incoming);
+	bool		  split = pieces != NIL;
+	ListCell	 *cell;
+
+	MemoryContextSwitchTo(caller);
+	foreach (cell, pieces)
+		store_piece(target, lfirst(cell));
+	MemoryContextDelete(context);
+	return split;
+}
+
+/* Returns the base offset in the partition that the producer named, or STORED_ELSEWHERE. */
+static int64
+store_records(Target *target, const Incoming *incoming)
+{
+	Piece whole = {incoming->heir, incoming->batch, incoming->findings.min_timestamp,
+				   incoming->findings.strays};
+	int64 base_offset;
+
+	if (target->routing.counts != NIL && store_rerouted(target, incoming))
+		return STORED_ELSEWHERE;
+	base_offset = store_piece(target, &whole);
+	return incoming->heir == incoming->result->index ? base_offset : STORED_ELSEWHERE;
+}
+
+/* Sequences belong to the partition that the producer named, wherever its records go. */
+static void
+store_batch(Target *target, Incoming *incoming)
+{
+	const Topic		  *topic = target->writer.topic;
 	ProducedPartition *result = incoming->result;
 	const Batch		  *batch = &incoming->batch;
+	int64			   stored_at = -1;
 	ProducerState	   state;
 
 	if (batch->producer_id >= 0)
 	{
-		if (*producers == NULL)
-			*producers = producers_open();
-		result->error = producer_check(*producers, writer->topic->id, result->index, batch, &state,
-									   &result->base_offset);
+		if (target->producers == NULL)
+			target->producers = producers_open();
+		result->error =
+			producer_check(target->producers, topic->id, result->index, batch, &state, &stored_at);
 	}
-	result->start_offset = writer->topic->layout.start_offsets[result->index];
+	result->start_offset = topic->layout.start_offsets[result->index];
 	if (result->error != KAFKA_OK)
 		return;
-	if (result->base_offset >= 0)
+	if (stored_at >= 0)
 	{
 		/*
 		 * The batch is a repeat, but the first attempt's commit may not have
@@ -114,26 +180,28 @@ store_batch(Writer *writer, Incoming *incoming, VersionStore **producers, const 
 		 * for that, so write the state again.
 		 */
 		Assert(batch->producer_id >= 0);
-		producer_store(*producers, &state, batch);
-		return;
+		producer_store(target->producers, &state, batch);
+	}
+	else
+	{
+		stored_at = store_records(target, incoming);
+		if (batch->attributes & BATCH_APPEND_TIME)
+			result->append_time = batch->max_timestamp;
+		if (batch->producer_id >= 0)
+			producer_remember(target->producers, &state, batch, stored_at);
 	}
 
-	result->base_offset = writer_store(writer, result->index, batch,
-									   incoming->findings.min_timestamp, incoming->findings.strays);
-	transactional_add_batch(id, writer, result->index, result->base_offset, batch);
-	if (batch->attributes & BATCH_APPEND_TIME)
-		result->append_time = batch->max_timestamp;
-	if (batch->producer_id >= 0)
-		producer_remember(*producers, &state, batch, result->base_offset);
+	/* Clients take -1 for an offset that is not known. */
+	result->base_offset = stored_at == STORED_ELSEWHERE ? -1 : stored_at;
 }
 
 /* Returns OUTCOME_REPLY once the request's current partition has its answer. */
 static Outcome
-store_partition(Request *request, Writer *writer, VersionStore **producers, TransactionalId **id)
+store_partition(Request *request, Target *target)
 {
 	ProduceTopic	*in = &((ProduceRequest *) request->body)->topics.items[request->item];
 	ProducedTopic	*out = &((ProduceResponse *) request->response)->topics.items[request->item];
-	Incoming		 incoming = {request, &out->partitions.items[request->part]};
+	Incoming		 incoming = {request, &out->partitions.items[request->part], target->sample};
 	ProduceProgress *progress = request->progress;
 
 	/* The worker then refuses the sender's later requests too, so that they cannot overtake. */
@@ -143,7 +211,7 @@ store_partition(Request *request, Writer *writer, VersionStore **producers, Tran
 		return OUTCOME_RETRY;
 	}
 	*incoming.result = (ProducedPartition){incoming.result->index, KAFKA_OK, -1, -1, -1};
-	if (!check_batch(writer->topic, in->partitions.items[request->part].records, &incoming))
+	if (!check_batch(target->writer.topic, in->partitions.items[request->part].records, &incoming))
 	{
 		if (incoming.paused)
 			return OUTCOME_PAUSE;
@@ -151,25 +219,44 @@ store_partition(Request *request, Writer *writer, VersionStore **producers, Tran
 	else if (incoming.batch.producer_id >= 0 && !producer_lock(incoming.batch.producer_id))
 		return OUTCOME_RETRY;
 	else if ((incoming.result->error =
-				  transactional_admit(request, writer->topic, incoming.result->index,
-									  &incoming.batch, id)) == KAFKA_BUSY)
+				  transactional_admit(request, target->writer.topic, incoming.result->index,
+									  &incoming.batch, &target->transaction)) == KAFKA_BUSY)
 		return OUTCOME_RETRY;
 	else if (incoming.result->error == KAFKA_OK)
-		store_batch(writer, &incoming, producers, *id);
+		store_batch(target, &incoming);
 	progress->inflated += incoming.inflated;
 	return OUTCOME_REPLY;
+}
+
+/* Batches for one partition keep the order that they have in the frame. */
+static int
+compare_partitions(const void *a, const void *b)
+{
+	const ProducePartition *left = a;
+	const ProducePartition *right = b;
+
+	if (left->index != right->index)
+		return left->index < right->index ? -1 : 1;
+	return (left->records.data > right->records.data) - (left->records.data < right->records.data);
+}
+
+/* A grow moves keys to higher partitions, so the lower ones have a key's older records. */
+static void
+sort_partitions(ProduceTopic *in, ProducedTopic *out)
+{
+	qsort(in->partitions.items, in->partitions.count, sizeof(ProducePartition), compare_partitions);
+	for (int p = 0; p < in->partitions.count; p++)
+		out->partitions.items[p].index = in->partitions.items[p].index;
 }
 
 static Outcome
 store_topic(Request *request, int item)
 {
-	ProducedTopic	*out = &((ProduceResponse *) request->response)->topics.items[item];
-	VersionStore	*producers = NULL;
-	TransactionalId *id = NULL;
-	Topic			*topic;
-	Writer			 writer;
-	Outcome			 outcome;
-	KafkaError		 error;
+	ProducedTopic *out = &((ProduceResponse *) request->response)->topics.items[item];
+	Target		   target = {0};
+	Topic		  *topic;
+	Outcome		   outcome;
+	KafkaError	   error;
 
 	if (out->partitions.count == 0)
 		return OUTCOME_REPLY;
@@ -183,22 +270,20 @@ store_topic(Request *request, int item)
 		reject_topic(out, request->part, error, NULL);
 		return OUTCOME_REPLY;
 	}
-	if (advertised_partitions(topic) > topic->layout.partitions)
-	{
-		reject_topic(out, request->part, KAFKA_POLICY_VIOLATION,
-					 "The topic has been shrunk, and takes no records from Kafka clients until "
-					 "its surplus partitions are empty.");
-		return OUTCOME_REPLY;
-	}
 
-	if (!writer_open(&writer, topic, false))
+	if (!writer_open(&target.writer, topic, false))
 		return OUTCOME_RETRY;
+	target.sample = key_sample_of(topic);
+	target.routing = routing_for(topic, request);
+	if (request->part == 0 && topic_was_just_resized(topic))
+		sort_partitions(&((ProduceRequest *) request->body)->topics.items[item], out);
 	do
-		outcome = store_partition(request, &writer, &producers, &id);
+		outcome = store_partition(request, &target);
 	while (outcome == OUTCOME_REPLY && request_next_part(request, out->partitions.count));
-	if (producers != NULL)
-		versions_close(producers);
-	writer_close(&writer);
+	if (target.producers != NULL)
+		versions_close(target.producers);
+	writer_close(&target.writer);
+	key_sample_report(target.sample, topic);
 	return outcome == OUTCOME_REPLY && request->part < out->partitions.count ? OUTCOME_PAUSE
 																			 : outcome;
 }

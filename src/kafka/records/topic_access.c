@@ -84,13 +84,7 @@ lock_topic(Topic **topic, LOCKMODE mode)
 int
 advertised_partitions(const Topic *topic)
 {
-	const Layout *layout = &topic->layout;
-	const int64	 *ends = layout_active_segment(layout)->start_offsets;
-	int			  count = layout->width;
-
-	while (count > layout->partitions && layout->start_offsets[count - 1] >= ends[count - 1])
-		count--;
-	return count;
+	return topic->layout.width;
 }
 
 int32

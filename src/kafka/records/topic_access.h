@@ -39,7 +39,7 @@ extern KafkaError find_topic_by_name_or_uuid(const char *name, KafkaUuid uuid, T
 /* Locks a topic that was found, and refreshes it.  May return KAFKA_BUSY. */
 extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);
 
-/* Counts the partitions that take writes and, after a shrink, those that still hold records. */
+/* This never falls, as a producer fails the records that it has queued for a partition that goes. */
 extern int advertised_partitions(const Topic *topic);
 
 /* Every partition's leader epoch is the server's timeline. */

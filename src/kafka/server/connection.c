@@ -71,6 +71,7 @@ connection_open(pgsocket socket, const SockAddr *address, const char *host)
 							   .cost = COST_UNKNOWN,
 							   .job_cost = COST_UNKNOWN,
 							   .opened_at = now,
+							   .news.connected_at = now,
 							   .active_at = now};
 	strlcpy(connection->host, host, sizeof(connection->host));
 	connection->address = *address;

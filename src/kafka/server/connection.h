@@ -77,6 +77,12 @@ typedef struct Connection
 
 	FetchHistory fetches;
 
+	/* See records/stale_counts.c. */
+	ResizeNews news;
+	List	  *holds;
+	TopicBits  stale_topics;
+	bool	   has_produced;
+
 	/*
 	 * Requests take effect in order.  Several can be unanswered only if all are
 	 * Produce requests, and those go to one worker.  Any other request stays

@@ -475,7 +475,10 @@ collect(Worker *worker)
 			Connection *connection = connection_find(reply->sender);
 
 			if (connection != NULL)
+			{
 				connection->job_cost = reply->cost;
+				connection->stale_topics |= reply->stale_topics;
+			}
 			connection_deliver(reply->sender, reply->outcome, response, reply->request_bytes);
 		}
 		else if (reply->kind == JOB_LOOK_UP_PEER)

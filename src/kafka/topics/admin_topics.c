@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 
 #include "admin/admin.h"
+#include "admin/kafka_partitioner.h"
 #include "kafka/process/settings.h"
 #include "kafka/topics/admin_call.h"
 #include "kafka/topics/admin_topics.h"
@@ -104,8 +105,11 @@ grow_topic(void *argument)
 		!pg_mul_s64_overflow(limit / partitions, wanted->partitions, &limit))
 		admin_sql("SELECT topics.configure($1, jsonb_build_object('retention_bytes', $2))",
 				  SQL_ARGS(TEXT_ARG(wanted->name), INT8_ARG(limit)));
-	admin_sql("SELECT topics.resize($1, $2)",
-			  SQL_ARGS(TEXT_ARG(wanted->name), INT4_ARG(wanted->partitions)));
+
+	/* Kafka allows any count and promises no order, so we keep it where we can. */
+	admin_sql("SELECT topics.resize($1, $2, $3)",
+			  SQL_ARGS(TEXT_ARG(wanted->name), INT4_ARG(wanted->partitions),
+					   BOOL_ARG(kafka_order_problem(topic, wanted->partitions) == NULL)));
 }
 
 Outcome

@@ -12,6 +12,7 @@
 
 #include "admin/admin.h"
 #include "kafka/process/settings.h"
+#include "kafka/records/stale_counts.h"
 #include "kafka/topics/admin_call.h"
 #include "kafka/topics/admin_topics.h"
 #include "kafka/topics/metadata.h"
@@ -63,9 +64,10 @@ topic_operations(const Topic *topic)
 }
 
 static void
-describe_topic(const Topic *topic, bool want_operations, MetadataTopic *out)
+describe_topic(Request *request, const Topic *topic, bool listing, MetadataTopic *out)
 {
 	static Number only_us = {NODE_ID};
+	bool		  want_operations = ((MetadataRequest *) request->body)->want_topic_operations;
 
 	out->name = pstrdup(topic->name);
 	out->id = topic_uuid(topic);
@@ -77,19 +79,22 @@ describe_topic(const Topic *topic, bool want_operations, MetadataTopic *out)
 													   .leader_epoch = leader_epoch(),
 													   .replicas = {&only_us, 1},
 													   .in_sync_replicas = {&only_us, 1}};
+	for (int i = partitions_with_leader(request, topic, listing); i < out->partitions.count; i++)
+	{
+		out->partitions.items[i].error = KAFKA_LEADER_NOT_AVAILABLE;
+		out->partitions.items[i].leader = -1;
+	}
 }
 
 /* The items are the ids of all topics. */
 static Outcome
 describe_any_topic(Request *request, int item)
 {
-	MetadataRequest	 *body = request->body;
 	MetadataResponse *response = request->response;
 	Topic			 *topic = topic_find_by_id(list_nth_int(request->progress, item));
 
 	if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
-		describe_topic(topic, body->want_topic_operations,
-					   &response->topics.items[response->topics.count++]);
+		describe_topic(request, topic, true, &response->topics.items[response->topics.count++]);
 	return OUTCOME_REPLY;
 }
 
@@ -134,7 +139,7 @@ describe_wanted_topic(Request *request, int item)
 	if (wanted->name == NULL || topic_name_is_valid(wanted->name))
 		out->error = find_topic_by_name_or_uuid(wanted->name, wanted->id, TOPIC_DESCRIBE, &topic);
 	if (out->error == KAFKA_OK)
-		describe_topic(topic, body->want_topic_operations, out);
+		describe_topic(request, topic, false, out);
 	return OUTCOME_REPLY;
 }
 

@@ -1,0 +1,12 @@
+
+CREATE VIEW topics.kafka_partitioners WITH (security_barrier) AS
+SELECT t.name AS topic, k.partitioner,
+       k.partitioner = coalesce(pg_catalog.lower(t.config ->> 'partitioner'), 'murmur2') AS matches,
+       k.first_seen_at, k.last_seen_at
+FROM topics_data.topic t
+CROSS JOIN topics_data.topic_status(t.id)  -- no row unless the caller may see the topic
+JOIN topics_data.kafka_partitioner k ON k.topic_id = t.id AND k.partitioner <> 'unknown'
+ORDER BY t.name, k.partitioner;
+COMMENT ON VIEW topics.kafka_partitioners IS 'The partitioners that fit the keys of Kafka producers';
+
+GRANT SELECT ON topics.kafka_partitioners TO PUBLIC;

@@ -1,0 +1,1 @@
+GRANT SELECT ON topics.kafka_partitioners TO PUBLIC;
