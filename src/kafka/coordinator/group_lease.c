@@ -9,6 +9,7 @@
 
 #include "group/member_store.h"
 #include "group/partition_positions.h"
+#include "group/pending_offsets.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/coordinator/subscription.h"
@@ -190,6 +191,7 @@ release_topic(const StoredGroup *stored)
 				(config != NULL && JB_ROOT_COUNT(config) > 0);
 	char *metadata;
 
+	used = used || pending_offset_partitions(stored->group) != NULL;
 	for (int partition = 0; partition < stored->topic->layout.width && !used; partition++)
 		used = positions_committed_offset(positions, partition, &metadata) >= 0;
 	positions_close(positions);

@@ -6,14 +6,13 @@
 
 #include "miscadmin.h"
 
+#include "group/pending_offsets.h"
 #include "kafka/coordinator/commit_check.h"
 #include "kafka/coordinator/offset_fetch.h"
 #include "kafka/coordinator/offset_store.h"
 #include "kafka/records/topic_access.h"
 
 #define SEVERAL_GROUPS_VERSION 8
-
-bool (*offset_is_pending)(const StoredGroup *stored, int partition);
 
 /* The steps are the topics of one group after another. */
 typedef struct OffsetQuery
@@ -25,13 +24,19 @@ typedef struct OffsetQuery
 	List			  *ids;	 /* of its stored groups, if it asks for all topics */
 } OffsetQuery;
 
-/* A transaction that commits between the two looks leaves its offset for the second. */
+/* The partitions whose offsets the client must not have yet.  Call it before reading any. */
+static Bitmapset *
+unstable_partitions(const Request *request, const ConsumerGroup *group)
+{
+	return ((OffsetFetchRequest *) request->body)->require_stable ? pending_offset_partitions(group)
+																  : NULL;
+}
+
 static void
-fetch_partition(const Request *request, const StoredGroup *stored, PositionStore *positions,
+fetch_partition(const Bitmapset *unstable, const StoredGroup *stored, PositionStore *positions,
 				CommittedPartition *out)
 {
-	if (((OffsetFetchRequest *) request->body)->require_stable && offset_is_pending != NULL &&
-		offset_is_pending(stored, out->index))
+	if (out->index >= 0 && bms_is_member(out->index, unstable))
 		out->error = KAFKA_UNSTABLE_OFFSET_COMMIT;
 	else
 		read_offset(positions, stored->topic, out);
@@ -45,10 +50,12 @@ fetch_stored_offsets(Request *request, int item)
 	CommittedTopic *out = &query->out->topics.items[query->out->topics.count];
 	StoredGroup		stored;
 	PositionStore  *positions;
+	Bitmapset	   *unstable;
 	bool			denied;
 
 	if (!find_stored_group(list_nth_int(query->ids, item), &stored, &denied))
 		return OUTCOME_REPLY;
+	unstable = unstable_partitions(request, stored.group);
 	positions = positions_open(stored.topic, stored.group, false);
 	*out = (CommittedTopic){pstrdup(stored.topic->name), topic_uuid(stored.topic)};
 	out->partitions.items = palloc(stored.topic->layout.width * sizeof(CommittedPartition));
@@ -57,7 +64,7 @@ fetch_stored_offsets(Request *request, int item)
 		CommittedPartition *result = &out->partitions.items[out->partitions.count];
 
 		*result = (CommittedPartition){p, -1, -1};
-		fetch_partition(request, &stored, positions, result);
+		fetch_partition(unstable, &stored, positions, result);
 		out->partitions.count += result->offset >= 0 || result->error != KAFKA_OK;
 	}
 	positions_close(positions);
@@ -74,6 +81,7 @@ fetch_named_offsets(Request *request, int item)
 	StoredGroup			 stored = {0};
 	KafkaError	   error = find_topic_by_name_or_uuid(in->name, in->id, TOPIC_READ, &stored.topic);
 	PositionStore *positions = NULL;
+	Bitmapset	  *unstable = NULL;
 
 	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
@@ -88,7 +96,10 @@ fetch_named_offsets(Request *request, int item)
 	if (in->partitions.count == 0)
 		return OUTCOME_REPLY;
 	if (error == KAFKA_OK && stored.group != NULL)
+	{
+		unstable = unstable_partitions(request, stored.group);
 		positions = positions_open(stored.topic, stored.group, false);
+	}
 	do
 	{
 		CommittedPartition *result = &out->partitions.items[request->part];
@@ -96,7 +107,7 @@ fetch_named_offsets(Request *request, int item)
 		*result =
 			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
 		if (positions != NULL)
-			fetch_partition(request, &stored, positions, result);
+			fetch_partition(unstable, &stored, positions, result);
 	} while (request_next_part(request, in->partitions.count));
 	if (positions != NULL)
 		positions_close(positions);
