@@ -10,6 +10,7 @@
 
 #include "kafka/auth/hba.h"
 #include "kafka/auth/session.h"
+#include "kafka/auth/without_sasl.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/coordinator/rebalance.h"
 #include "kafka/listener.h"
@@ -104,6 +105,7 @@ kafka_listener_main(Datum unused)
 		coordinator_expire();
 		next = connections_tend(pools_collect() || progressed);
 		next = earlier(next, sessions_review());
+		next = earlier(next, admit_silent_clients());
 		next = earlier(next, leases_publish());
 		next = earlier(next, coordinator_next_expiry());
 		next = earlier(next, accept_resume());

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "kafka/auth/api_versions.h"
 #include "kafka/auth/login.h"
 #include "kafka/coordinator/admin_groups.h"
 #include "kafka/coordinator/find_coordinator.h"

@@ -119,6 +119,8 @@ class Server:
             yield path, list(whole_batches(value or b""))
         elif field == "TopicId":
             yield path, value != NO_UUID
+        elif field == "SessionId":
+            yield path, value != 0
         elif field in PARTICULAR:
             yield path, value not in (None, -1)
         elif field == "LeaderEpoch" and value == self.epoch:

@@ -1,6 +1,6 @@
 /*
  * login.c
- *	  The requests that open a connection: ApiVersions and SASL.
+ *	  Logging in with SASL.
  */
 #include "postgres.h"
 
@@ -23,23 +23,6 @@ typedef struct Login
 	bool  plain;
 	Scram scram;
 } Login;
-
-Outcome
-handle_api_versions(Request *request)
-{
-	ApiVersionsResponse *response = request->response;
-
-	if (request->body == NULL)
-		response->error = KAFKA_UNSUPPORTED_VERSION;
-	if (request->header.version >= 3)
-		request->connection->named_software = true;
-	response->apis.items = palloc(API_KEY_LIMIT * sizeof(ApiRange));
-	for (int key = 0; key < API_KEY_LIMIT; key++)
-		if (kafka_apis[key].name != NULL)
-			response->apis.items[response->apis.count++] =
-				(ApiRange){(int16) key, kafka_apis[key].min_version, kafka_apis[key].max_version};
-	return OUTCOME_REPLY;
-}
 
 Outcome
 handle_sasl_handshake(Request *request)

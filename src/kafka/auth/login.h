@@ -1,13 +1,12 @@
 /*
  * login.h
- *	  The requests that open a connection: ApiVersions and SASL.
+ *	  Logging in with SASL.
  */
 #ifndef TOPICS_KAFKA_LOGIN_H
 #define TOPICS_KAFKA_LOGIN_H
 
 #include "kafka/server/connection.h"
 
-extern Outcome handle_api_versions(Request *request);
 extern Outcome handle_sasl_handshake(Request *request);
 extern Outcome handle_sasl_authenticate(Request *request);
 

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "postmaster/postmaster.h"
 #include "utils/acl.h"
 
 #include "kafka/auth/peer.h"
@@ -15,7 +16,8 @@
 #include "kafka/auth/without_sasl.h"
 #include "kafka/process/settings.h"
 
-#define LOCK_RETRY_MS 100
+#define LOCK_RETRY_MS	 100
+#define SILENCE_CHECK_MS 1000
 
 typedef struct Attempt
 {
@@ -139,4 +141,34 @@ login_without_sasl(Connection *connection)
 	else if (attempt.retry_at != 0)
 		connection_await(connection, AWAIT_WORKER, attempt.retry_at);
 	return attempt.problem == NULL && attempt.retry_at == 0;
+}
+
+Millis
+admit_silent_clients(void)
+{
+	static Millis due;
+	Millis		  now = clock_now();
+	List		 *connections;
+	ListCell	 *cell;
+
+	if (!connections_exist())
+		return NEVER;
+	if (now < due)
+		return due;
+	connections = connections_list();
+	foreach (cell, connections)
+	{
+		Connection *connection = lfirst(cell);
+
+		if (!connection_is_undeclared(connection) || connection->awaited != AWAIT_NOTHING ||
+			now - connection->opened_at <= (Millis) AuthenticationTimeout * 1000)
+			continue;
+		login_without_sasl(connection);
+		if (clock_now() >= now + TURN_MS)
+			return 0;
+	}
+	due = now + SILENCE_CHECK_MS;
+
+	/* Another turn at once serves those that must now wait for a look-up. */
+	return 0;
 }

@@ -10,4 +10,11 @@
 /* Returns false if it has closed the connection, or has made it wait and try again. */
 extern bool login_without_sasl(Connection *connection);
 
+/*
+ * A client without SASL may say nothing after ApiVersions until it has work.
+ * This logs it in, or refuses it, once authentication_timeout is up.  Returns
+ * when to call it again.
+ */
+extern Millis admit_silent_clients(void);
+
 #endif

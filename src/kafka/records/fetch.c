@@ -12,18 +12,18 @@
 
 #include "kafka/process/process.h"
 #include "kafka/records/fetch.h"
+#include "kafka/records/fetch_batch.h"
 #include "kafka/records/fetch_history.h"
+#include "kafka/records/fetch_session.h"
 #include "kafka/records/topic_access.h"
 #include "read/offset_search.h"
 #include "read/wakeup.h"
 #include "store/tail.h"
-#include "write/writer.h"
 
 #define MAX_WAIT_MS			(5 * 60 * 1000)
-#define FIRST_ZSTD_VERSION	10
 #define MAX_RECHECK_MS		100
 #define LOCKED_PAUSE_MS		200
-#define KNOWN_ENDS			8192
+#define KNOWN_ENDS			32768
 #define LOCKED_TOPICS		64
 #define PARTITIONS_PER_STEP 256
 
@@ -37,11 +37,10 @@ typedef struct Fetch
 	Request	  *request;
 	StringInfo records; /* of all partitions, in order */
 	int		   max_bytes;
-	int		   gap_bytes; /* of the empty batches among them */
+	int		   gap_bytes; /* of what among them only takes the client past a gap */
 	bool	   failed;	  /* some partition has an error */
 	bool	   full;	  /* a byte limit left records out */
 	bool	   exhausted; /* that limit was the whole response's */
-	bool	   blocked;	  /* by a lock or a transaction, whose end may not wake us */
 
 	/* We begin at this place in the request, and wrap round to the partitions before it. */
 	int first_topic;
@@ -51,6 +50,7 @@ typedef struct Fetch
 	bool  may_stop;
 	int64 stopped_at;	 /* the offset at which the current transaction did so, or -1 */
 	int64 resume_at;	 /* the same for the last turn */
+	int64 sent_to;		 /* where that partition's last batch in "records" ends */
 	int	  earlier_bytes; /* what that partition already has in "records" */
 
 	/* What the current transaction is to read.  It lowers "end" if it stops early. */
@@ -79,58 +79,7 @@ static struct LockedTopic
 	Millis until;
 } locked_topics[LOCKED_TOPICS];
 
-static void
-append_batch(Fetch *fetch, Reader *reader)
-{
-	Codec codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
-	Batch batch;
-
-	/*
-	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
-	 * their users did not ask for the codec that SQL producers use.
-	 */
-	if (!fetch->request->connection->named_software && codec != CODEC_NONE &&
-		codec == topic_codec(reader->topic))
-	{
-		reader_load_records(reader, NULL);
-		reader_decode_batch(reader);
-		batch = reader->batch;
-		batch.records =
-			(Bytes){reader->decoder.next, (int32) (reader->decoder.end - reader->decoder.next)};
-		batch.attributes &= ~BATCH_CODEC_MASK;
-		batch_set_crc(&batch);
-	}
-	else if (codec == CODEC_ZSTD && fetch->request->header.version < FIRST_ZSTD_VERSION)
-		return;
-	else
-	{
-		reader_load_records(reader, batch_place_in_kafka(&reader->batch, fetch->records));
-		batch = reader->batch;
-	}
-	batch_to_kafka(&batch, reader->base_offset, leader_epoch(), fetch->records);
-}
-
-/* An empty batch, which takes the client over offsets that compaction has emptied. */
-static void
-append_gap(Fetch *fetch, int64 from, int64 end)
-{
-	Batch batch = {.last_offset_delta = (int32) Min(end - from - 1, PG_INT32_MAX),
-				   .base_timestamp = -1,
-				   .max_timestamp = -1,
-				   .producer_id = -1,
-				   .producer_epoch = -1,
-				   .base_sequence = -1,
-				   .records = {"", 0}};
-
-	batch_set_crc(&batch);
-	batch_to_kafka(&batch, from, leader_epoch(), fetch->records);
-	fetch->gap_bytes += KAFKA_BATCH_HEADER_SIZE;
-}
-
-/*
- * Empty batches do not count towards min_bytes.  KafkaJS never moves past one,
- * and would ask again without a pause.
- */
+/* Records, as opposed to gaps. */
 static int
 bytes_found(const Fetch *fetch)
 {
@@ -141,7 +90,98 @@ bytes_found(const Fetch *fetch)
 static bool
 is_resumed(const Fetch *fetch, const FetchedPartition *out)
 {
-	return fetch->earlier_bytes > 0 && out == &fetch->out->partitions.items[fetch->request->part];
+	return fetch->resume_at >= 0 && out == &fetch->out->partitions.items[fetch->request->part];
+}
+
+/*
+ * If our own limit left a partition out, the next Fetch begins with it.  If the
+ * client's limit did, the order is the client's business, as with Kafka, unless
+ * it has a session and so gives no order.
+ */
+static void
+note_left_out(Fetch *fetch, int partition)
+{
+	const FetchRequest *body = fetch->request->body;
+
+	if (fetch->max_bytes < body->max_bytes || body->session_epoch >= 0)
+		history_note_left_out(&fetch->request->connection->fetches, fetch->in, partition);
+}
+
+/* How far a partition has been read. */
+typedef struct Reach
+{
+	int64 read_to;
+	int64 sent_to; /* lower if the last batches were empty */
+	bool  full;	   /* a byte limit left records out */
+} Reach;
+
+/*
+ * Appends batches to the response.  Returns false if the request must pause or
+ * wait for room.  An aborted or compacted batch is passed over, as the next
+ * record takes the client past it.
+ */
+static bool
+append_batches(Fetch *fetch, Reader *reader, int64 limit, Reach *reach, FetchedPartition *out)
+{
+	StringInfo records = fetch->records;
+	int64	   from = reach->read_to;
+	int		   start = records->len;
+
+	while (!reach->full && reader_next_batch(reader, true))
+	{
+		int	 before = records->len;
+		int	 size = reader->batch.records.len;
+		bool is_first = bytes_found(fetch) == 0;
+
+		/* The response's first batch goes whatever its size, or the client would be stuck. */
+		if ((reach->full = !is_first && before + KAFKA_BATCH_HEADER_SIZE + size > limit))
+			break;
+		if (fetch->request->cramped && is_first && size > CRAMPED_BYTES)
+			fetch->request->needs_room = true;
+		if (fetch->request->needs_room)
+			return false;
+		if (reach->read_to > from && fetch->may_stop && request_must_pause(fetch->request))
+		{
+			fetch->stopped_at = reach->read_to;
+			fetch->sent_to = reach->sent_to;
+			return false;
+		}
+		if (reader->batch.count > 0)
+		{
+			append_batch(records, fetch->request, reader);
+			if (records->len == start)
+				out->error = KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
+			if ((reach->full = records->len == before || (!is_first && records->len > limit)))
+			{
+				records->len = before;
+				break;
+			}
+			reach->sent_to = reader->position;
+		}
+		reach->read_to = reader->position;
+	}
+	return true;
+}
+
+/*
+ * Finding the high watermark costs more than reading a few batches.  We know it
+ * already if we read to the end, or if nothing has been written since we last
+ * saw it.
+ */
+static int64
+find_end(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition *in, Reach reach)
+{
+	bool  blocked = !reach.full && TransactionIdIsValid(reader->blocker);
+	int64 end;
+
+	fetch->count->blocked |= blocked;
+	if (!reach.full && (reach.read_to > in->offset || (reach.read_to == known_end && blocked)))
+		return reach.read_to;
+	if (reach.full && in->offset <= known_end && !tail_reaches(reader->topic, in->index, known_end))
+		return known_end;
+	end = high_watermark(reader, in->index);
+	fetch->count->blocked |= TransactionIdIsValid(reader->blocker);
+	return end;
 }
 
 /*
@@ -155,80 +195,33 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	StringInfo records = fetch->records;
 	int		   start = records->len;
 	int64	   limit = Min((int64) start + in->max_bytes, fetch->max_bytes);
-	int64	   reached = in->offset;
 	int64	   end;
-	bool	   full = fetch->exhausted || (start > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit);
+	Reach	   reach = {in->offset, is_resumed(fetch, out) ? fetch->sent_to : in->offset};
 
+	reach.full =
+		fetch->exhausted || (bytes_found(fetch) > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit);
 	if (in->offset <= known_end)
 		reader_resume(reader, in->index, in->offset, END_OF_LOG);
 	else
 		reader_seek(reader, in->index, in->offset, END_OF_LOG);
-	while (!full && reader_next_batch(reader, true))
+	if (!append_batches(fetch, reader, limit, &reach, out))
+		return known_end;
+	if (reach.full && records->len == start && !is_resumed(fetch, out) && out->error == KAFKA_OK &&
+		limit == fetch->max_bytes)
+		note_left_out(fetch, in->index);
+	fetch->full |= reach.full;
+	fetch->exhausted |= reach.full && limit == fetch->max_bytes && records->len > limit / 2;
+
+	end = find_end(fetch, reader, known_end, in, reach);
+	if (in->offset > end && in->offset > end_offset(reader, in->index))
+		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
+	else if (!reach.full && reach.sent_to < end && records->len <= Max(fetch->max_bytes, 0))
 	{
 		int before = records->len;
 
-		/* The response's first batch goes whatever its size, or the client would be stuck. */
-		full = before > 0 && before + KAFKA_BATCH_HEADER_SIZE + reader->batch.records.len > limit;
-		if (full)
-			break;
-		if (fetch->request->cramped && before == 0 && reader->batch.records.len > CRAMPED_BYTES)
-			fetch->request->needs_room = true;
-		if (fetch->request->needs_room)
-			return known_end;
-		if (reached > in->offset && fetch->may_stop && request_must_pause(fetch->request))
-		{
-			fetch->stopped_at = reached;
-			return known_end;
-		}
-		append_batch(fetch, reader);
-		if (records->len == before)
-		{
-			if (before == start)
-				out->error = KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
-			full = true;
-		}
-		else if (before > 0 && records->len > limit)
-		{
-			records->len = before;
-			full = true;
-		}
-		else
-		{
-			reached = reader->base_offset + reader->batch.last_offset_delta + 1;
-			if (reader->batch.count == 0)
-				fetch->gap_bytes += records->len - before;
-		}
+		append_gap(records, fetch->request, reach.sent_to, end);
+		fetch->gap_bytes += records->len - before;
 	}
-
-	/*
-	 * If our own limit left this partition out, the next Fetch begins with it.
-	 * If the client's limit did, the order is the client's business, as with
-	 * Kafka.
-	 */
-	if (full && records->len == start && !is_resumed(fetch, out) && out->error == KAFKA_OK &&
-		limit == fetch->max_bytes && limit < ((FetchRequest *) fetch->request->body)->max_bytes)
-		history_note_left_out(&fetch->request->connection->fetches, fetch->in->name, in->index);
-	fetch->full |= full;
-	fetch->exhausted |= full && limit == fetch->max_bytes && records->len > limit / 2;
-	fetch->blocked |= !full && TransactionIdIsValid(reader->blocker);
-
-	/*
-	 * Finding the high watermark costs more than reading a few batches.  We
-	 * know it already if we read to the end, or if nothing has been written
-	 * since we last saw it.
-	 */
-	if (!full &&
-		(reached > in->offset || (reached == known_end && TransactionIdIsValid(reader->blocker))))
-		return reached;
-	if (full && in->offset <= known_end && !tail_reaches(reader->topic, in->index, known_end))
-		return known_end;
-
-	end = high_watermark(reader, in->index);
-	fetch->blocked |= TransactionIdIsValid(reader->blocker);
-	if (!full && in->offset < end)
-		append_gap(fetch, in->offset, end);
-	else if (in->offset > end && in->offset > end_offset(reader, in->index))
-		out->error = KAFKA_OFFSET_OUT_OF_RANGE;
 	return end;
 }
 
@@ -257,7 +250,7 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 		/* A resize has just made the partition, and our snapshot is older. */
 		if (in->index >= (*reader)->layout->width)
 		{
-			fetch->blocked = true;
+			fetch->count->blocked = true;
 			return;
 		}
 		known->high_watermark = read_batches(fetch, *reader, known->high_watermark, in, out);
@@ -281,7 +274,7 @@ fetch_range(void *argument)
 	Fetch	  *fetch = argument;
 	Reader	  *reader = NULL;
 	Topic	  *topic;
-	KafkaError error = find_topic(fetch->in->name, TOPIC_READ, &topic);
+	KafkaError error = find_topic_by_name_or_uuid(fetch->in->name, fetch->in->id, TOPIC_READ, &topic);
 
 	if (error == KAFKA_OK)
 	{
@@ -300,7 +293,7 @@ fetch_range(void *argument)
 					? KAFKA_BUSY
 					: lock_topic(&topic, AccessShareLock);
 	}
-	fetch->blocked |= error == KAFKA_BUSY;
+	fetch->count->blocked |= error == KAFKA_BUSY;
 	answer_range(fetch, error == KAFKA_BUSY ? KAFKA_OK : error);
 	for (int p = fetch->first; p < fetch->end && error == KAFKA_OK; p++)
 	{
@@ -343,7 +336,7 @@ try_range(Fetch *fetch, int first, int end)
 	answer_range(fetch, error_is_retryable(error) ? KAFKA_OK : KAFKA_STORAGE_ERROR);
 	if (!error_is_retryable(error))
 		return error;
-	fetch->blocked = true;
+	fetch->count->blocked = true;
 	locked_topics[fetch->count->topic_id % LOCKED_TOPICS] =
 		(struct LockedTopic){fetch->count->topic_id, clock_now() + LOCKED_PAUSE_MS};
 	return NULL;
@@ -356,7 +349,7 @@ join_earlier_records(Fetch *fetch, FetchedPartition *out)
 	out->records.len += fetch->earlier_bytes;
 	out->error = KAFKA_OK;
 	out->high_watermark = out->last_stable_offset = Max(out->high_watermark, fetch->resume_at);
-	fetch->earlier_bytes = 0;
+	fetch->resume_at = -1;
 }
 
 /* Reads partitions from request->part on, and moves that past those that are complete. */
@@ -382,7 +375,7 @@ fetch_step(Fetch *fetch, int end)
 			}
 		}
 	}
-	if (fetch->earlier_bytes > 0)
+	if (fetch->resume_at >= 0)
 		join_earlier_records(fetch, &fetch->out->partitions.items[first]);
 	for (int p = first; p < fetch->end; p++)
 		fetch->failed |= fetch->out->partitions.items[p].error != KAFKA_OK;
@@ -426,6 +419,7 @@ fetch_stretch(Request *request, int stretch)
 
 	choose_stretch(fetch, stretch, &first, &end);
 	fetch->out->name = fetch->in->name;
+	fetch->out->id = fetch->in->id;
 	wire_allocate_once(fetch->out->partitions, fetch->in->partitions.count);
 	request->part = Max(first, request->part);
 	do
@@ -463,12 +457,8 @@ begin_fetch(Request *request)
 	Fetch		 *fetch = palloc(sizeof(Fetch));
 
 	*fetch =
-		(Fetch){request, scratch_buffer(), history_response_limit(&connection->fetches, request)};
-	if (connection->awaited_topics != NULL)
-		pfree(connection->awaited_topics);
-	connection->nawaited_topics = body->topics.count;
-	connection->awaited_topics =
-		MemoryContextAllocZero(connection->context, body->topics.count * sizeof(TopicCount));
+		(Fetch){request, scratch_buffer(), history_response_limit(&connection->fetches, request),
+				.resume_at = -1};
 	wire_allocate(((FetchResponse *) request->response)->topics, body->topics.count);
 	history_take_left_out(&connection->fetches, body, &fetch->first_topic, &fetch->first_partition);
 	return fetch;
@@ -486,6 +476,25 @@ pause_fetch(Fetch *fetch)
 		fetch->records = own;
 	}
 	return OUTCOME_PAUSE;
+}
+
+static bool
+is_blocked(const Connection *connection)
+{
+	for (int i = 0; i < connection->nawaited_topics; i++)
+		if (connection->awaited_topics[i].blocked)
+			return true;
+	return false;
+}
+
+/* A client that stays before a gap would ask again without a pause, so for it a gap is nothing. */
+static bool
+has_enough(const Fetch *fetch)
+{
+	int bytes = client_passes_gaps(fetch->request) ? fetch->records->len : bytes_found(fetch);
+
+	return bytes >= ((FetchRequest *) fetch->request->body)->min_bytes || fetch->failed ||
+		   fetch->full || fetch->request->connection->nawaited_topics == 0;
 }
 
 static Outcome
@@ -506,7 +515,7 @@ wait_for_more(const Fetch *fetch, Millis deadline)
 		request->connection->nawaited_topics = 0;
 		request->retry_at = Min(deadline, now + pause);
 	}
-	else if (fetch->blocked)
+	else if (is_blocked(request->connection))
 		request->retry_at = Min(deadline, now + Min(pause, MAX_RECHECK_MS));
 	return OUTCOME_RETRY;
 }
@@ -530,24 +539,21 @@ handle_fetch(Request *request)
 	Millis		   deadline = request->received_at + Min(body->max_wait_ms, MAX_WAIT_MS);
 	Fetch		  *fetch;
 
-	/* We make no sessions, so each request must name all its partitions. */
-	if (body->session_epoch > 0)
-	{
-		response->error = KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+	if (!request->resumed && (response->error = fetch_session_begin(request)) != KAFKA_OK)
 		return OUTCOME_REPLY;
-	}
 	if (!request->resumed)
 		request->progress = begin_fetch(request);
 	fetch = request->progress;
 	fetch->max_bytes = Min(fetch->max_bytes, affordable_bytes(request));
 	if (request_in_steps(request, count_stretches(fetch), fetch_stretch) == OUTCOME_PAUSE)
 		return pause_fetch(fetch);
-	if (bytes_found(fetch) < body->min_bytes && !fetch->failed && !fetch->full &&
-		body->topics.count > 0 && clock_now() < deadline)
+	fetch_session_note(request);
+	if (!has_enough(fetch) && !request->needs_room && clock_now() < deadline)
 		return wait_for_more(fetch, deadline);
 
 	if (!request->needs_room)
 		request->connection->fetches.answered_at = clock_now();
 	point_at_records(fetch);
+	fetch_session_answer(request);
 	return OUTCOME_REPLY;
 }

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "kafka/records/fetch_history.h"
 #include "meta/tables.h"
 
@@ -36,6 +38,12 @@ history_response_limit(FetchHistory *history, const Request *request)
 	return (int) Min(limit, Min(body->max_bytes, MAX_RESPONSE_BYTES));
 }
 
+static uint32
+topic_hash(const FetchTopic *topic)
+{
+	return topic->name ? name_hash(topic->name) : hash_bytes(topic->id.bytes, sizeof(KafkaUuid));
+}
+
 void
 history_take_left_out(FetchHistory *history, const FetchRequest *body, int *topic, int *partition)
 {
@@ -44,7 +52,7 @@ history_take_left_out(FetchHistory *history, const FetchRequest *body, int *topi
 	{
 		const FetchTopic *wanted = &body->topics.items[t];
 
-		if (name_hash(wanted->name) != history->left_out_topic)
+		if (topic_hash(wanted) != history->left_out_topic)
 			continue;
 		for (int p = 0; p < wanted->partitions.count; p++)
 			if (wanted->partitions.items[p].index == history->left_out_partition)
@@ -57,11 +65,11 @@ history_take_left_out(FetchHistory *history, const FetchRequest *body, int *topi
 }
 
 void
-history_note_left_out(FetchHistory *history, const char *topic, int partition)
+history_note_left_out(FetchHistory *history, const FetchTopic *topic, int partition)
 {
 	if (history->has_left_out)
 		return;
 	history->has_left_out = true;
-	history->left_out_topic = name_hash(topic);
+	history->left_out_topic = topic_hash(topic);
 	history->left_out_partition = partition;
 }

@@ -13,6 +13,6 @@ extern int history_response_limit(FetchHistory *history, const Request *request)
 /* Finds the left-out partition's place in the request, or gives 0 and 0, and forgets it. */
 extern void history_take_left_out(FetchHistory *history, const FetchRequest *body, int *topic,
 								  int *partition);
-extern void history_note_left_out(FetchHistory *history, const char *topic, int partition);
+extern void history_note_left_out(FetchHistory *history, const FetchTopic *topic, int partition);
 
 #endif

@@ -15,6 +15,7 @@
 #define MAX_TIMESTAMP  (-3)
 #define EARLIEST_LOCAL (-4)
 #define LATEST_TIERED  (-5)
+#define NEXT_TO_UPLOAD (-6)
 
 /*
  * Finds the record with the greatest timestamp.  The segments' summaries give
@@ -50,17 +51,47 @@ find_latest_in_time(Reader *reader, int partition, Record *found)
 	return true;
 }
 
-static void
-list_offset(Reader *reader, const ListPartition *in, ListedPartition *out)
+/*
+ * One past the last stored batch, though an open Kafka transaction holds readers
+ * back.  Streams restores its state up to there, and would otherwise miss what
+ * has committed behind a dead instance's transaction (KAFKA-10167).
+ */
+static int64
+uncommitted_end(Reader *reader, int partition)
 {
-	Record record;
+	int64 watermark = high_watermark(reader, partition);
 
-	if (in->timestamp == LATEST)
-		out->offset = high_watermark(reader, in->index);
+	if (!TransactionIdIsValid(reader->blocker) || reader->scan.fate != BATCH_OPEN)
+		return watermark;
+	for (int i = reader->layout->nsegments - 1; i >= 0; i--)
+	{
+		SegmentScan *scan =
+			reader_scan_segment(reader, i, partition, watermark, END_OF_LOG, BackwardScanDirection);
+
+		while (scan != NULL && segment_scan_next(scan))
+			if (scan->state == ROW_COMMITTED || scan->fate == BATCH_OPEN)
+			{
+				reader_await_durable(reader, scan->xmin);
+				return scan->row.last_offset + 1;
+			}
+	}
+	return watermark;
+}
+
+static void
+list_offset(const Request *request, Reader *reader, const ListPartition *in, ListedPartition *out)
+{
+	const ListOffsetsRequest *body = request->body;
+	Record					  record;
+
+	if (in->timestamp < NEXT_TO_UPLOAD)
+		out->error = KAFKA_UNSUPPORTED_VERSION;
+	else if (in->timestamp == LATEST)
+		out->offset = body->isolation_level == READ_COMMITTED_LEVEL
+						  ? high_watermark(reader, in->index)
+						  : uncommitted_end(reader, in->index);
 	else if (in->timestamp == EARLIEST || in->timestamp == EARLIEST_LOCAL)
 		out->offset = reader->layout->start_offsets[in->index];
-	else if (in->timestamp < LATEST_TIERED)
-		out->error = KAFKA_UNSUPPORTED_VERSION;
 	else if (in->timestamp == MAX_TIMESTAMP
 				 ? find_latest_in_time(reader, in->index, &record)
 				 : in->timestamp >= 0 && find_by_time(reader, in->index, in->timestamp, &record))
@@ -106,7 +137,7 @@ list_partition(Request *request, Reader *reader, KafkaError error)
 		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
 	*out = (ListedPartition){in->index, error, -1, -1, -1};
 	if (error == KAFKA_OK)
-		list_offset(reader, in, out);
+		list_offset(request, reader, in, out);
 }
 
 static Outcome

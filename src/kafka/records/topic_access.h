@@ -5,10 +5,9 @@
 #ifndef TOPICS_KAFKA_TOPIC_ACCESS_H
 #define TOPICS_KAFKA_TOPIC_ACCESS_H
 
+#include "kafka/process/identity.h"
 #include "kafka/protocol/protocol.h"
 #include "read/reader.h"
-
-#define NODE_ID 1
 
 /* Kafka's numbers for operations, as bits. */
 #define MAY_READ			 (1 << 3)
@@ -19,6 +18,9 @@
 #define MAY_DESCRIBE		 (1 << 8)
 #define MAY_DESCRIBE_CONFIGS (1 << 10)
 #define MAY_ALTER_CONFIGS	 (1 << 11)
+
+/* The isolation level at which Kafka hides open transactions. */
+#define READ_COMMITTED_LEVEL 1
 
 /* What an "authorized operations" field holds when it says nothing. */
 #define OPERATIONS_OMITTED PG_INT32_MIN
@@ -35,6 +37,13 @@ extern KafkaError find_topic_by_uuid(KafkaUuid uuid, TopicAccess access, Topic *
 /* For requests whose later versions have ids instead of names: a NULL name means by id. */
 extern KafkaError find_topic_by_name_or_uuid(const char *name, KafkaUuid uuid, TopicAccess access,
 											 Topic **topic);
+
+/* Orders two topics of one request, which both have a name or both have none. */
+static inline int
+compare_names_or_uuids(const char *name, KafkaUuid uuid, const char *other_name, KafkaUuid other)
+{
+	return name != NULL ? strcmp(name, other_name) : memcmp(&uuid, &other, sizeof(KafkaUuid));
+}
 
 /* Locks a topic that was found, and refreshes it.  May return KAFKA_BUSY. */
 extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);

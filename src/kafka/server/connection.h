@@ -32,6 +32,7 @@ typedef struct TopicCount
 {
 	int32  topic_id;
 	uint64 commits;
+	bool   blocked; /* by a lock or a transaction, whose end may not change the count */
 } TopicCount;
 
 typedef struct FetchHistory
@@ -42,8 +43,10 @@ typedef struct FetchHistory
 
 	/* The first partition that the last response had no room for. */
 	bool   has_left_out;
-	uint32 left_out_topic; /* its name's hash */
+	uint32 left_out_topic; /* the hash of its name or id */
 	int	   left_out_partition;
+
+	struct FetchSession *session;
 } FetchHistory;
 
 typedef struct Connection
@@ -72,6 +75,7 @@ typedef struct Connection
 	Bytes		  lookup;			 /* the reply to its JOB_LOOK_UP_PEER */
 	bool		  lookup_sent;		 /* and not yet answered */
 	bool		  bare_tokens;		 /* see BARE_TOKEN_VERSION */
+	bool		  asked_versions;
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */
 
@@ -113,6 +117,14 @@ static inline int
 connection_slot(const Connection *connection)
 {
 	return (int) (uint32) connection->id;
+}
+
+/* Whether it has begun as any client does, and has not gone on to SASL or to a request. */
+static inline bool
+connection_is_undeclared(const Connection *connection)
+{
+	return connection->asked_versions && connection->login == NULL &&
+		   !OidIsValid(connection->client.role);
 }
 
 /* "ready" is called whenever a connection's socket has an event of interest. */

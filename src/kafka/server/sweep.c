@@ -95,6 +95,14 @@ close_stalled(List *connections, Budget budget, Millis now)
 	}
 }
 
+/* An undeclared client gets some time more, in which admit_silent_clients tries to log it in. */
+static Millis
+login_deadline(const Connection *connection)
+{
+	return connection->opened_at + (Millis) AuthenticationTimeout * 1000 +
+		   (connection_is_undeclared(connection) ? PATIENCE_MS : 0);
+}
+
 static void
 sweep(Millis now)
 {
@@ -109,8 +117,7 @@ sweep(Millis now)
 		connection_trim_buffers(connection);
 		if (waits_for_us(connection))
 			share_note_start(&connection->in_share);
-		if (!OidIsValid(connection->client.role) &&
-			now - connection->opened_at > (Millis) AuthenticationTimeout * 1000)
+		if (!OidIsValid(connection->client.role) && now > login_deadline(connection))
 			connection_close(connection, "it did not log in within authentication_timeout");
 		else if (kafka_settings.idle_timeout_ms > 0 && idle > kafka_settings.idle_timeout_ms &&
 				 connection->unanswered == 0 && connection->awaited == AWAIT_NOTHING)

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
@@ -35,12 +34,6 @@ may_create_topics(void)
 {
 	return namespace_aclcheck_compat(get_namespace_oid(TOPIC_SCHEMA, false), GetUserId(),
 									 ACL_CREATE) == ACLCHECK_OK;
-}
-
-const char *
-cluster_id(void)
-{
-	return psprintf(UINT64_FORMAT, GetSystemIdentifier());
 }
 
 int32
@@ -117,8 +110,7 @@ compare_wanted(const void *a, const void *b)
 	const MetadataName *left = a;
 	const MetadataName *right = b;
 
-	return left->name != NULL ? strcmp(left->name, right->name)
-							  : memcmp(&left->id, &right->id, sizeof(KafkaUuid));
+	return compare_names_or_uuids(left->name, left->id, right->name, right->id);
 }
 
 static Outcome

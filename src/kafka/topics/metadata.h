@@ -5,11 +5,11 @@
 #ifndef TOPICS_KAFKA_METADATA_H
 #define TOPICS_KAFKA_METADATA_H
 
+#include "kafka/process/identity.h"
 #include "kafka/process/request.h"
 #include "meta/topic.h"
 
-extern Broker	  *this_broker(void);
-extern const char *cluster_id(void);
+extern Broker *this_broker(void);
 
 /* What the current user may do, as MAY_* bits. */
 extern int32 topic_operations(const Topic *topic);
