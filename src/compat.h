@@ -139,6 +139,15 @@
 #define EXECUTE_ONCE_ARGUMENT  , execute_once
 #endif
 
+/* 16 asks whether to copy the value. */
+#if PG_VERSION_NUM >= 160000
+#define tuplesort_getdatum_compat(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
+#else
+#define tuplesort_getdatum_compat(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
+#endif
+
 /* 16 returns the number of settings with them. */
 #if PG_VERSION_NUM >= 160000
 #define get_guc_variables_compat(count) get_guc_variables(count)

@@ -112,7 +112,7 @@ CREATE TRIGGER load_dump BEFORE INSERT ON topics_data.dump
 FOR EACH ROW EXECUTE FUNCTION topics_data.load_dump();
 ALTER TABLE topics_data.dump ENABLE ALWAYS TRIGGER load_dump;
 SELECT pg_catalog.pg_extension_config_dump('topics_data.dump',
-    'WHERE false UNION ALL SELECT topic, kind, fields, topics_data.dump_batches(segment)'
+    'WHERE false UNION ALL SELECT topic, kind, fields, topics_data.dump_batches(segment, erasing_topic)'
     ' FROM topics_data.dump_catalog()');
 
 -- It is in every FOR ALL TABLES publication, so whoever copies those must be able to copy it.

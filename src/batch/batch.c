@@ -100,6 +100,17 @@ batch_set_crc(Batch *batch)
 }
 
 void
+batch_inherit_header(Batch *batch, const Batch *original)
+{
+	batch->attributes = (int16) (batch->attributes | (original->attributes & ~BATCH_CODEC_MASK));
+	batch->last_offset_delta = original->last_offset_delta;
+	batch->producer_id = original->producer_id;
+	batch->producer_epoch = original->producer_epoch;
+	batch->base_sequence = original->base_sequence;
+	batch_set_crc(batch);
+}
+
+void
 batch_make_empty(Batch *batch)
 {
 	*batch = (Batch){.last_offset_delta = batch->last_offset_delta,

@@ -74,6 +74,9 @@ batch_is_transactional(const Batch *batch)
 	return (batch->attributes & BATCH_TRANSACTIONAL) != 0;
 }
 
+/* Gives a batch of fewer records the identity of the one that it replaces. */
+extern void batch_inherit_header(Batch *batch, const Batch *original);
+
 /* Leaves nothing of a batch but the offsets that it takes. */
 extern void batch_make_empty(Batch *batch);
 

@@ -99,3 +99,19 @@ headers_append(Bytes headers, const char *name, Bytes value)
 	header_reader_open(&earlier, headers);
 	return encode_after(&earlier, &last, 1);
 }
+
+Bytes
+headers_find(Bytes headers, const char *name)
+{
+	Bytes		 found = NULL_BYTES;
+	HeaderReader reader;
+	Header		 header;
+
+	header_reader_open(&reader, headers);
+	while (header_reader_next(&reader, &header))
+	{
+		if (bytes_equal(header.name, (Bytes){name, (int32) strlen(name)}))
+			found = header.value;
+	}
+	return found;
+}

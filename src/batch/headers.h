@@ -27,6 +27,9 @@ extern void header_reader_open(HeaderReader *reader, Bytes headers);
 /* Returns false at the end, or on bad bytes. */
 extern bool header_reader_next(HeaderReader *reader, Header *header);
 
+/* The value of the last header of that name; null if there is none. */
+extern Bytes headers_find(Bytes headers, const char *name);
+
 /* No headers give length 0. */
 extern Bytes headers_encode(const Header *headers, int count);
 

@@ -7,9 +7,13 @@
 #include "access/htup_details.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "batch/headers.h"
 #include "group/dead_letter.h"
+#include "group/redriven_store.h"
+#include "meta/tables.h"
+#include "read/reader.h"
 #include "write/produce.h"
 
 /* The group's owner chose the topic, so it is that role's privilege that counts. */
@@ -117,7 +121,8 @@ dead_letter_try_lock(const ConsumerGroup *group)
 {
 	Topic *destination = topic_find(group->config.dead_letter_topic);
 
-	return destination == NULL || topic_lock(destination, RowExclusiveLock, false) != NULL;
+	return object_lock(LOCK_ERASURE, group->topic_id, 0, ShareLock, false) &&
+		   (destination == NULL || topic_lock(destination, RowExclusiveLock, false) != NULL);
 }
 
 static Bytes
@@ -136,17 +141,11 @@ header_value(const char *string)
 }
 
 static bool
-same_bytes(Bytes left, Bytes right)
-{
-	return left.len == right.len && (left.len <= 0 || memcmp(left.data, right.data, left.len) == 0);
-}
-
-static bool
 has_name_of_any(const Header *header, const Header *others, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
-		if (same_bytes(header->name, others[i].name))
+		if (bytes_equal(header->name, others[i].name))
 			return true;
 	}
 	return false;
@@ -203,6 +202,52 @@ make_acceptable(Record *letter, const Topic *source, int partition, const Topic 
 }
 
 void
+dead_letter_exclude_senders(const Topic *topic)
+{
+	object_lock(LOCK_ERASURE, topic->id, 0, ExclusiveLock, true);
+}
+
+bool
+dead_letter_is_from(const Record *letter, const Topic *topic)
+{
+	return bytes_equal(headers_find(letter->headers, "dead_letter.topic"),
+					   header_value(topic->name));
+}
+
+bool
+dead_letter_has_key(const Record *letter, Bytes key)
+{
+	return bytes_equal(letter->key, key) ||
+		   bytes_equal(headers_find(letter->headers, "dead_letter.key"), key);
+}
+
+/* With the lock, an erasure has either committed, or will wait for us and find our letter. */
+static bool
+lock_unless_erased(const Topic *topic, const ConsumerGroup *group, const LanePosition *position,
+				   int64 offset)
+{
+	int partition = real_partition(position->partition);
+	Snapshot snapshot;
+	Reader	*reader;
+	Record	 record;
+	bool	 found;
+
+	object_lock(LOCK_ERASURE, topic->id, 0, ShareLock, true);
+	if (topic_latest(topic)->layout.erasures == 0)
+		return true;
+	if (partition != position->partition)
+		return redriven_find(group, partition, position->lane, offset, &record) &&
+			   record.offset == offset;
+	snapshot = register_latest_snapshot();
+	reader = reader_open(topic, snapshot);
+	reader_resume(reader, partition, offset, offset + 1);
+	found = reader_next(reader, &record);
+	reader_close(reader);
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
+void
 dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 				 const Record *record, int attempts, const char *reason)
 {
@@ -216,6 +261,9 @@ dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *p
 		{string_bytes("dead_letter.reason"), header_value(reason)}};
 	Record letter = *record;
 	Topic  destination = *lock_destination(group, RowExclusiveLock);
+
+	if (!lock_unless_erased(topic, group, position, record->offset))
+		return;
 
 	/* The largest record with our headers added is far below this, so none is refused. */
 	destination.config.max_record_bytes = MAX_BATCH_RAW_BYTES - 1024;
@@ -238,7 +286,7 @@ static bool
 take_header(LetterHeaders *headers, const char *name, Bytes *value)
 {
 	if (headers->count == 0 ||
-		!same_bytes(headers->items[headers->count - 1].name, string_bytes(name)))
+		!bytes_equal(headers->items[headers->count - 1].name, string_bytes(name)))
 		return false;
 	*value = headers->items[--headers->count].value;
 	return true;
@@ -267,7 +315,7 @@ take_name(LetterHeaders *headers, const char *name, const char *wanted)
 {
 	Bytes value;
 
-	return take_header(headers, name, &value) && same_bytes(value, header_value(wanted));
+	return take_header(headers, name, &value) && bytes_equal(value, header_value(wanted));
 }
 
 bool

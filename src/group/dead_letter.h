@@ -21,12 +21,13 @@ extern void dead_letter_check_unused(const Topic *topic);
 extern bool dead_letter_is_possible(const ConsumerGroup *group, const LanePosition *position,
 									char **error);
 
-/* Takes the lock that dead_letter_send would wait for, or returns false. */
+/* Takes the locks that dead_letter_send would wait for, or returns false. */
 extern bool dead_letter_try_lock(const ConsumerGroup *group);
 
 /*
  * Produces the copy in this transaction, and counts it in the position, which
- * the caller must write.  The reason may be NULL.
+ * the caller must write.  The reason may be NULL.  It does nothing if the record
+ * has been erased since it was read.
  */
 extern void dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 							 const Record *record, int attempts, const char *reason);
@@ -37,6 +38,16 @@ extern void dead_letter_send(const Topic *topic, const ConsumerGroup *group, Lan
  */
 extern bool dead_letter_unpack(const Topic *topic, const ConsumerGroup *group, const Record *letter,
 							   int *partition, Record *record);
+
+/*
+ * For an erasure: waits for the transactions that have sent dead letters from the
+ * topic, and keeps others from doing so until ours ends.
+ */
+extern void dead_letter_exclude_senders(const Topic *topic);
+
+/* Whether a dead letter came from that topic, and whether its record had that key. */
+extern bool dead_letter_is_from(const Record *letter, const Topic *topic);
+extern bool dead_letter_has_key(const Record *letter, Bytes key);
 
 /* How many dead letters the store's group has ever sent. */
 extern int64 dead_letter_count(PositionStore *store, const Topic *topic);

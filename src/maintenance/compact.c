@@ -9,6 +9,7 @@
 #include "maintenance/compact.h"
 #include "maintenance/limits.h"
 #include "maintenance/merge.h"
+#include "maintenance/rewrite.h"
 
 /*
  * A round rereads the clean segments.  So the worker waits until they are cheap
@@ -16,9 +17,6 @@
  */
 #define CHEAP_CLEAN_BYTES	  (16 * 1024 * 1024)
 #define LONGEST_DIRTY_WAIT	  USECS_PER_DAY
-
-/* A merge may delay an expiry by one such part of its period. */
-#define MERGE_TIME_PARTS 8
 
 #define MAX_ATTEMPTS 5
 
@@ -109,18 +107,6 @@ judge_next_round(Task *task, void *arg)
 			judge_round(&compaction->round, &states, extent, first, compaction->context);
 	}
 	segment_states_close(&states);
-}
-
-/*
- * A merged segment expires when its newest part would have.  Parts must share
- * a fixed slice of time, or merge after merge would put that off for ever.
- */
-static bool
-expire_together(TimestampTz left, TimestampTz right, int64 period)
-{
-	int64 slice = Max(period / MERGE_TIME_PARTS, 1);
-
-	return period == OPTION_UNSET || left == 0 || right == 0 || left / slice == right / slice;
 }
 
 static int64

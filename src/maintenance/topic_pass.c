@@ -11,6 +11,7 @@
 
 #include "maintenance/compact.h"
 #include "maintenance/limits.h"
+#include "maintenance/outdated.h"
 #include "maintenance/retention.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/vacuum.h"
@@ -191,7 +192,7 @@ plan_next_pass(Task *task, TopicPass *pass, const SegmentStates *states, const E
 	int64		room = segment_bytes - states->states[states->active].bytes;
 	TimestampTz roll_at = roll_due_at(states);
 
-	pass->compact_at = compaction_due_at(states, false);
+	pass->compact_at = Min(compaction_due_at(states, false), outdated_due_at(states));
 	pass->due_at = expiry->due_at;
 	if (pass->compact_at > states->now)
 		pass->due_at = Min(pass->due_at, pass->compact_at);
@@ -337,7 +338,10 @@ pass_for_compaction(Task *task)
 		vacuumed = task->problem[0] == '\0';
 	}
 	if (before.loaded)
+	{
+		rewrite_outdated(task);
 		compact_topic(task);
+	}
 
 	now = GetCurrentTimestamp();
 	duty = remaining_duty(task, NEVER, now);

@@ -288,6 +288,9 @@ judge_round(Round *round, const SegmentStates *states, Extent extent, int first,
 	Judge judge = {.round = round, .context = context, .states = states, .first = first};
 
 	Assert(first < extent.count && extent.clean <= extent.count && extent.count <= states->active);
+
+	/* An erasure that commits before the merge must not change the records' numbers. */
+	reader_show_erased(states->reader);
 	begin_round(&judge, extent);
 	look_for_resizes(&judge, extent.count);
 	judge_segments(&judge, extent);

@@ -19,6 +19,14 @@ void
 catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Snapshot snapshot,
 				   int first_column, int nkeys, const Datum *keys)
 {
+	catalog_scan_begin_at(scan, table, index, snapshot, first_column, nkeys, keys,
+						  BTEqualStrategyNumber);
+}
+
+void
+catalog_scan_begin_at(CatalogScan *scan, CatalogTable *table, const char *index, Snapshot snapshot,
+					  int first_column, int nkeys, const Datum *keys, StrategyNumber last_strategy)
+{
 	Relation	relation = catalog_open(table, AccessShareLock);
 	Oid			index_id = catalog_storage_relid(index);
 	ScanKeyData scan_keys[INDEX_MAX_KEYS];
@@ -27,7 +35,8 @@ catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index, Sn
 		catalog_damaged(psprintf("Index \"%s\" is missing.", index));
 	for (int i = 0; i < nkeys; i++)
 		indexed_scan_key(&scan_keys[i], table->attnums[first_column + i],
-						 table->columns[first_column + i].type, BTEqualStrategyNumber, keys[i]);
+						 table->columns[first_column + i].type,
+						 i == nkeys - 1 ? last_strategy : BTEqualStrategyNumber, keys[i]);
 	check_snapshot_sees_version(snapshot);
 	scan->table = table;
 

@@ -24,6 +24,11 @@ typedef struct CatalogScan
 /* The keys are for "nkeys" of the listed columns from "first_column" on, which lead the index. */
 extern void catalog_scan_begin(CatalogScan *scan, CatalogTable *table, const char *index,
 							   Snapshot snapshot, int first_column, int nkeys, const Datum *keys);
+
+/* The same, where the last key may be a bound on a bigint column. */
+extern void catalog_scan_begin_at(CatalogScan *scan, CatalogTable *table, const char *index,
+								  Snapshot snapshot, int first_column, int nkeys, const Datum *keys,
+								  StrategyNumber last_strategy);
 extern bool catalog_scan_next(CatalogScan *scan);
 extern void catalog_scan_end(CatalogScan *scan);
 

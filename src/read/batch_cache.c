@@ -3,7 +3,8 @@
  *	  The rest of a batch that a call stopped in, kept for the next call.
  *
  * A committed row never changes, so its table, partition and last offset
- * identify its content, and the cache needs no invalidation.
+ * identify its content, and the cache needs no invalidation.  What is erased
+ * depends on the snapshot, so batches that have lost records stay out of it.
  */
 #include "postgres.h"
 
@@ -40,7 +41,7 @@ batch_cache_save(const Reader *reader)
 	size_t		 size = reader->decoder.end - reader->decoder.next;
 
 	Assert(reader->decoding);
-	if (reader->decoder.remaining == 0 || size > MAX_CACHED_BYTES)
+	if (reader->decoder.remaining == 0 || size > MAX_CACHED_BYTES || reader->lost_records)
 		return;
 	if (cached->records == NULL)
 		cached->records = MemoryContextAlloc(TopMemoryContext, MAX_CACHED_BYTES);
@@ -72,6 +73,7 @@ batch_cache_restore(Reader *reader)
 	appendBinaryStringInfo(&reader->inflated, cached->records,
 						   (int) (cached->decoder.end - cached->records));
 	reader->batch = cached->batch;
+	reader->lost_records = false;
 	reader->base_offset = cached->decoder.base_offset;
 	reader->decoder = cached->decoder;
 	reader->decoder.next = reader->inflated.data;

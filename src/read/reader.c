@@ -25,12 +25,20 @@ reader_open(const Topic *topic, Snapshot snapshot)
 	reader->topic = topic;
 	reader->snapshot = snapshot;
 	reader->layout = topic_layout(topic, snapshot);
+	reader->erasing = reader->layout->erasing_since != 0;
+	reader->erased = erased_list(topic->id, snapshot);
 	reader->open_segment = -1;
 	reader->finished = true;
 	initStringInfo(&reader->inflated);
 	MemoryContextSwitchTo(caller);
 	maintenance_note_read(topic);
 	return reader;
+}
+
+void
+reader_show_erased(Reader *reader)
+{
+	reader->erasing = false;
 }
 
 void
@@ -116,6 +124,30 @@ reader_load_records(Reader *reader, char *room)
 		reader_corrupt(reader, problem);
 }
 
+/* Whether the current row has an erased record from that offset on. */
+static inline bool
+row_has_erased(Reader *reader, int64 from)
+{
+	return unlikely(reader->erasing) &&
+		   erased_next(&reader->erased, reader->partition, from) <= reader->scan.row.last_offset;
+}
+
+/* Even a caller that wants only the header then gets that of what is left, with its records. */
+static void
+remove_erased(Reader *reader)
+{
+	MemoryContext caller;
+	const char	 *problem;
+
+	reader_load_records(reader, NULL);
+	caller = MemoryContextSwitchTo(reader->batch_context);
+	problem = erased_remove(&reader->erased, reader->partition, reader->base_offset, CODEC_NONE,
+							&reader->batch);
+	MemoryContextSwitchTo(caller);
+	if (problem != NULL)
+		reader_corrupt(reader, problem);
+}
+
 static void
 load_batch(Reader *reader, bool header_only)
 {
@@ -131,11 +163,15 @@ load_batch(Reader *reader, bool header_only)
 
 	if (problem != NULL)
 		reader_corrupt(reader, problem);
-	if (!header_only)
-		reader_load_records(reader, NULL);
 	if (reader->batch.last_offset_delta > reader->scan.row.last_offset)
 		reader_corrupt(reader, "it starts below offset 0");
 	reader->base_offset = reader->scan.row.last_offset - reader->batch.last_offset_delta;
+
+	reader->lost_records = row_has_erased(reader, reader->base_offset);
+	if (reader->lost_records)
+		remove_erased(reader);
+	else if (!header_only)
+		reader_load_records(reader, NULL);
 }
 
 /* Starts on the next segment that can hold some of the range. */
@@ -304,7 +340,8 @@ reader_begin_batch(Reader *reader, int64 from)
 static bool
 open_batch(Reader *reader)
 {
-	if (!reader->offsets_only && batch_cache_restore(reader))
+	if (!reader->offsets_only && !row_has_erased(reader, reader->position) &&
+		batch_cache_restore(reader))
 		skip_records_below(reader, reader->position);
 	else
 	{

@@ -14,6 +14,9 @@
 extern Reader *reader_open(const Topic *topic, Snapshot snapshot);
 extern void	   reader_close(Reader *reader);
 
+/* Erased records are left out of every batch, unless maintenance asks for them with this. */
+extern void reader_show_erased(Reader *reader);
+
 /* Between calls of reader_next: lets go of every page and lock, until they are needed again. */
 extern void reader_pause(Reader *reader);
 

@@ -6,6 +6,7 @@
 #define TOPICS_READER_STATE_H
 
 #include "batch/records.h"
+#include "read/erased.h"
 #include "store/stored_batch.h"
 
 #define END_OF_LOG PG_INT64_MAX
@@ -39,6 +40,7 @@ typedef struct Reader
 	/* The current batch; scan.row is its row. */
 	Batch batch;
 	int64 base_offset;
+	bool  lost_records; /* to an erasure, so it is not the batch that is stored */
 
 	/* The rest is private to this folder. */
 	int			   segment;		 /* where the range has got to, or -1 */
@@ -53,6 +55,8 @@ typedef struct Reader
 	bool		   impatient;	  /* reader_use_segment returns NULL rather than wait */
 	bool		   gave_up;		  /* it has done so */
 	TransactionId  durable_xid;	  /* the last one found to be on disk */
+	bool		   erasing;		  /* the list below may have entries */
+	ErasedList	   erased;
 	SegmentScan	   scan;
 	BatchDecoder   decoder;
 	StringInfoData inflated;

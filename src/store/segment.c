@@ -54,6 +54,16 @@ layout_find_segment(const Layout *layout, int partition, int64 offset)
 	return low;
 }
 
+int
+layout_epoch(const Layout *layout, int partition, int64 offset)
+{
+	int epoch = layout->nresizes;
+
+	while (epoch > 0 && offset < layout->resizes[epoch - 1].end_offsets[partition])
+		epoch--;
+	return epoch;
+}
+
 void
 segment_check_shape(Relation heap)
 {

@@ -72,6 +72,9 @@ extern bool segment_try_open(Segment *segment, LOCKMODE mode, OpenSegment *open)
 /* The index of the last segment that starts at or before the offset, or 0. */
 extern int layout_find_segment(const Layout *layout, int partition, int64 offset);
 
+/* The epoch in which the offset was given out. */
+extern int layout_epoch(const Layout *layout, int partition, int64 offset);
+
 static inline Segment *
 layout_active_segment(const Layout *layout)
 {

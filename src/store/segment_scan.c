@@ -100,20 +100,19 @@ row_state(SegmentScan *scan, HeapTupleHeader header)
 	return ROW_ABORTED;
 }
 
-static void
-read_row(SegmentScan *scan)
+SegmentRow
+segment_row_from_values(const Datum *values, const bool *nulls)
 {
-	Datum *values = scan->slot->tts_values;
-
-	slot_getallattrs(scan->slot);
-	scan->row.partition = DatumGetInt32(values[SEGMENT_COLUMN_PARTITION]);
-	scan->row.last_offset = DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]);
-	scan->row.summary.max_timestamp = DatumGetInt64(values[SEGMENT_COLUMN_MAX_TIMESTAMP]);
-	scan->row.summary.lateness = DatumGetInt32(values[SEGMENT_COLUMN_LATENESS]);
-	scan->row.summary.strays = DatumGetBool(values[SEGMENT_COLUMN_STRAYS]);
-	scan->row.saved_watermark = scan->slot->tts_isnull[SEGMENT_COLUMN_WATERMARK]
-									? NO_WATERMARK
-									: DatumGetInt64(values[SEGMENT_COLUMN_WATERMARK]);
+	return (SegmentRow){
+		.partition = DatumGetInt32(values[SEGMENT_COLUMN_PARTITION]),
+		.last_offset = DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]),
+		.summary.max_timestamp = DatumGetInt64(values[SEGMENT_COLUMN_MAX_TIMESTAMP]),
+		.summary.lateness = DatumGetInt32(values[SEGMENT_COLUMN_LATENESS]),
+		.summary.strays = DatumGetBool(values[SEGMENT_COLUMN_STRAYS]),
+		.saved_watermark = nulls[SEGMENT_COLUMN_WATERMARK]
+							   ? NO_WATERMARK
+							   : DatumGetInt64(values[SEGMENT_COLUMN_WATERMARK]),
+	};
 }
 
 static void
@@ -173,7 +172,8 @@ segment_scan_next(SegmentScan *scan)
 		}
 
 		/* On a standby, replay may have vacuumed the row and put another in its place. */
-		read_row(scan);
+		slot_getallattrs(scan->slot);
+		scan->row = segment_row_from_values(scan->slot->tts_values, scan->slot->tts_isnull);
 		if (scan->row.partition == scan->partition)
 		{
 			judge_kafka_transaction(scan);

@@ -53,6 +53,8 @@ extern void segment_scan_range(SegmentScan *scan, int partition, int64 lowest, i
 							   ScanDirection direction);
 extern bool segment_scan_next(SegmentScan *scan);
 
+extern SegmentRow segment_row_from_values(const Datum *values, const bool *nulls);
+
 extern Bytes segment_scan_bytes(const SegmentScan *scan); /* the batch column as it is */
 extern void	 segment_scan_end(SegmentScan *scan);
 

@@ -10,6 +10,7 @@
 #include "utils/sampling.h"
 #include "utils/snapmgr.h"
 
+#include "meta/tables.h"
 #include "table/prune.h"
 #include "table/topic_table.h"
 #include "table/wrapper.h"
@@ -47,7 +48,8 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 {
 	const Topic		  *topic = topic_of_table(table);
 	RowFormat		   format = topic_table_row_format(table, topic, ALL_COLUMNS);
-	PrunedScan		  *pruned = pruned_scan_open(topic, GetActiveSnapshot());
+	Snapshot snapshot = register_latest_snapshot(); /* we may have waited for an erasure */
+	PrunedScan		  *pruned = pruned_scan_open(topic, snapshot);
 	MemoryContext	   scratch;
 	ReservoirStateData reservoir;
 	Selection		   everything;
@@ -77,6 +79,7 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 		rows[place] = form_row(table, &format, pruned->partition, &record, scratch);
 	}
 	pruned_scan_close(pruned);
+	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(scratch);
 
 	ereport(elevel, errmsg("\"%s\": topic contains %.0f records; %d records in sample",

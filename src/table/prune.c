@@ -17,6 +17,9 @@
 /* Listed offsets this close are likely to share a batch, so one span takes them. */
 #define MAX_GAP_IN_SPAN 256
 
+/* A key that is in more batches than this is found sooner by reading than by listing them all. */
+#define MAX_RANGES_FOR_FEW 1000
+
 PrunedScan *
 pruned_scan_open(const Topic *topic, Snapshot snapshot)
 {
@@ -34,6 +37,10 @@ pruned_scan_close(PrunedScan *pruned)
 	reader_close(pruned->reader);
 	if (pruned->stack != NULL)
 		pfree(pruned->stack);
+	if (pruned->key_ranges.items != NULL)
+		pfree(pruned->key_ranges.items);
+	bms_free(pruned->indexed);
+	bms_free(pruned->dropped);
 	pfree(pruned->watermarks);
 	pfree(pruned);
 }
@@ -50,6 +57,28 @@ pruned_scan_start(PrunedScan *pruned, const Selection *selection)
 	pruned->mode = BATCH_FINISHED;
 	if (layout->nsegments == 0 || selection_is_empty(selection))
 		pruned->next_partition = -1;
+	pruned->first_segment = 0;
+	pruned->last_segment = layout->nsegments - 1;
+	pruned->looked_up = false;
+}
+
+void
+pruned_scan_start_segment(PrunedScan *pruned, const Selection *selection, int segment)
+{
+	pruned_scan_start(pruned, selection);
+	pruned->first_segment = pruned->last_segment = segment;
+}
+
+void
+pruned_scan_drop_partition(PrunedScan *pruned)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pruned->context);
+
+	pruned->dropped = bms_add_member(pruned->dropped, pruned->partition);
+	pruned->rest_end = pruned->rest_from;
+	pruned->in_span = false;
+	pruned->mode = BATCH_FINISHED;
+	MemoryContextSwitchTo(caller);
 }
 
 int64
@@ -91,6 +120,7 @@ choose_partition(PrunedScan *pruned)
 static bool
 enter_next_partition(PrunedScan *pruned)
 {
+	const Layout *layout = pruned->reader->layout;
 	const IntSet *offsets = &pruned->selection->offsets;
 	int			  partition = choose_partition(pruned);
 
@@ -98,8 +128,12 @@ enter_next_partition(PrunedScan *pruned)
 		return false;
 	pruned->partition = partition;
 	pruned->partition_counted = false;
-	pruned->rest_from = Max(offsets->min, pruned->reader->layout->start_offsets[partition]);
-	pruned->rest_end = Min(offsets->max + 1, pruned_scan_watermark(pruned, partition));
+	pruned->rest_from = Max(Max(offsets->min, layout->start_offsets[partition]),
+							layout->segments[pruned->first_segment].start_offsets[partition]);
+	pruned->rest_end =
+		Min(offsets->max + 1, layout_segment_end(layout, pruned->last_segment, partition));
+	if (bms_is_member(partition, pruned->dropped))
+		pruned->rest_end = pruned->rest_from;
 	return true;
 }
 
@@ -172,6 +206,107 @@ span_may_have_keys(PrunedScan *pruned)
 		   summary.strays;
 }
 
+/* Whether any partition has selected offsets in the segment. */
+static bool
+segment_is_selected(const PrunedScan *pruned, int segment)
+{
+	const Layout *layout = pruned->reader->layout;
+	const IntSet *offsets = &pruned->selection->offsets;
+
+	for (int p = 0; p < layout->segments[segment].partitions; p++)
+	{
+		if (layout->segments[segment].start_offsets[p] <= offsets->max &&
+			layout_segment_end(layout, segment, p) > Max(offsets->min, layout->start_offsets[p]))
+			return true;
+	}
+	return false;
+}
+
+static bool
+look_up_in_segment(PrunedScan *pruned, int segment, int limit)
+{
+	SegmentScan *scan = reader_use_segment(pruned->reader, segment);
+	int			 before = pruned->key_ranges.count;
+
+	for (int i = 0; i < pruned->selection->nkeys; i++)
+	{
+		if (!key_index_find(scan, pruned->selection->keys[i].hash, limit, &pruned->key_ranges))
+		{
+			pruned->key_ranges.count = before;
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Once the ranges outgrow their memory, the remaining segments are read as if they had no index. */
+static void
+look_up_keys(PrunedScan *pruned)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pruned->context);
+	int			  limit = pruned->wants_few ? MAX_RANGES_FOR_FEW : key_ranges_in_work_mem();
+
+	bms_free(pruned->indexed);
+	pruned->indexed = NULL;
+	pruned->key_ranges.count = 0;
+	for (int i = pruned->first_segment; i <= pruned->last_segment; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!pruned->reader->layout->segments[i].keys_indexed || !segment_is_selected(pruned, i))
+			continue;
+		if (!look_up_in_segment(pruned, i, limit))
+			break;
+		pruned->indexed = bms_add_member(pruned->indexed, i);
+	}
+	key_ranges_sort(&pruned->key_ranges);
+	pruned->looked_up = true;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Narrows the span to its first range in the scan's direction, and gives back what follows. */
+static bool
+narrow_span_by_index(PrunedScan *pruned)
+{
+	const KeyRanges *ranges = &pruned->key_ranges;
+	bool			 down = pruned->order.offsets_descend;
+	int i = key_ranges_search(ranges, pruned->partition, down ? pruned->end - 1 : pruned->from);
+
+	if (down && (i == ranges->count || ranges->items[i].partition != pruned->partition ||
+				 ranges->items[i].from >= pruned->end))
+		i--;
+	if (i < 0 || i == ranges->count || ranges->items[i].partition != pruned->partition ||
+		ranges->items[i].from >= pruned->end || ranges->items[i].end <= pruned->from)
+		return false;
+
+	pruned->from = Max(pruned->from, ranges->items[i].from);
+	pruned->end = Min(pruned->end, ranges->items[i].end);
+	if (down)
+		pruned->rest_end = pruned->from;
+	else
+		pruned->rest_from = pruned->end;
+	return true;
+}
+
+static bool
+narrow_span_by_key(PrunedScan *pruned)
+{
+	if (!pruned->looked_up)
+		look_up_keys(pruned);
+	return bms_is_member(pruned->segment, pruned->indexed) ? narrow_span_by_index(pruned)
+														   : span_may_have_keys(pruned);
+}
+
+/* This comes after the keys, so that no watermark is searched for in a partition that lacks them. */
+static bool
+narrow_span_by_watermark(PrunedScan *pruned)
+{
+	int64 watermark = pruned_scan_watermark(pruned, pruned->partition);
+
+	pruned->rest_end = Min(pruned->rest_end, watermark);
+	pruned->end = Min(pruned->end, watermark);
+	return pruned->from < pruned->end;
+}
+
 static bool
 narrow_span_by_time(PrunedScan *pruned)
 {
@@ -196,7 +331,8 @@ pruned_scan_next_span(PrunedScan *pruned)
 			if (!enter_next_partition(pruned))
 				return false;
 		}
-		else if ((!selection->by_key || span_may_have_keys(pruned)) &&
+		else if ((!selection->by_key || narrow_span_by_key(pruned)) &&
+				 narrow_span_by_watermark(pruned) &&
 				 (!selection->by_time || narrow_span_by_time(pruned)))
 			break;
 	}

@@ -8,9 +8,11 @@
 #ifndef TOPICS_PRUNE_H
 #define TOPICS_PRUNE_H
 
+#include "nodes/bitmapset.h"
 #include "port/atomics.h"
 
 #include "read/reader.h"
+#include "store/key_index.h"
 #include "table/selection.h"
 
 typedef struct ScanOrder
@@ -40,6 +42,7 @@ typedef struct PrunedScan
 	ScanOrder		  order;
 	bool			  offsets_only;
 	bool			  estimating;		/* the end offset will do for the high watermark */
+	bool wants_few; /* the caller will stop at a key's first record */
 	pg_atomic_uint32 *shared_partition; /* in a parallel scan, the next to be taken */
 	PruneCounts		  counts;
 
@@ -53,6 +56,12 @@ typedef struct PrunedScan
 	const Selection *selection;
 	MemoryContext	 context;
 	int64			*watermarks; /* by partition, plus one; 0 until known */
+	int first_segment; /* the scan keeps to these */
+	int last_segment;
+	Bitmapset *dropped; /* partitions */
+	bool looked_up; /* the next two are those of this start */
+	KeyRanges key_ranges;
+	Bitmapset *indexed; /* the segments whose records of the keys are all in those */
 	int64			 next_partition;
 	int64			 rest_from; /* what is left of the partition */
 	int64			 rest_end;
@@ -70,6 +79,12 @@ extern void		   pruned_scan_close(PrunedScan *pruned);
 
 /* Starts, or starts again.  The selection must last until the next start. */
 extern void pruned_scan_start(PrunedScan *pruned, const Selection *selection);
+
+/* The same for one segment of the layout. */
+extern void pruned_scan_start_segment(PrunedScan *pruned, const Selection *selection, int segment);
+
+/* Leaves out the rest of the current partition, in later starts too. */
+extern void pruned_scan_drop_partition(PrunedScan *pruned);
 
 /* The record is in pruned->partition, and valid until the next call. */
 extern bool pruned_scan_next(PrunedScan *pruned, Record *record);

@@ -235,6 +235,17 @@ selection_init(Selection *selection, const Topic *topic)
 }
 
 void
+selection_init_key(Selection *selection, const Topic *topic, Bytes key)
+{
+	selection_init(selection, topic);
+	selection->by_key = true;
+	selection->nkeys = 1;
+	selection->keys = palloc(sizeof(SelectedKey));
+	*selection->keys = (SelectedKey){
+		key, partitioner_hash((Partitioner) topic->config.partitioner, key.data, key.len)};
+}
+
+void
 selection_restrict(Selection *selection, const Condition *condition, Datum value, bool isnull)
 {
 	Datum  *values = &value;

@@ -65,6 +65,9 @@ typedef struct Selection
 
 extern void selection_init(Selection *selection, const Topic *topic);
 
+/* Selects one key, whose bytes must last. */
+extern void selection_init_key(Selection *selection, const Topic *topic, Bytes key);
+
 /* Copies what it keeps of the value into the current memory context. */
 extern void selection_restrict(Selection *selection, const Condition *condition, Datum value,
 							   bool isnull);

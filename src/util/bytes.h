@@ -21,6 +21,13 @@ bytes_is_null(Bytes bytes)
 	return bytes.len < 0;
 }
 
+/* A null equals nothing. */
+static inline bool
+bytes_equal(Bytes left, Bytes right)
+{
+	return left.len == right.len && left.len >= 0 && memcmp(left.data, right.data, left.len) == 0;
+}
+
 /* The compiler maps this to the processor's vectors, or to words where it has none. */
 typedef int8 ByteVector __attribute__((vector_size(16)));
 

@@ -145,6 +145,24 @@ def test_every_kind_of_state_into_a_dumped_schema(server, blue, green, monkeypat
     populated.carry_on(server, green.dbname)
 
 
+def test_follows_an_erasure(blue, green):
+    blue("SELECT topics.create_topic('t', 2)")
+    blue.produce(40)
+    mirror_and_compare(blue, green)
+    old_segments = green.segments()
+    blue("SELECT topics.erase('t', 'k3')")
+    mirror_and_compare(blue, green)
+    assert green("SELECT count(*) FROM topic.t") == [(36,)]
+    assert not set(old_segments) & set(green.segments())
+
+    # The source's rewriting changes the batches that were copied, and asks for no new copy.
+    new_segments = green.segments()
+    blue("CALL topics.maintain()")
+    blue.produce(5)
+    mirror_and_compare(blue, green)
+    assert set(new_segments) <= set(green.segments())
+
+
 def test_makes_the_topic_and_follows_every_change(blue, green):
     blue("""SELECT topics.create_topic('t', 2, 'bytea', config => '{"partitioner": "crc32"}')""")
     mirror_and_compare(blue, green)

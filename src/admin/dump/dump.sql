@@ -29,10 +29,11 @@ $$;
 COMMENT ON FUNCTION topics_data.dump_table IS
     'A catalog table''s rows for each topic or group, in arrays of a modest size';
 
-CREATE FUNCTION topics_data.dump_catalog(OUT topic text, OUT kind text, OUT fields jsonb, OUT segment bigint)
+CREATE FUNCTION topics_data.dump_catalog(OUT topic text, OUT kind text, OUT fields jsonb, OUT segment bigint,
+    OUT erasing_topic int)
 RETURNS SETOF record LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashagg = off AS $$
-    SELECT t.name, r.kind, r.fields, r.segment
+    SELECT t.name, r.kind, r.fields, r.segment, CASE WHEN t.erasing_since IS NOT NULL THEN t.id END
     FROM topics_data.stored_topic t
     JOIN (
         SELECT id, 1, 0, 'begin', to_jsonb(b) - '{id,name,relation,restoring}'::text[], NULL::bigint
@@ -62,9 +63,9 @@ SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashagg = off AS 
 $$;
 COMMENT ON FUNCTION topics_data.dump_catalog IS 'The rows of a dump in order, with a segment''s id where its batches belong';
 
-CREATE FUNCTION topics_data.dump_batches(segment bigint) RETURNS SETOF bytea
-LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'topics_dump_batches';
-COMMENT ON FUNCTION topics_data.dump_batches IS 'A segment''s committed rows, packed; one null for a null id';
+CREATE FUNCTION topics_data.dump_batches(segment bigint, erasing_topic int DEFAULT NULL)
+RETURNS SETOF bytea LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'topics_dump_batches';
+COMMENT ON FUNCTION topics_data.dump_batches IS 'A segment''s committed rows, packed, less that topic''s erased records; one null for a null id';
 
 CREATE FUNCTION topics_data.load_dump() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'topics_load_dump';

@@ -14,11 +14,15 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "admin/dump/packed_rows.h"
 #include "meta/tables.h"
+#include "read/erased.h"
 #include "store/chunks.h"
+#include "store/key_index.h"
 #include "store/segment_ddl.h"
 #include "store/stored_batch.h"
 
@@ -32,6 +36,12 @@ typedef struct SegmentDump
 	int64			id;
 	bool			has_uncommitted; /* batches of Kafka's transactions */
 	bool			finished;		 /* a scan would start again after its last row */
+
+	/* These are used if the topic has erased records. */
+	bool		  erasing;
+	ErasedList	  erased;
+	SegmentScan	  by_offset;
+	MemoryContext row_context;
 } SegmentDump;
 
 static void
@@ -39,6 +49,11 @@ end_dump(Datum argument)
 {
 	SegmentDump *dump = (SegmentDump *) DatumGetPointer(argument);
 
+	if (dump->erasing)
+	{
+		segment_scan_end(&dump->by_offset);
+		segment_close(dump->by_offset.open, AccessShareLock);
+	}
 	ExecDropSingleTupleTableSlot(dump->row);
 	table_endscan(dump->scan);
 	table_close(dump->heap, AccessShareLock);
@@ -71,6 +86,67 @@ begin_dump(int64 id)
 	/* A scan that joined another half way would put the rows out of order. */
 	dump->scan = table_beginscan_strat(dump->heap, GetActiveSnapshot(), 0, NULL, true, false);
 	return dump;
+}
+
+static void
+begin_erasing(SegmentDump *dump, int32 topic_id)
+{
+	OpenSegment open = {.heap = table_open(RelationGetRelid(dump->heap), AccessShareLock)};
+
+	if (!indexed_open(&open, AccessShareLock, true))
+		catalog_damaged(psprintf("Table %s has no index.", segment_table_name(dump->id)));
+	segment_scan_begin(&dump->by_offset, open, GetActiveSnapshot());
+	dump->by_offset.segment_id = dump->id;
+	dump->erased = erased_list(topic_id, GetActiveSnapshot());
+	dump->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	dump->erasing = true;
+}
+
+/* The batch of the current row with its records, even if those are in chunks, but no erased one. */
+static Datum
+batch_without_erased(SegmentDump *dump, int partition, int64 last_offset)
+{
+	SegmentScan *scan = &dump->by_offset;
+	const char	*problem = "it is missing from the index";
+	Batch		 batch = {0};
+	int64		 base_offset;
+
+	segment_scan_range(scan, partition, last_offset, last_offset, ForwardScanDirection);
+	if (segment_scan_next(scan))
+		problem = segment_scan_header(scan, &batch);
+	if (problem == NULL && scan->fate == BATCH_OPEN)
+		batch_make_empty(&batch);
+	if (problem == NULL)
+		problem = segment_scan_records(scan, &batch, NULL);
+
+	base_offset = last_offset - batch.last_offset_delta;
+	if (problem == NULL && erased_next(&dump->erased, partition, base_offset) <= last_offset)
+		problem = erased_remove(&dump->erased, partition, base_offset, CODEC_LZ4, &batch);
+	if (problem != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("corrupt batch ending at offset " INT64_FORMAT
+							   " in partition %d of table %s: %s",
+							   last_offset, partition, segment_table_name(dump->id), problem),
+						errhint("Call topics.verify().")));
+	return batch_column(&batch, makeStringInfo());
+}
+
+/* A chunk does not say which offsets it has, so each batch goes as one row, however large. */
+static void
+pack_unerased(SegmentDump *dump, StringInfo packed)
+{
+	Datum		 *values = dump->row->tts_values;
+	int			  partition = DatumGetInt32(values[SEGMENT_COLUMN_PARTITION]);
+	MemoryContext caller = MemoryContextSwitchTo(dump->row_context);
+
+	if (partition >= 0)
+		values[SEGMENT_COLUMN_BATCH] =
+			batch_without_erased(dump, partition, DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]));
+	if (partition >= 0 || partition == KEY_ROW)
+		pack_row(packed, values, dump->row->tts_isnull);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(dump->row_context);
 }
 
 /*
@@ -114,7 +190,10 @@ next_rows(SegmentDump *dump)
 		if (dump->finished)
 			break;
 		slot_getallattrs(dump->row);
-		pack_committed(dump, &packed);
+		if (dump->erasing)
+			pack_unerased(dump, &packed);
+		else
+			pack_committed(dump, &packed);
 	}
 	SET_VARSIZE(packed.data, packed.len);
 	return packed.len > VARHDRSZ ? (bytea *) packed.data : NULL;
@@ -137,6 +216,8 @@ topics_dump_batches(PG_FUNCTION_ARGS)
 		MemoryContext caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
 
 		call->user_fctx = begin_dump(PG_GETARG_INT64(0));
+		if (!PG_ARGISNULL(1))
+			begin_erasing(call->user_fctx, PG_GETARG_INT32(1));
 		MemoryContextSwitchTo(caller);
 		RegisterExprContextCallback(query, end_dump, PointerGetDatum(call->user_fctx));
 	}

@@ -168,7 +168,8 @@ begin_topic(Target *target, Jsonb *fields)
 	parts_delete(PART_OF_TOPIC, target->id);
 	catalog_execute(
 		"UPDATE topics_data.topic t SET restoring = true, partitions = d.partitions,"
-		" start_offsets = d.start_offsets, lost_below = d.lost_below, created_at = d.created_at"
+		" start_offsets = d.start_offsets, lost_below = d.lost_below, created_at = d.created_at,"
+		" erasures = d.erasures, erasing_since = d.erasing_since"
 		" FROM jsonb_populate_record(NULL::topics_data.stored_topic, $2) d WHERE t.id = $1",
 		INT4_ARG(target->id), JSONB_ARG(fields));
 	CacheInvalidateRelcacheByRelid(target->relid);
@@ -207,6 +208,20 @@ load_segment(const Target *target, Jsonb *fields)
 		INT4_ARG(target->id), INT8_ARG(id), JSONB_ARG(fields));
 }
 
+/* A topic with erased records is dumped without chunks, so its large batches must be cut again. */
+static void
+load_large_batch(const Target *target, OpenSegment open, const Datum *values, const bool *nulls,
+				 Bytes stored)
+{
+	SegmentRow row = segment_row_from_values(values, nulls);
+	Batch	   batch;
+
+	if (row.partition < 0 || batch_unpack(stored, &batch) != NULL || batch_lacks_records(&batch) ||
+		row.last_offset < batch.last_offset_delta)
+		damaged_dump(target);
+	segment_insert(open, &row, &batch);
+}
+
 static void
 load_batches(const Target *target, Bytes packed)
 {
@@ -231,7 +246,10 @@ load_batches(const Target *target, Bytes packed)
 		values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(column);
 		nulls[SEGMENT_COLUMN_BATCH] = false;
 		tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
-		indexed_insert(open, tuple, values);
+		if (tuple->t_len > MaxHeapTupleSize)
+			load_large_batch(target, open, values, nulls, batch);
+		else
+			indexed_insert(open, tuple, values);
 		heap_freetuple(tuple);
 	}
 	segment_close(open, NoLock);

@@ -11,7 +11,8 @@ CREATE TABLE topics_data.mirror (
     epoch int NOT NULL,
     position bigint NOT NULL,                   -- of the source's last segment that was entered
     tombstones_after timestamptz NOT NULL,      -- a tombstone that we lack was first compacted later
-    producers_since bigint NOT NULL             -- what earlier transactions there did is copied
+    producers_since bigint NOT NULL,            -- what earlier transactions there did is copied
+    erasures bigint                             -- how many the source had had
 );
 
 -- A group that follows the source's, with the digests of both at the last copy.

@@ -73,8 +73,13 @@ batch_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int
 		layout->segments[layout_find_segment(layout, partition, end - 1)].position < compacted_to)
 		return true;
 	reader_resume(reader, partition, end - 1, end);
-	return reader_next_batch(reader, true) && reader->scan.row.last_offset == end - 1 &&
-		   (reader->base_offset < start || reader->batch.crc == checksum);
+
+	/* A batch that has lost records, as to an erasure, has another checksum, or is gone. */
+	if (!reader_next_batch(reader, true))
+		return true;
+	return reader->scan.row.last_offset == end - 1 &&
+		   (reader->base_offset < start || reader->batch.crc == checksum ||
+			reader->batch.count <= reader->batch.last_offset_delta);
 }
 
 /*

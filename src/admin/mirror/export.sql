@@ -44,6 +44,7 @@ BEGIN
         'created_at', t.created_at, 'partitions', t.partitions, 'key_type', t.key_type,
         'value_type', t.value_type, 'config', topics_data.plain_settings(t.config),
         'start_offsets', t.start_offsets, 'lost_below', t.lost_below,
+        'erasures', coalesce(t.erasures, 0),
         'resizes', ARRAY(SELECT to_jsonb(r) - 'topic_id' FROM topics_data.stored_resize r
                          WHERE r.topic_id = topic ORDER BY r.epoch),
         'as_of', as_of, 'instance', topics_data.instance(),

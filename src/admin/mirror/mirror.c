@@ -14,6 +14,7 @@
 #include "utils/wait_event.h"
 
 #include "admin/admin.h"
+#include "admin/erase.h"
 #include "admin/mirror/step.h"
 #include "maintenance/limits.h"
 #include "maintenance/segment_state.h"
@@ -98,9 +99,11 @@ save_progress(const MirrorStep *step, TimestampTz tombstones_after, int64 produc
 					INT4_ARG(step->topic->id));
 	catalog_execute(
 		"INSERT INTO topics_data.mirror (topic_id, created_at, system, timeline, copied, checksums,"
-		" end_offsets, epoch, position, tombstones_after, producers_since)"
-		" SELECT $1, d.created_at, d.system, d.timeline, $3, $4, $5, $6, $7, $8, $9"
-		" FROM jsonb_to_record($2) AS d (created_at timestamptz, system bigint, timeline bigint)",
+		" end_offsets, epoch, position, tombstones_after, producers_since, erasures)"
+		" SELECT $1, d.created_at, d.system, d.timeline, $3, $4, $5, $6, $7, $8, $9,"
+		" d.erasures"
+		" FROM jsonb_to_record($2) AS d (created_at timestamptz, system bigint, timeline bigint,"
+		" erasures bigint)",
 		INT4_ARG(step->topic->id), JSONB_ARG(step->described), INT8S_ARG(step->copied, width),
 		INT8S_ARG(step->checksums, width), INT8S_ARG(step->end_offsets, width),
 		INT4_ARG(step->topic->layout.nresizes), INT8_ARG(step->position),
@@ -151,6 +154,13 @@ type_field(Jsonb *fields, const char *name)
 	bad_field(name);
 }
 
+static bool
+source_has_erased(const MirrorStep *step, Jsonb *progress)
+{
+	return field_number(step->described, "erasures", 0, PG_INT64_MAX) !=
+		   field_number(progress, "erasures", 0, PG_INT64_MAX);
+}
+
 /* Whether going on from the last step could give another topic than the source's. */
 static bool
 needs_fresh_copy(const MirrorStep *step, Jsonb *progress, const TopicConfig *config)
@@ -161,6 +171,9 @@ needs_fresh_copy(const MirrorStep *step, Jsonb *progress, const TopicConfig *con
 
 	if (config->partitioner != topic->config.partitioner)
 		bad_field("partitioner");
+
+	if (source_has_erased(step, progress))
+		return true;
 
 	/* A tombstone may have come and gone there, and left us the value that it deleted. */
 	if (compacted_at != 0 &&
@@ -229,6 +242,8 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 		/* In one transaction, so that the old copy stays until the new one is whole. */
 		step->unlimited = call->refilled = true;
 		step->keeps_times = !call->must_refill;
+		if (source_has_erased(step, progress))
+			note_erasure(step->topic);
 		log_clear(step);
 	}
 	else

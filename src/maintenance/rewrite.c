@@ -1,0 +1,271 @@
+/*
+ * rewrite.c
+ *	  Replacing neighbouring settled segments by one copy.
+ *
+ * A batch keeps its range of offsets and its producer's id and sequence.  The
+ * copying holds no lock that anyone but drop_topic waits for.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "maintenance/detach.h"
+#include "maintenance/rewrite.h"
+#include "meta/tables.h"
+#include "store/key_index.h"
+#include "store/segment_ddl.h"
+#include "write/writer.h"
+
+/* Giving up on the lock throws the copy away, so it is worth some waiting. */
+#define SWAP_PATIENCE_MS 2000
+
+/* A merge may delay an expiry by one such part of its period. */
+#define MERGE_TIME_PARTS 8
+
+typedef struct PartitionOutput
+{
+	RunningSummary summary;
+
+	/* The last batch so far, if it lost all its records. */
+	bool  emptied;
+	Batch header;
+	int64 last_offset;
+} PartitionOutput;
+
+/*
+ * A merged segment expires when its newest part would have.  Parts must share
+ * a fixed slice of time, or merge after merge would put that off for ever.
+ */
+bool
+expire_together(TimestampTz left, TimestampTz right, int64 period)
+{
+	int64 slice = Max(period / MERGE_TIME_PARTS, 1);
+
+	return period == OPTION_UNSET || left == 0 || right == 0 || left / slice == right / slice;
+}
+
+Oid
+segment_tablespace(int64 id)
+{
+	return get_rel_tablespace(segment_table_oid(id));
+}
+
+int
+find_sealed_segments(const Layout *layout, const int64 *ids, int count)
+{
+	int first = 0;
+
+	while (first < layout->nsegments && layout->segments[first].id != ids[0])
+		first++;
+	if (first + count >= layout->nsegments)
+		return -1;
+	for (int i = 1; i < count; i++)
+	{
+		if (layout->segments[first + i].id != ids[i])
+			return -1;
+	}
+	return first;
+}
+
+static void
+store_batch(Rewrite *rewrite, int partition, const Batch *batch, int64 last_offset)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewrite->row_context);
+	SegmentRow	  row = {
+		   .partition = partition,
+		   .last_offset = last_offset,
+		   .summary = rewrite->partitions[partition].summary,
+		   .saved_watermark = last_offset + 1, /* all that precedes it has settled */
+	   };
+
+	segment_insert(rewrite->open, &row, batch);
+	if (rewrite->segment.keys_indexed)
+		key_index_add(rewrite->open, (Partitioner) rewrite->reader->topic->config.partitioner,
+					  partition, last_offset - batch->last_offset_delta, batch);
+	rewrite->partitions[partition].emptied = false;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(rewrite->row_context);
+}
+
+static int
+count_survivors(const Verdict *verdict, int64 number, int count)
+{
+	int survivors = 0;
+
+	for (int i = 0; i < count; i++)
+		survivors += verdict == NULL || !is_doomed(verdict, number + i);
+	return survivors;
+}
+
+/* Copies the reader's current batch, whose first record has the given number. */
+static void
+copy_batch(Rewrite *rewrite, const Verdict *verdict, int64 number)
+{
+	Reader *reader = rewrite->reader;
+	PartitionOutput *partition = &rewrite->partitions[reader->partition];
+	const Batch		*original = &reader->batch;
+	int				 survivors = count_survivors(verdict, number, original->count);
+	bool			 intact = survivors == original->count && !reader->lost_records;
+	int64			 last_offset = reader->scan.row.last_offset;
+	int64			 earliest = PG_INT64_MAX;
+	int64			 latest = PG_INT64_MIN;
+	bool			 strays = false;
+	Record			 record;
+	Batch			 batch = *original;
+
+	if (survivors == 0)
+	{
+		partition->emptied = true;
+		partition->header = *original;
+		partition->last_offset = last_offset;
+		return;
+	}
+
+	reader_decode_batch(reader);
+	batch_builder_reset(&rewrite->builder);
+	while (survivors > 0 && batch_decoder_next(&reader->decoder, &record))
+	{
+		if (verdict != NULL && is_doomed(verdict, number++))
+			continue;
+		survivors--;
+		earliest = Min(earliest, record.timestamp);
+		latest = Max(latest, record.timestamp);
+		if (!bytes_is_null(record.key))
+		{
+			rewrite->has_tombstones |= bytes_is_null(record.value);
+			if (reader->scan.row.summary.strays && !strays)
+				strays = partition_for_key((Partitioner) reader->topic->config.partitioner,
+										   record.key.data, record.key.len,
+										   rewrite->segment.partitions) != reader->partition;
+		}
+		if (!intact)
+			batch_builder_add(&rewrite->builder, &record,
+							  (int32) (record.offset - reader->base_offset));
+	}
+	if (reader->decoder.error != NULL)
+		reader_corrupt(reader, reader->decoder.error);
+
+	if (!intact)
+	{
+		batch_builder_finish(&rewrite->builder, topic_codec(reader->topic), &rewrite->compressed,
+							 &batch);
+		batch_inherit_header(&batch, original);
+	}
+	latest = Max(latest, batch.max_timestamp);
+	summary_add(&partition->summary, earliest, latest, strays);
+	rewrite->segment.max_timestamp = Max(rewrite->segment.max_timestamp, latest);
+	store_batch(rewrite, reader->partition, &batch, last_offset);
+}
+
+/* A partition's last batch stays even if empty, to carry the high watermark over the hole. */
+static void
+keep_last_batches(Rewrite *rewrite, int width)
+{
+	for (int p = 0; p < width; p++)
+	{
+		const PartitionOutput *partition = &rewrite->partitions[p];
+		Batch				   batch;
+
+		if (!partition->emptied)
+			continue;
+		batch_builder_reset(&rewrite->builder);
+		batch_builder_finish(&rewrite->builder, CODEC_NONE, &rewrite->compressed, &batch);
+		batch_inherit_header(&batch, &partition->header);
+		store_batch(rewrite, p, &batch, partition->last_offset);
+	}
+}
+
+void
+rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
+{
+	const Segment *inputs = &reader->layout->segments[first];
+	int			   width = reader->layout->width;
+
+	*rewrite = (Rewrite){.reader = reader,
+						 .ninputs = count,
+						 .input_ids = palloc(sizeof(int64) * count),
+						 .tablespace = segment_tablespace(inputs->id),
+						 .partitions = palloc(sizeof(PartitionOutput) * width)};
+	for (int i = 0; i < count; i++)
+		rewrite->input_ids[i] = inputs[i].id;
+	for (int p = 0; p < width; p++)
+		rewrite->partitions[p] = (PartitionOutput){.summary = EMPTY_SUMMARY};
+
+	rewrite->segment = (Segment){.id = segment_create_table(rewrite->tablespace),
+								 .partitions = inputs->partitions,
+								 .max_timestamp = PG_INT64_MIN,
+								 .keys_indexed = reader->topic->config.index_keys != 0};
+	rewrite->open = segment_open(reader->topic, &rewrite->segment, RowExclusiveLock);
+	rewrite->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
+	batch_builder_init(&rewrite->builder);
+	initStringInfo(&rewrite->compressed);
+}
+
+int64
+rewrite_segment(Rewrite *rewrite, int segment, const Verdict *verdict)
+{
+	int64 number = 0;
+	int	  partition = -1;
+
+	while (next_batch_of_segment(rewrite->reader, segment, &partition))
+	{
+		copy_batch(rewrite, verdict, number);
+		number += rewrite->reader->batch.count;
+	}
+	return number;
+}
+
+void
+rewrite_end(Rewrite *rewrite)
+{
+	keep_last_batches(rewrite, rewrite->reader->layout->width);
+	segment_close(rewrite->open, NoLock);
+	rewrite->reader = NULL;
+}
+
+Topic *
+rewrite_lock_topic(Task *task)
+{
+	return task_lock_topic(task, SWAP_PATIENCE_MS);
+}
+
+bool
+rewrite_swap(const Rewrite *rewrite, const Topic *topic, TimestampTz compacted_at,
+			 TimestampTz tombstones_since)
+{
+	const Segment *copy = &rewrite->segment;
+	int first = find_sealed_segments(&topic->layout, rewrite->input_ids, rewrite->ninputs);
+
+	if (first < 0)
+		return false;
+	for (int i = 0; i < rewrite->ninputs; i++)
+	{
+		if (segment_tablespace(rewrite->input_ids[i]) != rewrite->tablespace)
+			return false;
+	}
+
+	catalog_execute("INSERT INTO topics_data.segment (topic_id, id, position, partitions,"
+					"  start_offsets, created_at, sealed_at, max_timestamp, bytes, marked_at,"
+					"  marked_offsets, compacted_at, tombstones_since, keys_indexed, no_dead_rows)"
+					" SELECT $1, $2, f.position, f.partitions, f.start_offsets, f.created_at,"
+					"  l.sealed_at, $5, $6, l.marked_at, l.marked_offsets, $7, $8, $9, true"
+					" FROM topics_data.segment f, topics_data.segment l"
+					" WHERE (f.topic_id, f.id, l.topic_id, l.id) = ($1, $3, $1, $4)",
+					INT4_ARG(topic->id), INT8_ARG(copy->id), INT8_ARG(rewrite->input_ids[0]),
+					INT8_ARG(rewrite->input_ids[rewrite->ninputs - 1]),
+					INT8_ARG(copy->max_timestamp),
+					INT8_ARG(segment_table_bytes(segment_table_oid(copy->id))),
+					TIME_ARG(compacted_at), TIME_ARG(rewrite->has_tombstones ? tombstones_since : 0),
+					BOOL_ARG(copy->keys_indexed));
+	detach_segments(topic->id, &topic->layout.segments[first], rewrite->ninputs);
+	topic_changed(topic);
+	return true;
+}
+
+void
+rewrite_abandon(const Rewrite *rewrite)
+{
+	segment_drop_table(rewrite->segment.id);
+}
