@@ -189,6 +189,7 @@ check_tables(Node *command)
 		else
 			capture_check_table(table);
 		relation_close(table, AccessShareLock);
+		capture_follow_columns(relid, command);
 		if (creates)
 			capture_sync_partitions(relid);
 	}

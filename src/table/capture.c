@@ -5,24 +5,19 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "parser/parse_relation.h"
-#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -30,7 +25,6 @@
 #include "meta/tables.h"
 #include "table/capture.h"
 #include "table/row_json.h"
-#include "util/args.h"
 #include "util/bytes.h"
 
 #define TRIGGER_FUNCTION "publish_change"
@@ -46,9 +40,8 @@ trigger_function(void)
 						   ObjectIdGetDatum(get_namespace_oid(DATA_SCHEMA, false)));
 }
 
-/* Our triggers on the table: those for rows, or those for TRUNCATE. */
-static List *
-list_triggers(Relation table, bool for_row)
+List *
+capture_triggers(Relation table, bool for_row)
 {
 	TriggerDesc *all = table->trigdesc != NULL ? CopyTriggerDesc(table->trigdesc) : NULL;
 	Oid			 function = all != NULL ? trigger_function() : InvalidOid;
@@ -81,26 +74,27 @@ find_by_topic(List *triggers, const char *topic)
 Trigger *
 capture_find(Relation table, const char *topic)
 {
-	return find_by_topic(list_triggers(table, true), topic);
+	return find_by_topic(capture_triggers(table, true), topic);
 }
 
 AttrNumber *
-capture_key_columns(Relation table, const Trigger *trigger)
+capture_key_columns(Relation table, const CaptureOptions *options)
 {
-	AttrNumber *columns = palloc(sizeof(AttrNumber) * trigger->tgnargs);
+	AttrNumber *columns = palloc(sizeof(AttrNumber) * list_length(options->keys));
 
-	for (int i = 1; i < trigger->tgnargs; i++)
+	for (int i = 0; i < list_length(options->keys); i++)
 	{
-		int column = attnameAttNum(table, trigger->tgargs[i], false);
+		char *name = strVal(list_nth(options->keys, i));
+		int	  column = attnameAttNum(table, name, false);
 
 		if (column <= 0 || !column_is_stored(TupleDescAttr(RelationGetDescr(table), column - 1)))
 			ereport(ERROR,
 					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					 errmsg("table \"%s\" needs column \"%s\" for the keys of topic \"%s\"",
-							RelationGetRelationName(table), trigger->tgargs[i], trigger->tgargs[0]),
+							RelationGetRelationName(table), name, options->topic),
 					 errhint("In one transaction, call topics.release(), change the column and "
 							 "call topics.capture().")));
-		columns[i - 1] = (AttrNumber) column;
+		columns[i] = (AttrNumber) column;
 	}
 	return columns;
 }
@@ -110,8 +104,12 @@ capture_check_table(Relation table)
 {
 	ListCell *cell;
 
-	foreach (cell, list_triggers(table, true))
-		capture_key_columns(table, lfirst(cell));
+	foreach (cell, capture_triggers(table, true))
+	{
+		CaptureOptions options = capture_options_of(lfirst(cell));
+
+		capture_key_columns(table, &options);
+	}
 }
 
 static void
@@ -155,8 +153,8 @@ sync_truncate_triggers(Oid relid)
 
 	if (table == NULL)
 		return;
-	wanted = list_triggers(table, true);
-	present = list_triggers(table, false);
+	wanted = capture_triggers(table, true);
+	present = capture_triggers(table, false);
 	kind = table->rd_rel->relkind;
 	relation_close(table, AccessShareLock);
 
@@ -190,190 +188,18 @@ capture_sync_partitions(Oid relid)
 		sync_truncate_triggers(lfirst_oid(cell));
 }
 
-static bool
-owns_table(Oid relid)
+void
+capture_add(Oid relid, int32 topic_id, const CaptureOptions *options)
 {
-	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
-
-	if (!OidIsValid(owner))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
-	return has_privs_of_role(GetUserId(), owner);
-}
-
-static void
-check_owns_table(Oid relid)
-{
-	if (!owns_table(relid))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
-}
-
-/* A deferrable primary key lets two rows swap keys, which would put their records out of order. */
-static List *
-primary_key_names(Relation table)
-{
-	List	 *names = NIL;
-	ListCell *cell;
-
-	foreach (cell, RelationGetIndexList(table))
-	{
-		HeapTuple	  row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Form_pg_index index;
-
-		if (row == NULL)
-			elog(ERROR, "cache lookup failed for index %u", lfirst_oid(cell));
-		index = (Form_pg_index) GETSTRUCT(row);
-		for (int i = 0; index->indisprimary && index->indimmediate && i < index->indnkeyatts; i++)
-			names = lappend(names, makeString(get_attname(RelationGetRelid(table),
-														  index->indkey.values[i], false)));
-		ReleaseSysCache(row);
-	}
-	if (names == NIL)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("table \"%s\" has no primary key, or a deferrable one",
-							   RelationGetRelationName(table)),
-						errhint("Name the columns that make a record's key with key_columns.")));
-	return names;
-}
-
-/* Takes a name as it is spelt, else as SQL would read it without quotes. */
-static List *
-checked_column_names(Relation table, ArrayType *array)
-{
-	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
-	List		 *names = NIL;
-	Datum		  element;
-	bool		  isnull;
-
-	while (array_iterate(iterator, &element, &isnull))
-	{
-		char *name = isnull ? "" : TextDatumGetCString(element);
-		int	  column = attnameAttNum(table, name, false);
-
-		if (column <= 0)
-			column = attnameAttNum(table, asc_tolower(name, strlen(name)), false);
-		if (column <= 0 || !column_is_stored(TupleDescAttr(RelationGetDescr(table), column - 1)))
-			ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-							errmsg("table \"%s\" has no stored column \"%s\"",
-								   RelationGetRelationName(table), name),
-							errhint("Give one column in each element of key_columns.")));
-		names = lappend(names, makeString(pstrdup(NameStr(*attnumAttName(table, column)))));
-	}
-	if (names == NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("key_columns must not be empty"),
-				 errhint("Leave it out to use the primary key.")));
-	return names;
-}
-
-static void
-check_capturable(Relation table, const Topic *topic)
-{
-	char kind = table->rd_rel->relkind;
-
-	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
-		RelationGetNamespace(table) == get_namespace_oid(DATA_SCHEMA, false))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("cannot capture relation \"%s\"", RelationGetRelationName(table)),
-						errhint("Capture an ordinary or a partitioned table of your own.")));
-	if (capture_find(table, topic->name) != NULL)
-		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-						errmsg("table \"%s\" is already captured to topic \"%s\"",
-							   RelationGetRelationName(table), topic->name),
-						errhint("To change its key, call topics.release() first.")));
-
-	/* The trigger will write with the owner's privilege. */
-	topic_check_access(topic, table->rd_rel->relowner, TOPIC_WRITE);
-}
-
-PG_FUNCTION_INFO_V1(topics_capture);
-Datum
-topics_capture(PG_FUNCTION_ARGS)
-{
-	Oid		 relid = DatumGetObjectId(required_arg(fcinfo, 0, "source"));
-	Topic	*topic;
-	Relation table;
-	List	*keys;
-
-	prevent_if_read_only("topics.capture()");
-	check_owns_table(relid);
-	topic = topic_open_arg(fcinfo, 1, TOPIC_WRITE);
-	table = relation_open(relid, ShareRowExclusiveLock);
-	check_owns_table(relid);
-	check_capturable(table, topic);
-	keys = PG_ARGISNULL(2) ? primary_key_names(table)
-						   : checked_column_names(table, PG_GETARG_ARRAYTYPE_P(2));
-	relation_close(table, NoLock);
-
-	create_trigger(relid, psprintf(TRIGGER_PREFIX "capture_%d", topic->id),
-				   lcons(makeString(topic->name), keys), true);
+	create_trigger(relid, psprintf(TRIGGER_PREFIX "capture_%d", topic_id), capture_arguments(options), true);
 	capture_sync_partitions(relid);
-	PG_RETURN_VOID();
-}
-
-static void
-release_table(Oid relid, const char *topic)
-{
-	Relation table = relation_open(relid, AccessExclusiveLock);
-	Trigger *trigger = capture_find(table, topic);
-
-	if (trigger == NULL || trigger->tgisclone)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("table \"%s\" is not captured to topic \"%s\"",
-							   RelationGetRelationName(table), topic),
-						trigger != NULL ? errhint("Release the table that it is a partition of.")
-										: errhint("See topics.captures.")));
-	relation_close(table, NoLock);
-	drop_trigger(trigger);
-	capture_sync_partitions(relid);
-}
-
-static List *
-captured_tables(const char *topic)
-{
-	return catalog_query_ids(
-		"SELECT source FROM topics_data.capture WHERE topic = $1 ORDER BY source",
-		SQL_ARGS(TEXT_ARG(topic)));
-}
-
-PG_FUNCTION_INFO_V1(topics_release);
-Datum
-topics_release(PG_FUNCTION_ARGS)
-{
-	Oid	   relid = DatumGetObjectId(required_arg(fcinfo, 0, "source"));
-	char  *name = required_string(fcinfo, 1, "topic");
-	Topic *topic = topic_find(name);
-
-	prevent_if_read_only("topics.release()");
-
-	/* The topic's owner may release too, or another role's capture could keep it from a drop. */
-	if (topic == NULL || !topic_allows(topic, GetUserId(), TOPIC_ADMIN) ||
-		!list_member_oid(captured_tables(name), relid))
-		check_owns_table(relid);
-	release_table(relid, name);
-	PG_RETURN_VOID();
 }
 
 void
-capture_forget_topic(const char *topic, bool release)
+capture_remove(Oid relid, const Trigger *trigger)
 {
-	ListCell *cell;
-
-	foreach (cell, captured_tables(topic))
-	{
-		Oid	  relid = lfirst_oid(cell);
-		char *table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-												 get_rel_name(relid));
-
-		if (!release)
-			ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-							errmsg("cannot drop topic \"%s\" because table %s is captured to it",
-								   topic, table),
-							errhint("Call topics.release(%s, %s) first.", quote_literal_cstr(table),
-									quote_literal_cstr(topic))));
-		ereport(NOTICE, (errmsg("drop cascades to the capture of table %s", table)));
-		release_table(relid, topic);
-	}
+	drop_trigger(trigger);
+	capture_sync_partitions(relid);
 }
 
 /* pg_trigger.tgargs holds strings, each ended by a zero byte. */

@@ -127,6 +127,12 @@ publish(ChangeWriter *writer, const Change *change)
 }
 
 void
+publish_read(ChangeWriter *writer, TupleTableSlot *row)
+{
+	publish(writer, &(Change){"read", key_of(writer, row), .new = row});
+}
+
+void
 publish_insert(ChangeWriter *writer, TupleTableSlot *row)
 {
 	publish(writer, &(Change){"insert", key_of(writer, row), .new = row});
@@ -135,7 +141,7 @@ publish_insert(ChangeWriter *writer, TupleTableSlot *row)
 void
 publish_delete(ChangeWriter *writer, TupleTableSlot *row)
 {
-	Change change = {"delete", key_of(writer, row), .old = row};
+	Change change = {"delete", key_of(writer, row), .old = row, .only_key = !writer->old};
 
 	/* A row can be too large if it is older than the capture, or has gained a column. */
 	if (!try_publish(writer, &change))
@@ -157,9 +163,13 @@ publish_update(ChangeWriter *writer, TupleTableSlot *old, TupleTableSlot *new)
 	Bytes old_key = key_of(writer, old);
 	Bytes key = key_of(writer, new);
 
-	if (old_key.len == key.len && (key.len <= 0 || memcmp(old_key.data, key.data, key.len) == 0) &&
-		try_publish(writer, &(Change){"update", key, old, new}))
-		return;
+	if (old_key.len == key.len && (key.len <= 0 || memcmp(old_key.data, key.data, key.len) == 0))
+	{
+		if (!writer->unchanged && rows_are_alike(writer->rows, old, new))
+			return;
+		if (try_publish(writer, &(Change){"update", key, writer->old ? old : NULL, new}))
+			return;
+	}
 	publish_delete(writer, old);
 	publish_insert(writer, new);
 }

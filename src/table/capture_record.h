@@ -14,6 +14,8 @@ typedef struct ChangeWriter
 	const Topic	  *topic;
 	char		  *source_fields; /* "schema":...,"table":... */
 	RowWriter	  *rows;
+	bool		   old;		  /* send the old row */
+	bool		   unchanged; /* send updates that change no published column */
 	StringInfoData value;
 } ChangeWriter;
 
@@ -23,6 +25,7 @@ topic_is_compacted(const Topic *topic)
 	return (topic->config.cleanup & CLEANUP_COMPACT) != 0;
 }
 
+extern void publish_read(ChangeWriter *writer, TupleTableSlot *row);
 extern void publish_insert(ChangeWriter *writer, TupleTableSlot *row);
 extern void publish_update(ChangeWriter *writer, TupleTableSlot *old, TupleTableSlot *new);
 extern void publish_delete(ChangeWriter *writer, TupleTableSlot *row);

@@ -11,9 +11,11 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -92,10 +94,13 @@ static Publisher *
 make_publisher(Relation table, const Trigger *trigger)
 {
 	Publisher *publisher = palloc0(sizeof(Publisher));
+	CaptureOptions options = capture_options_of(trigger);
+	TupleDesc desc = RelationGetDescr(table);
 
-	publisher->topic_name = pstrdup(trigger->tgargs[0]);
-	publisher->changes.rows = row_writer_create(
-		RelationGetDescr(table), capture_key_columns(table, trigger), trigger->tgnargs - 1);
+	publisher->topic_name = options.topic;
+	publisher->changes.old = options.old;
+	publisher->changes.unchanged = options.unchanged;
+	publisher->changes.rows = row_writer_create(desc, capture_key_columns(table, &options), list_length(options.keys), capture_withheld_columns(&options, desc));
 	initStringInfo(&publisher->changes.value);
 	if (trigger->tgisclone)
 		describe_ancestor(publisher, table);
@@ -114,7 +119,7 @@ open_topic(Publisher *publisher)
 }
 
 static void
-publish_all_as_deleted(Publisher *publisher, Relation table)
+publish_all_rows(Publisher *publisher, Relation table, void (*publish_row)(ChangeWriter *, TupleTableSlot *))
 {
 	Snapshot		snapshot = register_latest_snapshot();
 	TableScanDesc	scan = table_beginscan(table, snapshot, 0, NULL);
@@ -127,7 +132,7 @@ publish_all_as_deleted(Publisher *publisher, Relation table)
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		publish_delete(&publisher->changes, row);
+		publish_row(&publisher->changes, row);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -189,7 +194,7 @@ publish_truncate(Publisher *publisher, Relation table)
 		remember_truncation(publisher);
 	}
 	else if (table->rd_rel->relkind == RELKIND_RELATION)
-		publish_all_as_deleted(publisher, table);
+		publish_all_rows(publisher, table, publish_delete);
 }
 
 static void
@@ -215,6 +220,59 @@ name_capture(void *context)
 
 	errcontext("capture of table \"%s\" to topic \"%s\"", publisher->source_name,
 			   publisher->topic_name);
+}
+
+/* A column's type can have a cast to json, which must not run with the caller's privileges. */
+static void
+publish_as_read(Relation table, const Trigger *trigger)
+{
+	Publisher			*publisher = make_publisher(table, trigger);
+	ErrorContextCallback context = {error_context_stack, name_capture, publisher};
+	SavedUser			 saved = {.guc_level = NewGUCNestLevel()};
+
+	GetUserIdAndSecContext(&saved.user, &saved.security_context);
+	SetUserIdAndSecContext(publisher->owner, saved.security_context | SECURITY_RESTRICTED_OPERATION);
+	error_context_stack = &context;
+	open_topic(publisher);
+	publish_all_rows(publisher, table, publish_read);
+	error_context_stack = context.previous;
+	restore_user(saved);
+}
+
+/*
+ * Making the triggers has waited for the table's writers, and keeps others out
+ * until we commit.  So the latest snapshot, whatever our isolation level, has
+ * every change that will not fire them, and our records come before any that does.
+ * Row security does not apply, as it does not to the triggers.
+ */
+void
+capture_publish_snapshot(Oid relid, const char *topic)
+{
+	List *tables = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
+					   ? find_all_inheritors(relid, ShareRowExclusiveLock, NULL)
+					   : list_make1_oid(relid);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "captured table", ALLOCSET_DEFAULT_SIZES);
+	ListCell *cell;
+
+	foreach (cell, tables)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		Relation	  table = table_open(lfirst_oid(cell), NoLock);
+		Trigger		 *trigger = capture_find(table, topic);
+
+		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+							errmsg("cannot take a snapshot of foreign table \"%s\"",
+								   RelationGetRelationName(table)),
+							errhint("Capture the other partitions one by one, or leave out \"snapshot\".")));
+		if (table->rd_rel->relkind == RELKIND_RELATION && trigger != NULL)
+			publish_as_read(table, trigger);
+		table_close(table, NoLock);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
 }
 
 /* The row trigger that says what to publish; NULL if only the TRUNCATE one is left. */

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/bytea.h"
 #include "utils/datetime.h"
+#include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
@@ -26,7 +27,8 @@
 
 struct ColumnWriter
 {
-	char	*label; /* "name": or NULL to leave the column out */
+	char	*label; /* "name": or NULL if the column has no value */
+	bool	 published;
 	Oid		 type;
 	FmgrInfo to_json; /* for the types that append_value does not know */
 };
@@ -163,7 +165,7 @@ json_label(const char *name)
 }
 
 RowWriter *
-row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys)
+row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys, const Bitmapset *withheld)
 {
 	RowWriter *writer = palloc0(sizeof(RowWriter));
 
@@ -178,6 +180,7 @@ row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys)
 		if (!column_is_stored(column))
 			continue;
 		writer->columns[i].label = json_label(NameStr(column->attname));
+		writer->columns[i].published = !bms_is_member(i, withheld);
 		writer->columns[i].type = type;
 		if (type == JSONOID || type == JSONARRAYOID || type >= FirstGenbkiObjectId)
 			writer->valid_jsonb = false;
@@ -239,18 +242,20 @@ quote_if_needed(StringInfo out, int start, RowForm form)
 bool
 row_append_json(RowWriter *writer, TupleTableSlot *row, RowForm form, bool only_key, StringInfo out)
 {
-	char separator = '{';
+	bool is_first = true;
 
 	slot_getallattrs(row);
+	appendStringInfoChar(out, '{');
 	for (int i = 0; i < writer->ncolumns; i++)
 	{
 		int start;
 
-		if (writer->columns[i].label == NULL || (only_key && !is_key_column(writer, i)))
+		if (only_key ? !is_key_column(writer, i) : !writer->columns[i].published)
 			continue;
 		if (is_too_large(writer, row, i))
 			return false;
-		appendStringInfoChar(out, separator);
+		if (!is_first)
+			appendStringInfoChar(out, ',');
 		appendStringInfoString(out, writer->columns[i].label);
 		start = out->len;
 		append_value(writer, row, i, out);
@@ -258,9 +263,31 @@ row_append_json(RowWriter *writer, TupleTableSlot *row, RowForm form, bool only_
 			return false;
 		if (form != ROW_AS_IS)
 			quote_if_needed(out, start, form);
-		separator = ',';
+		is_first = false;
 	}
 	appendStringInfoChar(out, '}');
+	return true;
+}
+
+bool
+rows_are_alike(const RowWriter *writer, TupleTableSlot *a, TupleTableSlot *b)
+{
+	slot_getallattrs(a);
+	slot_getallattrs(b);
+	for (int i = 0; i < writer->ncolumns; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(a->tts_tupleDescriptor, i);
+
+		if (!writer->columns[i].published || (a->tts_isnull[i] && b->tts_isnull[i]))
+			continue;
+		if (a->tts_isnull[i] != b->tts_isnull[i])
+			return false;
+
+		/* The first test spares fetching a large value that the update has not touched. */
+		if (!datumIsEqual(a->tts_values[i], b->tts_values[i], column->attbyval, column->attlen) &&
+			!datum_image_eq(a->tts_values[i], b->tts_values[i], column->attbyval, column->attlen))
+			return false;
+	}
 	return true;
 }
 

@@ -11,6 +11,7 @@
 #include "executor/tuptable.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
+#include "nodes/bitmapset.h"
 
 typedef struct ColumnWriter ColumnWriter;
 
@@ -32,7 +33,8 @@ column_is_stored(Form_pg_attribute column)
 		   (column->attgenerated == '\0' || column->attgenerated == ATTRIBUTE_GENERATED_STORED);
 }
 
-extern RowWriter *row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys);
+/* "withheld" has the indexes of columns to leave out of whole rows. */
+extern RowWriter *row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys, const Bitmapset *withheld);
 
 /* What jsonb cannot hold, such as \u0000 in a json column, can be written as a string. */
 typedef enum RowForm
@@ -45,6 +47,9 @@ typedef enum RowForm
 /* Returns false, leaving part of the row, once it is sure to be too large for a record. */
 extern bool row_append_json(RowWriter *writer, TupleTableSlot *row, RowForm form, bool only_key,
 							StringInfo out);
+
+/* Whether each column that is written has the same bytes in both. */
+extern bool rows_are_alike(const RowWriter *writer, TupleTableSlot *a, TupleTableSlot *b);
 
 /* One column's text, which may be NULL, or a JSON array of several. */
 extern char *row_key(RowWriter *writer, TupleTableSlot *row);

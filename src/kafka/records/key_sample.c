@@ -86,7 +86,7 @@ static bool
 hash_fits(const Layout *layout, uint32 hash, int partition)
 {
 	TimestampTz forgotten = GetCurrentTransactionStartTimestamp() - KAFKA_CLIENT_MEMORY;
-	int			width = 0;
+	int			width = 1;
 
 	for (int epoch = 0; epoch < layout->nresizes; epoch++)
 	{

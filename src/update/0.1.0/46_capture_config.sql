@@ -1,0 +1,1 @@
+DROP FUNCTION topics.capture(regclass, text, text[]);
