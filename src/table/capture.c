@@ -191,7 +191,8 @@ capture_sync_partitions(Oid relid)
 void
 capture_add(Oid relid, int32 topic_id, const CaptureOptions *options)
 {
-	create_trigger(relid, psprintf(TRIGGER_PREFIX "capture_%d", topic_id), capture_arguments(options), true);
+	create_trigger(relid, psprintf(TRIGGER_PREFIX "capture_%d", topic_id),
+				   capture_arguments(options), true);
 	capture_sync_partitions(relid);
 }
 

@@ -75,7 +75,9 @@ checked_column_names(Relation table, ArrayType *array)
 	bool		  isnull;
 
 	while (array_iterate(iterator, &element, &isnull))
-		names = lappend(names, capture_column_name(table, isnull ? "" : TextDatumGetCString(element), "key_columns"));
+		names =
+			lappend(names, capture_column_name(table, isnull ? "" : TextDatumGetCString(element),
+											   "key_columns"));
 	if (names == NIL)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("key_columns must not be empty"),
@@ -107,10 +109,10 @@ PG_FUNCTION_INFO_V1(topics_capture);
 Datum
 topics_capture(PG_FUNCTION_ARGS)
 {
-	Oid		 relid = DatumGetObjectId(required_arg(fcinfo, 0, "source"));
-	Topic	*topic;
-	Relation table;
-	List	*keys;
+	Oid			   relid = DatumGetObjectId(required_arg(fcinfo, 0, "source"));
+	Topic		  *topic;
+	Relation	   table;
+	List		  *keys;
 	CaptureOptions options;
 
 	prevent_if_read_only("topics.capture()");
@@ -121,7 +123,8 @@ topics_capture(PG_FUNCTION_ARGS)
 	check_capturable(table, topic);
 	keys = PG_ARGISNULL(2) ? primary_key_names(table)
 						   : checked_column_names(table, PG_GETARG_ARRAYTYPE_P(2));
-	options = capture_options_from_config(table, topic->name, keys, PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
+	options = capture_options_from_config(table, topic->name, keys,
+										  PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
 	relation_close(table, NoLock);
 
 	capture_add(relid, topic->id, &options);

@@ -92,7 +92,8 @@ store_arguments(Relation table, const Trigger *trigger, List *arguments)
 
 	initStringInfo(&packed);
 	foreach (cell, arguments)
-		appendBinaryStringInfo(&packed, strVal(lfirst(cell)), (int) strlen(strVal(lfirst(cell))) + 1);
+		appendBinaryStringInfo(&packed, strVal(lfirst(cell)),
+							   (int) strlen(strVal(lfirst(cell))) + 1);
 	values[0] = Int16GetDatum((int16) list_length(arguments));
 	values[1] = PointerGetDatum(cstring_to_text_with_len(packed.data, packed.len));
 

@@ -81,8 +81,8 @@ take_columns(Relation table, Jsonb **config, const char *setting, List **names)
 		if (item->type != jbvString)
 			refuse_list(setting);
 		*names = list_append_unique(
-			*names,
-			capture_column_name(table, pnstrdup(item->val.string.val, item->val.string.len), setting));
+			*names, capture_column_name(table, pnstrdup(item->val.string.val, item->val.string.len),
+										setting));
 	}
 	*config = DatumGetJsonbP(
 		DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(*config), CStringGetTextDatum(setting)));
@@ -118,9 +118,10 @@ capture_options_from_config(Relation table, char *topic, List *keys, Jsonb *conf
 
 	options_parse(config_options, options_merge(config_options, NULL, config), &flags);
 	if (lists && excludes)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("settings \"columns\" and \"exclude\" cannot be used together"),
-						errhint("\"columns\" already leaves out every column that it does not name.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("settings \"columns\" and \"exclude\" cannot be used together"),
+				 errhint("\"columns\" already leaves out every column that it does not name.")));
 	if (lists && options.columns == NIL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("setting \"columns\" must not be empty"),
@@ -194,7 +195,8 @@ capture_arguments(const CaptureOptions *options)
 		settings = lappend(settings, makeString(NO_UNCHANGED));
 	if (!options->all_columns)
 		settings = lappend(settings, makeString(SOME_COLUMNS));
-	settings = add_names(add_names(settings, COLUMN, options->columns), EXCLUDED, options->excluded);
+	settings =
+		add_names(add_names(settings, COLUMN, options->columns), EXCLUDED, options->excluded);
 	return settings == NIL ? arguments : list_concat(lappend(arguments, makeString("")), settings);
 }
 

@@ -93,14 +93,16 @@ describe_ancestor(Publisher *publisher, Relation partition)
 static Publisher *
 make_publisher(Relation table, const Trigger *trigger)
 {
-	Publisher *publisher = palloc0(sizeof(Publisher));
+	Publisher	  *publisher = palloc0(sizeof(Publisher));
 	CaptureOptions options = capture_options_of(trigger);
-	TupleDesc desc = RelationGetDescr(table);
+	TupleDesc	   desc = RelationGetDescr(table);
 
 	publisher->topic_name = options.topic;
 	publisher->changes.old = options.old;
 	publisher->changes.unchanged = options.unchanged;
-	publisher->changes.rows = row_writer_create(desc, capture_key_columns(table, &options), list_length(options.keys), capture_withheld_columns(&options, desc));
+	publisher->changes.rows =
+		row_writer_create(desc, capture_key_columns(table, &options), list_length(options.keys),
+						  capture_withheld_columns(&options, desc));
 	initStringInfo(&publisher->changes.value);
 	if (trigger->tgisclone)
 		describe_ancestor(publisher, table);
@@ -119,7 +121,8 @@ open_topic(Publisher *publisher)
 }
 
 static void
-publish_all_rows(Publisher *publisher, Relation table, void (*publish_row)(ChangeWriter *, TupleTableSlot *))
+publish_all_rows(Publisher *publisher, Relation table,
+				 void (*publish_row)(ChangeWriter *, TupleTableSlot *))
 {
 	Snapshot		snapshot = register_latest_snapshot();
 	TableScanDesc	scan = table_beginscan(table, snapshot, 0, NULL);
@@ -231,7 +234,8 @@ publish_as_read(Relation table, const Trigger *trigger)
 	SavedUser			 saved = {.guc_level = NewGUCNestLevel()};
 
 	GetUserIdAndSecContext(&saved.user, &saved.security_context);
-	SetUserIdAndSecContext(publisher->owner, saved.security_context | SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(publisher->owner,
+						   saved.security_context | SECURITY_RESTRICTED_OPERATION);
 	error_context_stack = &context;
 	open_topic(publisher);
 	publish_all_rows(publisher, table, publish_read);
@@ -248,9 +252,9 @@ publish_as_read(Relation table, const Trigger *trigger)
 void
 capture_publish_snapshot(Oid relid, const char *topic)
 {
-	List *tables = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
-					   ? find_all_inheritors(relid, ShareRowExclusiveLock, NULL)
-					   : list_make1_oid(relid);
+	List		 *tables = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
+							   ? find_all_inheritors(relid, ShareRowExclusiveLock, NULL)
+							   : list_make1_oid(relid);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "captured table", ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
@@ -262,10 +266,12 @@ capture_publish_snapshot(Oid relid, const char *topic)
 		Trigger		 *trigger = capture_find(table, topic);
 
 		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
-			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-							errmsg("cannot take a snapshot of foreign table \"%s\"",
-								   RelationGetRelationName(table)),
-							errhint("Capture the other partitions one by one, or leave out \"snapshot\".")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("cannot take a snapshot of foreign table \"%s\"",
+						RelationGetRelationName(table)),
+				 errhint("Capture the other partitions one by one, or leave out \"snapshot\".")));
 		if (table->rd_rel->relkind == RELKIND_RELATION && trigger != NULL)
 			publish_as_read(table, trigger);
 		table_close(table, NoLock);

@@ -34,7 +34,8 @@ column_is_stored(Form_pg_attribute column)
 }
 
 /* "withheld" has the indexes of columns to leave out of whole rows. */
-extern RowWriter *row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys, const Bitmapset *withheld);
+extern RowWriter *row_writer_create(TupleDesc desc, const AttrNumber *keys, int nkeys,
+									const Bitmapset *withheld);
 
 /* What jsonb cannot hold, such as \u0000 in a json column, can be written as a string. */
 typedef enum RowForm

@@ -16,7 +16,8 @@ SNAPSHOT = """SELECT topics.capture('accounts', 'changes', config => '{"snapshot
 def write_until(stop, connection, seed):
     """Each change to a row raises its version by one."""
     choose = random.Random(seed).randrange
-    upsert = "INSERT INTO accounts VALUES (%s, 0) ON CONFLICT (id) DO UPDATE SET version = accounts.version + 1"
+    upsert = """INSERT INTO accounts VALUES (%s, 0)
+        ON CONFLICT (id) DO UPDATE SET version = accounts.version + 1"""
     with connection:
         while not stop.is_set():
             with connection.transaction():
@@ -68,7 +69,8 @@ def test_misses_and_repeats_no_change(cluster, database, db, isolation):
 @pytest.mark.slow
 def test_a_large_table_takes_little_memory(db):
     db.execute("""
-        CREATE TABLE accounts AS SELECT id, repeat(md5(id::text), 10) FROM generate_series(1, 400000) id;
+        CREATE TABLE accounts AS
+            SELECT id, repeat(md5(id::text), 10) FROM generate_series(1, 400000) id;
         ALTER TABLE accounts ADD PRIMARY KEY (id);
         SELECT topics.create_topic('changes', 4)""")
     status = Path(f"/proc/{db.info.backend_pid}/status")
@@ -88,7 +90,8 @@ def test_a_large_table_takes_little_memory(db):
 
 def test_options_survive_a_dump(cluster, database, db):
     db.execute("""
-        CREATE TABLE accounts (gone int, id int PRIMARY KEY, pin text, "it's" text) PARTITION BY HASH (id);
+        CREATE TABLE accounts (gone int, id int PRIMARY KEY, pin text, "it's" text)
+            PARTITION BY HASH (id);
         CREATE TABLE part PARTITION OF accounts FOR VALUES WITH (MODULUS 1, REMAINDER 0);
         INSERT INTO accounts VALUES (0, 1, '1234', 'a');
         SELECT topics.create_topic('changes', value_type => 'jsonb');

@@ -191,6 +191,9 @@ def test_another_partitioner_is_named_and_followed(broker, wire):
     assert f'mismatch{{topic="{matching}"' not in metrics
     seen = "SELECT partitioner, matches FROM topics.kafka_partitioners WHERE topic = %s"
     assert broker.sql(seen, matching) == [("crc32", True)]
+    with broker.connect() as stranger:
+        stranger.execute("SET ROLE pg_signal_backend")
+        assert stranger.execute(seen, [matching]).fetchall() == []
 
     resize(broker, topic, 8)
     send(wire, topic, batches(b"b", 4, zlib.crc32))
