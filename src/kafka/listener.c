@@ -17,6 +17,7 @@
 #include "kafka/process/process.h"
 #include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
+#include "kafka/process/topic_template.h"
 #include "kafka/serve.h"
 #include "kafka/server/accept.h"
 #include "kafka/server/pool.h"
@@ -133,6 +134,7 @@ kafka_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 	kafka_define_settings();
+	topic_template_define_setting();
 	if (kafka_settings.database[0] == '\0' || IsBinaryUpgrade)
 		return;
 

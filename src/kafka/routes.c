@@ -6,6 +6,12 @@
 
 #include "kafka/auth/api_versions.h"
 #include "kafka/auth/login.h"
+#include "kafka/cluster/acls.h"
+#include "kafka/cluster/credentials.h"
+#include "kafka/cluster/describe_cluster.h"
+#include "kafka/cluster/describe_configs.h"
+#include "kafka/cluster/log_dirs.h"
+#include "kafka/cluster/topic_partitions.h"
 #include "kafka/coordinator/admin_groups.h"
 #include "kafka/coordinator/find_coordinator.h"
 #include "kafka/coordinator/group_lease.h"
@@ -17,7 +23,7 @@
 #include "kafka/records/produce.h"
 #include "kafka/routes.h"
 #include "kafka/topics/admin_topics.h"
-#include "kafka/topics/configs.h"
+#include "kafka/topics/alter_configs.h"
 #include "kafka/topics/metadata.h"
 #include "kafka/transactions/add_to_transaction.h"
 #include "kafka/transactions/describe_transactions.h"
@@ -77,7 +83,18 @@ const Route routes[API_KEY_LIMIT] = {
 	[API_CreatePartitions] = {IN_ADMIN_WORKER(handle_create_partitions)},
 	[API_DeleteTopics] = {IN_ADMIN_WORKER(handle_delete_topics)},
 	[API_DeleteRecords] = {IN_ADMIN_WORKER(handle_delete_records)},
-	[API_DescribeConfigs] = {handle_describe_configs, .repeatable = true},
 	[API_AlterConfigs] = {IN_ADMIN_WORKER(handle_alter_configs)},
 	[API_IncrementalAlterConfigs] = {IN_ADMIN_WORKER(handle_incremental_alter_configs)},
+
+	[API_DescribeConfigs] = {handle_describe_configs, .repeatable = true},
+	[API_ListConfigResources] = {handle_list_config_resources, .repeatable = true},
+	[API_DescribeCluster] = {handle_describe_cluster, .repeatable = true},
+	[API_DescribeQuorum] = {handle_describe_quorum, .repeatable = true},
+	[API_DescribeTopicPartitions] = {handle_describe_topic_partitions, .repeatable = true},
+	[API_DescribeLogDirs] = {handle_describe_log_dirs, .repeatable = true},
+	[API_DescribeAcls] = {handle_describe_acls, .repeatable = true},
+	[API_DescribeUserScramCredentials] = {handle_describe_credentials, .repeatable = true},
+	[API_DescribeDelegationToken] = {handle_describe_tokens, .repeatable = true},
+	[API_DescribeClientQuotas] = {handle_describe_quotas, .repeatable = true},
+	[API_ListPartitionReassignments] = {handle_list_reassignments, .repeatable = true},
 };

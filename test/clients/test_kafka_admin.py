@@ -3,37 +3,20 @@
 import struct
 
 import pytest
-from kafka.protocol.admin import DescribeConfigsRequest
 from kafka.protocol.group import LeaveGroupRequest
+from kafka_settings import APPEND, BROKER, DELETE, SET, SUBTRACT, change, settings
 from kafka_support import array, batch, call_by_hand, join_request, string
 
 from cluster import wait_until
 
-SET, DELETE, APPEND, SUBTRACT = range(4)
-TOPIC, BROKER = 2, 4
-
-
-def change(wire, topic, *changes, validate_only=False, kind=TOPIC):
-    listed = [
-        string(name) + bytes([how]) + (b"\xff\xff" if value is None else string(value))
-        for how, name, value in changes
-    ]
-    body = array([bytes([kind]) + string(topic) + array(listed)]) + bytes([validate_only])
-    return struct.unpack_from(">h", call_by_hand(wire, 44, 0, body), 8)[0]
-
-
-def settings(wire, topic):
-    [resource] = wire.call(DescribeConfigsRequest[2]([(TOPIC, topic, None)], False)).resources
-    return {name: value for name, value, *_ in resource[4]}
-
 
 def test_incremental_changes_leave_the_other_settings(broker, wire):
-    topic = broker.topic(2, config='{"segment_age": "1 hour"}')
+    topic = broker.topic(2, config='{"segment_age": "1 hour", "segment_bytes": "1MB"}')
     before = settings(wire, topic)
     changes = [(SET, "retention.ms", "60000"), (SET, "retention.bytes", "5000000")]
     assert change(wire, topic, *changes, validate_only=True) == 0
     assert settings(wire, topic) == before
-    assert change(wire, topic, *changes, (SET, "flush.ms", "1")) == 0
+    assert change(wire, topic, *changes) == 0
     assert settings(wire, topic) == before | {"retention.ms": "60000", "retention.bytes": "5000000"}
     assert change(wire, topic, *[(DELETE, name, None) for _, name, _ in changes]) == 0
     assert change(wire, topic) == 0
@@ -44,17 +27,20 @@ def test_incremental_changes_leave_the_other_settings(broker, wire):
 @pytest.mark.parametrize(
     ("changes", "policy"),
     [
-        ([(APPEND, "compact")], "compact,delete"),
+        ([(APPEND, "compact")], "delete,compact"),
         ([(APPEND, "delete")], "delete"),
         ([(SUBTRACT, "compact")], "delete"),
         ([(APPEND, "compact"), (SUBTRACT, "delete")], "compact"),
         ([(SET, "compact"), (APPEND, "compact")], "compact"),
-        ([(SET, "compact"), (DELETE, None), (APPEND, "compact")], "compact,delete"),
+        ([(SET, "compact"), (DELETE, None), (APPEND, "compact")], "delete,compact"),
+        ([(SUBTRACT, "delete")], ""),
+        ([(SET, ""), (APPEND, "compact")], "compact"),
     ],
 )
 def test_changes_to_a_list_apply_in_order(broker, wire, changes, policy):
     topic = broker.topic()
-    assert change(wire, topic, *[(how, "cleanup.policy", value) for how, value in changes]) == 0
+    for how, value in changes:
+        assert change(wire, topic, (how, "cleanup.policy", value)) == 0
     assert settings(wire, topic)["cleanup.policy"] == policy
 
 
@@ -65,7 +51,10 @@ def test_changes_to_a_list_apply_in_order(broker, wire, changes, policy):
         ((SET, "segment.ms", "soon"), 40),
         ((APPEND, "segment.ms", "1"), 40),
         ((APPEND, "cleanup.policy", "shred"), 40),
-        ((SUBTRACT, "cleanup.policy", "delete"), 40),
+        ((SET, "flush.ms", "-1"), 40),
+        ((SET, "min.cleanable.dirty.ratio", "nan"), 40),
+        ((SET, "leader.replication.throttled.replicas", "0:1,é"), 40),
+        ((SET, "retention.ms", "1"), 42),
         ((SET, "segment.ms", None), 42),
         ((9, "segment.ms", "1"), 42),
     ],

@@ -35,15 +35,27 @@ admin_refuse(KafkaError error, const char *message)
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg_internal("%s", message)));
 }
 
+void
+refuse_repeat(void *argument)
+{
+	admin_refuse(KAFKA_INVALID_REQUEST, "The request names it more than once.");
+}
+
+void
+admin_check_found(KafkaError error)
+{
+	if (error != KAFKA_OK)
+		admin_refuse(error, error == KAFKA_TOPIC_AUTHORIZATION_FAILED
+								? "Only the topic's owner may administer it."
+								: "This server does not host this topic.");
+}
+
 Topic *
 admin_find_topic(const char *name)
 {
-	Topic	  *topic;
-	KafkaError error = find_topic(name, TOPIC_ADMIN, &topic);
+	Topic *topic;
 
-	if (error != KAFKA_OK)
-		admin_refuse(error, topic == NULL ? "This server does not host this topic."
-										  : "Only the topic's owner may administer it.");
+	admin_check_found(find_topic(name, TOPIC_ADMIN, &topic));
 	return topic;
 }
 

@@ -24,6 +24,12 @@ extern KafkaError admin_attempt(const AdminCall *call, void (*change)(void *), v
 /* For use within a change: rolls it back, and has admin_attempt return this code and message. */
 extern void admin_refuse(KafkaError error, const char *message) __attribute__((noreturn));
 
+/* The change to attempt for something that a request names twice. */
+extern void refuse_repeat(void *argument);
+
+/* For use within a change: refuses if the search for a topic gave an error. */
+extern void admin_check_found(KafkaError error);
+
 /* For use within a change: returns the topic, or refuses unless the client may administer it. */
 extern Topic *admin_find_topic(const char *name);
 

@@ -11,30 +11,61 @@
 #include "admin/admin.h"
 #include "admin/kafka_partitioner.h"
 #include "kafka/process/settings.h"
+#include "kafka/process/topic_template.h"
 #include "kafka/topics/admin_call.h"
 #include "kafka/topics/admin_topics.h"
-#include "kafka/topics/configs.h"
+#include "kafka/topics/alter_configs.h"
+#include "kafka/topics/brokers.h"
+#include "kafka/topics/repeats.h"
+#include "kafka/topics/topic_settings.h"
 
 void
-create_kafka_topic(const char *name, int partitions, Jsonb *config)
+create_kafka_topic(const char *name, int partitions, const ConfigValue *values, int count)
 {
-	admin_sql(
-		"SELECT topics.create_topic($1, $2, 'bytea', 'bytea', $3)",
-		SQL_ARGS(TEXT_ARG(name), INT4_ARG(partitions),
-				 JSONB_ARG(config != NULL ? config : config_from_kafka(NULL, 0, partitions))));
+	TopicTemplate base = topic_template();
+	Jsonb		 *changes = changes_from_kafka(base.config, partitions, values, count);
+
+	admin_sql(psprintf("SELECT topics.create_topic($1, $2, 'pg_catalog.%s', 'pg_catalog.%s', $3)",
+					   base.key_type, base.value_type),
+			  SQL_ARGS(TEXT_ARG(name), INT4_ARG(partitions),
+					   JSONB_ARG(options_merge(topic_options, base.config, changes))));
 }
 
 static void
 check_replicas(const Number *brokers, int count)
 {
-	if (count != 1 || brokers[0].value != NODE_ID)
-		admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT, "The only broker is broker 1.");
+	if (count != 1 || !is_broker(brokers[0].value))
+		admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT,
+					 "A partition has one replica, on a broker of this cluster.");
+}
+
+typedef struct Creation
+{
+	const NewTopic *wanted;
+	CreatedTopic	result;
+} Creation;
+
+static void
+describe_creation(const Topic *topic, CreatedTopic *result)
+{
+	result->id = topic_uuid(topic);
+	result->partitions = topic->layout.partitions;
+	result->replication_factor = (int16) place_partition(topic, 0).replicas.count;
+	wire_allocate(result->configs, TOPIC_SETTINGS);
+	for (int i = 0; i < TOPIC_SETTINGS; i++)
+	{
+		DescribedConfig config = describe_setting(topic, &topic_settings[i]);
+
+		result->configs.items[i] =
+			(CreatedConfig){config.name, config.value, .source = config.source};
+	}
 }
 
 static void
 create_topic(void *argument)
 {
-	const NewTopic *topic = argument;
+	Creation	   *creation = argument;
+	const NewTopic *topic = creation->wanted;
 	int				partitions = topic->partitions;
 
 	if (!topic_name_is_valid(topic->name))
@@ -59,8 +90,8 @@ create_topic(void *argument)
 					 psprintf("A topic has from 1 to %d partitions.", MAX_PARTITIONS));
 	if (topic->replication_factor < 1 && topic->replication_factor != -1)
 		admin_refuse(KAFKA_INVALID_REPLICATION_FACTOR, "The replication factor must be positive.");
-	create_kafka_topic(topic->name, partitions,
-					   config_from_kafka(topic->configs.items, topic->configs.count, partitions));
+	create_kafka_topic(topic->name, partitions, topic->configs.items, topic->configs.count);
+	describe_creation(admin_find_topic(topic->name), &creation->result);
 }
 
 Outcome
@@ -69,15 +100,22 @@ handle_create_topics(Request *request)
 	CreateTopicsRequest	 *body = request->body;
 	CreateTopicsResponse *response = request->response;
 	AdminCall call = {request, body->timeout_ms, body->validate_only, KAFKA_INVALID_CONFIG};
+	Repeat	 *repeats = find_repeats(body->topics.items, body->topics.count, sizeof(NewTopic),
+									 compare_leading_names);
 
-	wire_allocate(response->topics, body->topics.count);
+	response->topics.items = palloc0(body->topics.count * sizeof(CreatedTopic));
 	for (int t = 0; t < body->topics.count; t++)
 	{
-		TopicResult *result = &response->topics.items[t];
+		CreatedTopic failed = {body->topics.items[t].name, .partitions = -1,
+							   .replication_factor = -1};
+		Creation	 creation = {&body->topics.items[t], failed};
 
-		result->name = body->topics.items[t].name;
-		result->error =
-			admin_attempt(&call, create_topic, &body->topics.items[t], &result->message);
+		if (repeats[t] == LATER_OF_SEVERAL)
+			continue;
+		failed.error = admin_attempt(&call, repeats[t] == ONLY_ONE ? create_topic : refuse_repeat,
+									 &creation, &failed.message);
+		response->topics.items[response->topics.count++] =
+			failed.error == KAFKA_OK ? creation.result : failed;
 	}
 	return OUTCOME_REPLY;
 }
@@ -118,23 +156,50 @@ handle_create_partitions(Request *request)
 	CreatePartitionsRequest	 *body = request->body;
 	CreatePartitionsResponse *response = request->response;
 	AdminCall call = {request, body->timeout_ms, body->validate_only, KAFKA_INVALID_PARTITIONS};
+	Repeat	 *repeats = find_repeats(body->topics.items, body->topics.count, sizeof(GrowingTopic),
+									 compare_leading_names);
 
-	wire_allocate(response->topics, body->topics.count);
+	response->topics.items = palloc0(body->topics.count * sizeof(TopicResult));
 	for (int t = 0; t < body->topics.count; t++)
 	{
-		TopicResult *result = &response->topics.items[t];
+		TopicResult *result;
 
+		if (repeats[t] == LATER_OF_SEVERAL)
+			continue;
+		result = &response->topics.items[response->topics.count++];
 		result->name = body->topics.items[t].name;
-		result->error = admin_attempt(&call, grow_topic, &body->topics.items[t], &result->message);
+		result->error = admin_attempt(&call, repeats[t] == ONLY_ONE ? grow_topic : refuse_repeat,
+									  &body->topics.items[t], &result->message);
 	}
 	return OUTCOME_REPLY;
 }
 
+/* It fills in whichever of the name and the id the client left out. */
 static void
 delete_topic(void *argument)
 {
-	admin_sql("SELECT topics.drop_topic($1)",
-			  SQL_ARGS(TEXT_ARG(admin_find_topic(((Word *) argument)->value)->name)));
+	DeletedTopic *result = argument;
+	Topic		 *topic;
+
+	if ((result->name == NULL) == uuid_is_zero(result->id))
+		admin_refuse(KAFKA_INVALID_REQUEST, "Give either a topic's name or its id.");
+	admin_check_found(find_topic_by_name_or_uuid(result->name, result->id, TOPIC_ADMIN, &topic));
+
+	/* With the lock, the name cannot pass to another topic. */
+	topic = admin_lock(topic, ShareUpdateExclusiveLock);
+	result->name = pstrdup(topic->name);
+	result->id = topic_uuid(topic);
+	admin_sql("SELECT topics.drop_topic($1)", SQL_ARGS(TEXT_ARG(result->name)));
+}
+
+static int
+compare_doomed(const void *a, const void *b)
+{
+	const DoomedTopic *left = a;
+	const DoomedTopic *right = b;
+	int				   order = memcmp(&left->id, &right->id, sizeof(KafkaUuid));
+
+	return order != 0 ? order : strcmp(left->name ? left->name : "", right->name ? right->name : "");
 }
 
 Outcome
@@ -143,15 +208,26 @@ handle_delete_topics(Request *request)
 	DeleteTopicsRequest	 *body = request->body;
 	DeleteTopicsResponse *response = request->response;
 	AdminCall			  call = {request, body->timeout_ms};
+	Repeat				 *repeats;
 
-	wire_allocate(response->topics, body->topics.count);
+	if (body->names.count > 0)
+		wire_allocate(body->topics, body->names.count);
+	for (int t = 0; t < body->names.count; t++)
+		body->topics.items[t].name = body->names.items[t].value;
+	repeats =
+		find_repeats(body->topics.items, body->topics.count, sizeof(DoomedTopic), compare_doomed);
+
+	response->topics.items = palloc0(Max(body->topics.count, 0) * sizeof(DeletedTopic));
 	for (int t = 0; t < body->topics.count; t++)
 	{
-		DeletedTopic *result = &response->topics.items[t];
+		DeletedTopic *result;
 
-		result->name = body->topics.items[t].value;
-		result->error =
-			admin_attempt(&call, delete_topic, &body->topics.items[t], &result->message);
+		if (repeats[t] == LATER_OF_SEVERAL)
+			continue;
+		result = &response->topics.items[response->topics.count++];
+		*result = (DeletedTopic){body->topics.items[t].name, body->topics.items[t].id};
+		result->error = admin_attempt(&call, repeats[t] == ONLY_ONE ? delete_topic : refuse_repeat,
+									  result, &result->message);
 	}
 	return OUTCOME_REPLY;
 }
@@ -171,7 +247,7 @@ delete_records(void *argument)
 
 	if (check_partition(topic, trim->partition->index, -1) != KAFKA_OK)
 		admin_refuse(KAFKA_UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.");
-	if (!(topic->config.cleanup & CLEANUP_DELETE))
+	if (topic->config.cleanup == CLEANUP_COMPACT)
 		admin_refuse(KAFKA_POLICY_VIOLATION, "The topic's cleanup policy lacks \"delete\".");
 	trim->start_offset = admin_sql("SELECT topics.delete_records($1, $2, $3)",
 								   SQL_ARGS(TEXT_ARG(topic->name), INT4_ARG(trim->partition->index),

@@ -19,16 +19,6 @@
 #define AUTO_CREATE_TIMEOUT_MS 5000
 #define FIRST_VERSION_WITH_IDS 12
 
-Broker *
-this_broker(void)
-{
-	Address address = kafka_advertised_address();
-	Broker *broker = palloc(sizeof(Broker));
-
-	*broker = (Broker){NODE_ID, pstrdup(address.host), address.port};
-	return broker;
-}
-
 static bool
 may_create_topics(void)
 {
@@ -59,19 +49,14 @@ topic_operations(const Topic *topic)
 static void
 describe_topic(Request *request, const Topic *topic, bool listing, MetadataTopic *out)
 {
-	static Number only_us = {NODE_ID};
-	bool		  want_operations = ((MetadataRequest *) request->body)->want_topic_operations;
+	bool want_operations = ((MetadataRequest *) request->body)->want_topic_operations;
 
 	out->name = pstrdup(topic->name);
 	out->id = topic_uuid(topic);
 	out->operations = want_operations ? topic_operations(topic) : OPERATIONS_OMITTED;
 	wire_allocate(out->partitions, advertised_partitions(topic));
 	for (int i = 0; i < out->partitions.count; i++)
-		out->partitions.items[i] = (MetadataPartition){.index = i,
-													   .leader = NODE_ID,
-													   .leader_epoch = leader_epoch(),
-													   .replicas = {&only_us, 1},
-													   .in_sync_replicas = {&only_us, 1}};
+		out->partitions.items[i] = place_partition(topic, i);
 	for (int i = partitions_with_leader(request, topic, listing); i < out->partitions.count; i++)
 	{
 		out->partitions.items[i].error = KAFKA_LEADER_NOT_AVAILABLE;
@@ -179,9 +164,11 @@ refuse_metadata(const MetadataRequest *body, MetadataResponse *response)
 static void
 begin_metadata(MetadataRequest *body, MetadataResponse *response)
 {
-	*response = (MetadataResponse){.brokers = {this_broker(), 1},
+	Brokers brokers = cluster_brokers();
+
+	*response = (MetadataResponse){.brokers = {brokers.items, brokers.count},
 								   .cluster_id = cluster_id(),
-								   .controller = NODE_ID,
+								   .controller = brokers.controller,
 								   .cluster_operations = OPERATIONS_OMITTED};
 	if (body->want_cluster_operations)
 		response->cluster_operations = cluster_operations();
@@ -225,7 +212,7 @@ answer_metadata(void *request)
 static void
 create_automatically(void *name)
 {
-	create_kafka_topic(name, kafka_settings.auto_create_partitions, NULL);
+	create_kafka_topic(name, kafka_settings.auto_create_partitions, NULL, 0);
 }
 
 Outcome

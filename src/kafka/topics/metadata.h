@@ -7,9 +7,7 @@
 
 #include "kafka/process/identity.h"
 #include "kafka/process/request.h"
-#include "meta/topic.h"
-
-extern Broker *this_broker(void);
+#include "kafka/topics/brokers.h"
 
 /* What the current user may do, as MAY_* bits. */
 extern int32 topic_operations(const Topic *topic);

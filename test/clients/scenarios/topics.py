@@ -1,10 +1,31 @@
 """Creating, configuring and deleting topics."""
 
 from kafka_scenarios import TIMEOUT, create, fetch, make, metadata, named, new_topic, produce
+from kafka_schemas import NO_UUID
+from kafka_settings import EVERY_SETTING
 from kafka_support import batch
 
 TOPIC, BROKER = 2, 4
+SET_FOR_TOPIC = 1
 SET, DELETE, APPEND, SUBTRACT = range(4)
+OTHER_DEFAULTS = {
+    "max.decompressed.message.bytes",
+    "max.message.bytes",
+    "min.cleanable.dirty.ratio",
+    "min.insync.replicas",
+    "retention.ms",
+    "segment.bytes",
+    "segment.ms",
+}
+
+
+def forget_other_defaults(server):
+    """A new topic is shown with all its settings.  Some of our defaults are not Kafka's."""
+    for answer in server.answers.values():
+        for topic in answer.get("Topics", []):
+            for config in topic.get("Configs") or []:
+                if config["Name"] in OTHER_DEFAULTS and config["ConfigSource"] != SET_FOR_TOPIC:
+                    config.update(Value=None, ConfigSource=None)
 
 
 def topics(server):
@@ -58,7 +79,20 @@ def topics(server):
     metadata(server, "metadata after growing", topic, create=True)
 
     def delete(step, *names):
-        server.call(step, "DeleteTopics", TopicNames=names, TimeoutMs=TIMEOUT)
+        listed = [{"Name": name, "TopicId": NO_UUID} for name in names]
+        server.call(step, "DeleteTopics", TopicNames=names, Topics=listed, TimeoutMs=TIMEOUT)
+
+    if server.version("DeleteTopics") >= 6:
+        known = server.topic_id(make(server, "by-id"))
+        for step, listed in {
+            "by name and id": [(topic, known)],
+            "by neither": [(None, NO_UUID)],
+            "by one id twice": [(None, known)] * 2,
+            "by id": [(None, known)],
+            "by id again": [(None, known)],
+        }.items():
+            wanted = [{"Name": name, "TopicId": uuid} for name, uuid in listed]
+            server.call(f"delete {step}", "DeleteTopics", Topics=wanted, TimeoutMs=TIMEOUT)
 
     produce(server, None, topic, batch(b"old"))
     delete("delete twice in a request", twice, twice)
@@ -68,6 +102,7 @@ def topics(server):
     metadata(server, "metadata after deleting", topic)
     make(server, "topic")
     fetch(server, "fetch from a topic made anew", topic, 0)
+    forget_other_defaults(server)
 
 
 def configs(server):
@@ -122,10 +157,28 @@ def configs(server):
         ("compression.type", "rar"),
         ("min.insync.replicas", "1"),
         ("max.compaction.lag.ms", "86400000"),
+        ("max.compaction.lag.ms", "0"),
+        ("cleanup.policy", ""),
+        ("max.message.bytes", "104857600"),
+        ("retention.bytes", "-7"),
+        ("flush.messages", "0"),
+        ("preallocate", "yes"),
+        ("compression.zstd.level", "23"),
+        ("min.cleanable.dirty.ratio", "1.5"),
+        ("leader.replication.throttled.replicas", "0:"),
         ("message.timestamp.after.max.ms", "86400000"),
     ]:
         wanted = new_topic(missing, configs={key: value})
         create(server, f"create with {key}={value}", wanted, validateOnly=True)
+
+    lags = {"min.compaction.lag.ms": "5", "max.compaction.lag.ms": "4"}
+    create(server, "create with crossed lags", new_topic(missing, configs=lags))
+    every = make(server, "every", 3, EVERY_SETTING)
+    for key in EVERY_SETTING:
+        describe(f"{key} when all are set", key, name=every)
+    change("reset all", *[(DELETE, key, None) for key in [*EVERY_SETTING, "nonsense"]], name=every)
+    for key in EVERY_SETTING.keys() - OTHER_DEFAULTS:
+        describe(f"{key} when all are reset", key, name=every)
 
     change("set", (SET, "retention.ms", "-1"), (SUBTRACT, "cleanup.policy", "compact"))
     change("set, only validating", (SET, "segment.ms", "700000"), ValidateOnly=True)
@@ -144,6 +197,7 @@ def configs(server):
     server.call("replace", "AlterConfigs", Resources=[replaced])
     for key in chosen:
         describe(f"{key} after replacing", key)
+    forget_other_defaults(server)
 
 
 SCENARIOS = [topics, configs]
@@ -151,23 +205,12 @@ SCENARIOS = [topics, configs]
 KNOWN_DIFFERENCES = {
     "The cluster": {"create with three replicas": "ErrorCode", "create by use": "ErrorCode"},
     "Names": {"create a name that differs in a dot": "ErrorCode"},
-    "Repeats": {
-        "create twice in a request": "ErrorCode Topics",
-        "grow twice in a request": "ErrorCode Results",
-        "delete twice in a request": "ErrorCode Responses",
-        "set twice": "ErrorCode",
-    },
-    "Sizes": {"describe max.message.bytes": "ConfigType", "describe segment.bytes": "ConfigType"},
     "Settings": {
-        "create with max.compaction.lag.ms=86400000": "ErrorCode",
-        "create with message.timestamp.after.max.ms=86400000": "ErrorCode",
-        "max.message.bytes after replacing": "ConfigType Value",
+        "max.message.bytes after replacing": "Value",
         "retention.ms after replacing": "Value",
-        "segment.bytes after replacing": "ConfigType Value",
+        "segment.bytes after replacing": "Value",
         "segment.ms after replacing": "Value",
-        "retention.ms after changes": "ConfigSource",
         "describe what kafka-topics needs": "ConfigSource",
         "describe the broker": "ConfigSource",
-        "after appending": "Value",
     },
 }

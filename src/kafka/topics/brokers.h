@@ -1,0 +1,26 @@
+/*
+ * brokers.h
+ *	  The brokers of this cluster, and which of them has each partition.
+ */
+#ifndef TOPICS_KAFKA_BROKERS_H
+#define TOPICS_KAFKA_BROKERS_H
+
+#include "kafka/records/topic_access.h"
+
+typedef struct Brokers
+{
+	Broker *items;
+	int		count;
+	int32	controller;
+} Brokers;
+
+extern Brokers	   cluster_brokers(void);
+extern Broker	  *this_broker(void);
+extern bool		   is_broker(int32 node_id);
+
+extern MetadataPartition place_partition(const Topic *topic, int partition);
+
+/* Kafka's name for how a client reaches this broker, such as SASL_SSL. */
+extern const char *listener_name(bool with_sasl);
+
+#endif
