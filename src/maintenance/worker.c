@@ -22,6 +22,7 @@
 #include "maintenance/trim_versions.h"
 #include "maintenance/worker.h"
 #include "meta/tables.h"
+#include "write/transactional_id.h"
 
 /* A sweep finds the topics that nobody has used since the server started. */
 #define SWEEP_INTERVAL (5 * USECS_PER_MINUTE)
@@ -220,6 +221,30 @@ trim_if_due(WorkerNotes *notes)
 	return trim.unfinished ? notes->trim_at : NEVER;
 }
 
+static void
+time_out_step(Task *task, void *next_deadline)
+{
+	*(TimestampTz *) next_deadline = transactional_ids_time_out();
+}
+
+/* The listener does this sooner, but SQL readers must not wait for ever if it is off. */
+static TimestampTz
+time_out_if_due(WorkerNotes *notes)
+{
+	Task		task = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, false);
+	TimestampTz deadline = 0;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (now < notes->timeouts_at)
+		return notes->timeouts_at;
+	task_run(&task, time_out_step, &deadline);
+	task_report(&task, WARNING);
+	notes->timeouts_at = now + SWEEP_INTERVAL;
+	if (deadline != 0)
+		notes->timeouts_at = Min(notes->timeouts_at, Max(deadline, now + SWEEP_PAUSE));
+	return notes->timeouts_at;
+}
+
 static inline TimestampTz
 earlier(TimestampTz a, TimestampTz b)
 {
@@ -251,6 +276,7 @@ retention_cycle(void)
 		next = drop_if_due(&notes);
 	}
 
+	next = earlier(next, time_out_if_due(&notes));
 	next = earlier(next, trim_if_due(&notes));
 	schedule_write_notes(notes);
 	next = earlier(next, next_pass_at(WORKER_RETENTION));

@@ -110,6 +110,7 @@ typedef struct WorkerNotes
 {
 	TimestampTz	  drop_late_since; /* 0 unless detached segments are waiting */
 	TimestampTz	  trim_at;		   /* 0 unless there is something to trim */
+	TimestampTz	  timeouts_at;	   /* when to look for Kafka transactions whose time is up */
 	TransactionId trim_horizon;	   /* of the last trim */
 	uint32		  versions_due;	   /* this many call for a trim at once */
 } WorkerNotes;
