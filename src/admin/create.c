@@ -145,7 +145,10 @@ topic_next_id(void)
 void
 topic_insert(int32 id, const TopicDefinition *topic)
 {
-	roll_first_segment(id, topic->partitions);
+	TopicConfig config;
+
+	options_parse(topic_options, topic->config, &config);
+	roll_first_segment(id, topic->partitions, &config);
 	catalog_execute("INSERT INTO topics_data.topic"
 					" (id, name, relation, partitions, key_type, value_type, config)"
 					" VALUES ($1, $2, $3, $4, $5, $6, $7)",

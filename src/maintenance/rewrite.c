@@ -2,8 +2,9 @@
  * rewrite.c
  *	  Replacing neighbouring settled segments by one copy.
  *
- * A batch keeps its range of offsets and its producer's id and sequence.  The
- * copying holds no lock that anyone but drop_topic waits for.
+ * A batch keeps its range of offsets and its producer's id and sequence, though
+ * with index_keys a large one is cut into parts.  The copying holds
+ * no lock that anyone but drop_topic waits for.
  */
 #include "postgres.h"
 
@@ -98,64 +99,106 @@ count_survivors(const Verdict *verdict, int64 number, int count)
 	return survivors;
 }
 
+static void
+note_record(Rewrite *rewrite, const Record *record)
+{
+	const Reader   *reader = rewrite->reader;
+	RunningSummary *summary = &rewrite->partitions[reader->partition].summary;
+	bool			stray = false;
+
+	if (!bytes_is_null(record->key))
+	{
+		rewrite->has_tombstones |= bytes_is_null(record->value);
+		if (reader->scan.row.summary.strays && !summary->strays)
+			stray = partition_for_key((Partitioner) reader->topic->config.partitioner,
+									  record->key.data, record->key.len,
+									  rewrite->segment.partitions) != reader->partition;
+	}
+	rewrite->earliest = Min(rewrite->earliest, record->timestamp);
+	rewrite->latest = Max(rewrite->latest, record->timestamp);
+	summary->strays |= stray;
+}
+
+/* Stores a batch whose records have all been noted. */
+static void
+store_noted(Rewrite *rewrite, const Batch *batch, int64 last_offset)
+{
+	int	  partition = rewrite->reader->partition;
+	int64 latest = Max(rewrite->latest, batch->max_timestamp);
+
+	summary_add(&rewrite->partitions[partition].summary, rewrite->earliest, latest, false);
+	rewrite->segment.max_timestamp = Max(rewrite->segment.max_timestamp, latest);
+	store_batch(rewrite, partition, batch, last_offset);
+	rewrite->earliest = PG_INT64_MAX;
+	rewrite->latest = PG_INT64_MIN;
+}
+
+/* Stores what the builder has, in place of that part of the reader's batch. */
+static void
+store_built(Rewrite *rewrite, int64 base_offset, int64 last_offset)
+{
+	const Reader *reader = rewrite->reader;
+	Batch		  part = reader->batch;
+	Batch		  batch;
+
+	part.last_offset_delta = (int32) (last_offset - base_offset);
+	if (part.base_sequence >= 0)
+		part.base_sequence =
+			(int32) ((part.base_sequence + (base_offset - reader->base_offset)) & PG_INT32_MAX);
+	batch_builder_finish(&rewrite->builder, topic_codec(reader->topic), &rewrite->compressed,
+						 &batch);
+	batch_inherit_header(&batch, &part);
+	store_noted(rewrite, &batch, last_offset);
+	batch_builder_reset(&rewrite->builder);
+}
+
 /* Copies the reader's current batch, whose first record has the given number. */
 static void
 copy_batch(Rewrite *rewrite, const Verdict *verdict, int64 number)
 {
-	Reader *reader = rewrite->reader;
+	Reader			*reader = rewrite->reader;
 	PartitionOutput *partition = &rewrite->partitions[reader->partition];
-	const Batch		*original = &reader->batch;
-	int				 survivors = count_survivors(verdict, number, original->count);
-	bool			 intact = survivors == original->count && !reader->lost_records;
+	int				 survivors = count_survivors(verdict, number, reader->batch.count);
+	int64			 base_offset = reader->base_offset;
 	int64			 last_offset = reader->scan.row.last_offset;
-	int64			 earliest = PG_INT64_MAX;
-	int64			 latest = PG_INT64_MIN;
-	bool			 strays = false;
+	bool			 splits;
+	bool			 intact;
 	Record			 record;
-	Batch			 batch = *original;
 
 	if (survivors == 0)
 	{
 		partition->emptied = true;
-		partition->header = *original;
+		partition->header = reader->batch;
 		partition->last_offset = last_offset;
 		return;
 	}
 
 	reader_decode_batch(reader);
+	splits = rewrite->segment.keys_indexed && survivors > 1 &&
+			 reader->decoder.end - reader->decoder.next > 2 * INDEXED_BATCH_BYTES;
+	intact = survivors == reader->batch.count && !reader->lost_records && !splits;
 	batch_builder_reset(&rewrite->builder);
 	while (survivors > 0 && batch_decoder_next(&reader->decoder, &record))
 	{
 		if (verdict != NULL && is_doomed(verdict, number++))
 			continue;
 		survivors--;
-		earliest = Min(earliest, record.timestamp);
-		latest = Max(latest, record.timestamp);
-		if (!bytes_is_null(record.key))
-		{
-			rewrite->has_tombstones |= bytes_is_null(record.value);
-			if (reader->scan.row.summary.strays && !strays)
-				strays = partition_for_key((Partitioner) reader->topic->config.partitioner,
-										   record.key.data, record.key.len,
-										   rewrite->segment.partitions) != reader->partition;
-		}
+		note_record(rewrite, &record);
 		if (!intact)
-			batch_builder_add(&rewrite->builder, &record,
-							  (int32) (record.offset - reader->base_offset));
+			batch_builder_add(&rewrite->builder, &record, (int32) (record.offset - base_offset));
+		if (splits && survivors > 0 && rewrite->builder.raw.len >= INDEXED_BATCH_BYTES)
+		{
+			store_built(rewrite, base_offset, record.offset);
+			base_offset = record.offset + 1;
+		}
 	}
 	if (reader->decoder.error != NULL)
 		reader_corrupt(reader, reader->decoder.error);
 
-	if (!intact)
-	{
-		batch_builder_finish(&rewrite->builder, topic_codec(reader->topic), &rewrite->compressed,
-							 &batch);
-		batch_inherit_header(&batch, original);
-	}
-	latest = Max(latest, batch.max_timestamp);
-	summary_add(&partition->summary, earliest, latest, strays);
-	rewrite->segment.max_timestamp = Max(rewrite->segment.max_timestamp, latest);
-	store_batch(rewrite, reader->partition, &batch, last_offset);
+	if (intact)
+		store_noted(rewrite, &reader->batch, last_offset);
+	else
+		store_built(rewrite, base_offset, last_offset);
 }
 
 /* A partition's last batch stays even if empty, to carry the high watermark over the hole. */
@@ -183,6 +226,8 @@ rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
 	int			   width = reader->layout->width;
 
 	*rewrite = (Rewrite){.reader = reader,
+.earliest = PG_INT64_MAX,
+.latest = PG_INT64_MIN,
 						 .ninputs = count,
 						 .input_ids = palloc(sizeof(int64) * count),
 						 .tablespace = segment_tablespace(inputs->id),

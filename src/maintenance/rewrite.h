@@ -22,6 +22,8 @@ typedef struct Rewrite
 	Segment					segment;
 	OpenSegment				open;
 	struct PartitionOutput *partitions;
+	int64 earliest; /* the times of the records since the last batch that was stored */
+	int64 latest;
 	BatchBuilder			builder;
 	StringInfoData			compressed;
 	MemoryContext			row_context;

@@ -16,6 +16,7 @@
 #include "batch/records.h"
 #include "meta/tables.h"
 #include "store/chunks.h"
+#include "store/key_index.h"
 #include "store/segment_ddl.h"
 #include "store/stored_batch.h"
 #include "write/validate.h"
@@ -184,6 +185,8 @@ check_index(Check *check, Snapshot snapshot)
 		slot_getallattrs(slot);
 		partition = DatumGetInt32(slot->tts_values[SEGMENT_COLUMN_PARTITION]);
 		last_offset = DatumGetInt64(slot->tts_values[SEGMENT_COLUMN_LAST_OFFSET]);
+		if (partition == KEY_ROW && check->layout->segments[check->segment].keys_indexed)
+			continue;
 		if (Max(partition, chunk_partition(partition)) >= check->layout->width)
 			complain(check, NO_PLACE, last_offset, "row belongs to no partition of the topic");
 		else if (partition >= 0 && !index_leads_to(check, partition, last_offset, &slot->tts_tid))

@@ -33,4 +33,5 @@ const Option topic_options[] = {
 	 "64MB"},
 	{"kafka", OPTION_OBJECT},
 	{"auto_create_groups", OPTION_BOOL, FIELD(auto_create_groups), "true"},
+	{"index_keys", OPTION_BOOL, FIELD(index_keys), "false"},
 	{NULL}};

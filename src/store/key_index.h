@@ -11,6 +11,9 @@
 /* What a key row has in its partition column. */
 #define KEY_ROW PG_INT32_MIN
 
+/* A look-up inflates a batch for each record, so we keep those of an indexed topic this small. */
+#define INDEXED_BATCH_BYTES 4096
+
 /* Offsets of one batch, from <= offset < end, that may have a key's records. */
 typedef struct KeyRange
 {

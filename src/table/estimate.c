@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "table/estimate.h"
 #include "table/prune.h"
@@ -20,6 +21,10 @@
 
 /* What to assume of "= ANY ($1)", as the planner does. */
 #define UNKNOWN_LIST_LENGTH 10
+
+/* With index_keys: what to assume of a key, and what a look-up costs for each of its records. */
+#define RECORDS_PER_INDEXED_KEY 100
+#define RECORDS_READ_PER_MATCH 30
 
 /* Thins the selected partitions to a sample, and returns how many there were. */
 static int
@@ -191,6 +196,22 @@ selectivity_of(PlannerInfo *root, RelOptInfo *rel, List *clauses)
 	return clauselist_selectivity(root, clauses, (int) rel->relid, JOIN_INNER, NULL);
 }
 
+/*
+ * Nothing analyzes a topic by itself, and the planner would then expect a 200th of
+ * it for each key.  Whoever asks for an index has keys that select far less.
+ */
+static Selectivity
+key_selectivity(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, List *clauses, double keys)
+{
+	Selectivity selectivity = selectivity_of(root, rel, clauses);
+
+	if (clauses == NIL || !topic->config.index_keys ||
+		SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(topic->relid),
+							  Int16GetDatum(COLUMN_KEY + 1), BoolGetDatum(false)))
+		return selectivity;
+	return Min(selectivity, keys * RECORDS_PER_INDEXED_KEY / rel->tuples);
+}
+
 ScanEstimate
 estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, ScanEstimate estimate,
 					  List *clauses)
@@ -200,6 +221,7 @@ estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, Sc
 	List	   *filters = NIL;
 	Selectivity located = 1; /* narrows both what is read and what is selected */
 	Selectivity selected;
+	double key_count = 0;
 	ListCell   *cell;
 
 	foreach (cell, clauses)
@@ -218,6 +240,7 @@ estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, Sc
 			if (keys == NIL)
 				estimate.read *= Min(1.0, values / topic->layout.partitions);
 			estimate.busy_partitions = Min(estimate.busy_partitions, values);
+			key_count = keys == NIL ? values : Min(key_count, values);
 			keys = lappend(keys, lfirst(cell));
 		}
 		else if (condition.column == COLUMN_TS || condition.strategy != BTEqualStrategyNumber)
@@ -231,11 +254,13 @@ estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, Sc
 		}
 	}
 	located *= selectivity_of(root, rel, ranges);
-	selected = located * selectivity_of(root, rel, keys);
+	selected = located * key_selectivity(root, rel, topic, keys, key_count);
 
 	estimate.busy_partitions = Min(estimate.busy_partitions, estimate.partitions);
 	estimate.read *= located;
 	estimate.selected *= selected;
+	if (keys != NIL && topic->config.index_keys)
+		estimate.read = Min(estimate.read, estimate.selected * RECORDS_READ_PER_MATCH);
 	estimate.returned *= selected * selectivity_of(root, rel, filters);
 	estimate.filters = list_concat_copy(estimate.filters, filters);
 	return estimate;

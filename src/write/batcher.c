@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "batch/records.h"
+#include "store/key_index.h"
 #include "write/batcher.h"
 #include "write/writer.h"
 
@@ -65,6 +66,8 @@ update_raw_target(Batcher *batcher)
 	batcher->raw_target =
 		Min(Max(raw_per_page[batcher->topic->id % RAW_TARGET_SLOTS], STORED_TARGET),
 			MAX_OPEN_BYTES / Max(list_length(batcher->batches), 1));
+	if (batcher->topic->config.index_keys)
+		batcher->raw_target = Min(batcher->raw_target, INDEXED_BATCH_BYTES);
 }
 
 static void
@@ -100,7 +103,7 @@ put_out(Batcher *batcher, OpenBatch *open, bool full, bool compress)
 	/* A short batch does not count against compression, as it may just be too small. */
 	if (finished.batch.records.len < builder->raw.len)
 		batcher->uncompressed_run = 0;
-	else if (builder->raw.len > STORED_TARGET / 2)
+	else if (builder->raw.len > Min(STORED_TARGET, batcher->raw_target) / 2)
 		batcher->uncompressed_run++;
 	batcher->output(&finished, batcher->context);
 	open->strays = false;

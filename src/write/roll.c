@@ -52,19 +52,19 @@ find_segment_end(const Topic *topic, OpenSegment open, int width)
 
 static void
 link_segment(int32 topic_id, int64 id, int64 position, int partitions, const int64 *start_offsets,
-			 int width)
+			 int width, bool keys_indexed)
 {
 	catalog_execute("INSERT INTO topics_data.segment"
-					" (topic_id, id, position, partitions, start_offsets, created_at)"
-					" VALUES ($1, $2, $3, $4, $5, clock_timestamp())",
+					" (topic_id, id, position, partitions, start_offsets, created_at, keys_indexed)"
+					" VALUES ($1, $2, $3, $4, $5, clock_timestamp(), $6)",
 					INT4_ARG(topic_id), INT8_ARG(id), INT8_ARG(position), INT4_ARG(partitions),
-					INT8S_ARG(start_offsets, width));
+					INT8S_ARG(start_offsets, width), BOOL_ARG(keys_indexed));
 }
 
 void
-roll_first_segment(int32 topic_id, int partitions)
+roll_first_segment(int32 topic_id, int partitions, const TopicConfig *config)
 {
-	link_segment(topic_id, segment_create_table(InvalidOid), 0, partitions, NULL, 0);
+	link_segment(topic_id, segment_create_table(InvalidOid), 0, partitions, NULL, 0, config->index_keys != 0);
 }
 
 /* Returns NULL if it did nothing. */
@@ -94,7 +94,8 @@ roll(const Topic *topic, int partitions, bool even_if_empty, const int64 *at_lea
 					" SET sealed_at = clock_timestamp(), max_timestamp = $3"
 					" WHERE topic_id = $1 AND id = $2",
 					INT4_ARG(topic->id), INT8_ARG(active->id), INT8_ARG(end.max_timestamp));
-	link_segment(topic->id, id, active->position + 1, partitions, end.next_offsets, width);
+	link_segment(topic->id, id, active->position + 1, partitions, end.next_offsets, width,
+				 topic->config.index_keys != 0);
 	topic_changed(topic);
 	return end.next_offsets;
 }

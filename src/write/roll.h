@@ -23,7 +23,7 @@ extern int64 *roll_now(const Topic *topic, int partitions);
 extern int64 *roll_up_to(const Topic *topic, int partitions, const int64 *at_least);
 
 /* Makes the first segment of a topic that is being created. */
-extern void roll_first_segment(int32 topic_id, int partitions);
+extern void roll_first_segment(int32 topic_id, int partitions, const TopicConfig *config);
 
 extern void roll_pre_commit(void);
 extern void roll_end_subtransaction(bool commit);

@@ -21,6 +21,7 @@
 #include "read/offset_search.h"
 #include "read/timeline.h"
 #include "read/wakeup.h"
+#include "store/key_index.h"
 #include "store/maintenance_request.h"
 #include "store/stored_batch.h"
 #include "store/tail.h"
@@ -143,6 +144,9 @@ writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batc
 	tail_advance(tail, &row);
 	tail_unlock(tail);
 
+	if (writer->segment->keys_indexed)
+		key_index_add(writer->open, (Partitioner) writer->topic->config.partitioner, partition,
+					  base_offset, batch);
 	maintenance_note_write(writer->topic, batch->records.len);
 	return base_offset;
 }

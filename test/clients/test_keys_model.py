@@ -1,4 +1,5 @@
-"""Look-ups by key against a model, through resizes, strays, rollbacks, erasures and maintenance."""
+"""Look-ups by key against a full scan, with index_keys turned on and off, through resizes,
+strays, rollbacks, erasures and maintenance."""
 
 import random
 
@@ -46,12 +47,10 @@ def check(db, rng):
 def write(db, rng, partitions):
     count = rng.choice([1, 1, 5, 60])
     stray = rng.randrange(partitions) if rng.random() < 0.2 else None
+    call = rng.choice(["append", "produce", "produce"])
     with db.transaction(force_rollback=rng.random() < 0.15):
         db.execute(
-            "SELECT topics.append('t', k, v, ts => to_timestamp(s), partition => %s)"
-            " FROM unnest(%s::text[], %s::text[], %s::int[]) r (k, v, s)"
-            if count == 5
-            else "SELECT topics.produce('t', k, v, ts => to_timestamp(s), partition => %s)"
+            f"SELECT topics.{call}('t', k, v, ts => to_timestamp(s), partition => %s)"
             " FROM unnest(%s::text[], %s::text[], %s::int[]) r (k, v, s)",
             [
                 stray,
@@ -68,10 +67,18 @@ def write(db, rng, partitions):
 def run(db, seed, steps):
     rng = random.Random(seed)
     partitions = 2
-    create(db, partitions, cleanup=rng.choice(["delete", "compact"]))
+    indexed = seed % 2 == 0
+    cleanup = "compact" if seed % 3 == 1 else "delete"
+    create(db, partitions, cleanup=cleanup, index_keys=indexed)
+    db.execute(f"SET work_mem = {rng.choice([64, 4096])}")
     for _ in range(steps):
         action = rng.random()
-        if action < 0.6:
+        if action < 0.06:
+            indexed = not indexed
+            db.execute(
+                "SELECT topics.configure('t', jsonb_build_object('index_keys', %s))", [indexed]
+            )
+        elif action < 0.6:
             write(db, rng, partitions)
         elif action < 0.67:
             partitions = rng.choice([count for count in (1, 2, 3, 4) if count != partitions])
@@ -92,6 +99,7 @@ def run(db, seed, steps):
             before = set(rows(db))
             db.execute(MAINTAIN)
             assert set(rows(db)) <= before
+            assert cleanup == "compact" or set(rows(db)) == before
         check(db, rng)
     assert column(db, "SELECT * FROM topics.verify('t')") == []
 

@@ -163,6 +163,20 @@ def test_follows_an_erasure(blue, green):
     assert set(new_segments) <= set(green.segments())
 
 
+def test_follows_index_keys(blue, green):
+    blue("SELECT topics.create_topic('t')")
+    blue.produce(2000)
+    mirror_and_compare(blue, green)
+
+    # This cuts the last batch that was copied into parts.
+    blue("""SELECT topics.configure('t', '{"index_keys": true}')""", "CALL topics.maintain()")
+    blue.produce(10)
+    mirror_and_compare(blue, green)
+    green("CALL topics.maintain()")
+    assert green.admin("SELECT DISTINCT keys_indexed FROM topics_data.segment") == [(True,)]
+    assert green("SELECT count(*) FROM topic.t WHERE key = 'k3'") == [(201,)]
+
+
 def test_makes_the_topic_and_follows_every_change(blue, green):
     blue("""SELECT topics.create_topic('t', 2, 'bytea', config => '{"partitioner": "crc32"}')""")
     mirror_and_compare(blue, green)

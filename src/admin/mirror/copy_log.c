@@ -87,7 +87,7 @@ log_check_resizes(const MirrorStep *step)
 
 /* The segments are only detached, so that queries here need not end first. */
 void
-log_clear(MirrorStep *step)
+log_clear(MirrorStep *step, const TopicConfig *config)
 {
 	const Topic *topic = step->topic;
 	int			 partitions =
@@ -97,7 +97,7 @@ log_clear(MirrorStep *step)
 
 	detach_segments(topic->id, topic->layout.segments, topic->layout.nsegments);
 	parts_delete(PART_OF_TOPIC, topic->id);
-	roll_first_segment(topic->id, partitions);
+	roll_first_segment(topic->id, partitions, config);
 	catalog_execute("UPDATE topics_data.topic SET partitions = $2, start_offsets = '{}',"
 					" lost_below = '{}' WHERE id = $1",
 					INT4_ARG(topic->id), INT4_ARG(partitions));

@@ -64,22 +64,17 @@ keep_row(Jsonb *fields, void *result)
 
 /* Whether the batch that ended below "end" is still the one that was copied, if that can be told. */
 static bool
-batch_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int64 compacted_to)
+batch_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int64 rewritten_to)
 {
 	const Layout *layout = reader->layout;
 	int64		  start = layout->start_offsets[partition];
 
 	if (end <= start ||
-		layout->segments[layout_find_segment(layout, partition, end - 1)].position < compacted_to)
+		layout->segments[layout_find_segment(layout, partition, end - 1)].position < rewritten_to)
 		return true;
 	reader_resume(reader, partition, end - 1, end);
-
-	/* A batch that has lost records, as to an erasure, has another checksum, or is gone. */
-	if (!reader_next_batch(reader, true))
-		return true;
-	return reader->scan.row.last_offset == end - 1 &&
-		   (reader->base_offset < start || reader->batch.crc == checksum ||
-			reader->batch.count <= reader->batch.last_offset_delta);
+	return reader_next_batch(reader, true) && reader->scan.row.last_offset == end - 1 &&
+		   (reader->base_offset < start || reader->lost_records || reader->batch.crc == checksum);
 }
 
 /*
@@ -87,7 +82,7 @@ batch_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int
  * of a failover.  A restore leaves none, so we also look at the last batch that was copied.
  */
 static int
-find_cut(Reader *reader, Jsonb *request, const int64 *watermarks, int64 compacted_to)
+find_cut(Reader *reader, Jsonb *request, const int64 *watermarks, int64 rewritten_to)
 {
 	int64	  *copied = field_offsets(request, "copied");
 	int64	  *checksums = field_offsets(request, "checksums");
@@ -104,7 +99,7 @@ find_cut(Reader *reader, Jsonb *request, const int64 *watermarks, int64 compacte
 			continue;
 		if (p >= reader->layout->width || copied[p] > watermarks[p] ||
 			(promoted && (!follows || copied[p] > timeline_end(reader, p, timeline))) ||
-			!batch_is_unchanged(reader, p, copied[p], checksums[p], compacted_to))
+			!batch_is_unchanged(reader, p, copied[p], checksums[p], rewritten_to))
 			return p;
 	}
 	return -1;
@@ -122,7 +117,7 @@ export_topic(Reader *reader, Jsonb *request, Reply *reply)
 	for (int p = 0; p < width; p++)
 		watermarks[p] = high_watermark(reader, p);
 	cut = find_cut(reader, request, watermarks,
-				   field_number(fields, "compacted_to", 0, PG_INT64_MAX));
+				   field_number(fields, "rewritten_to", 0, PG_INT64_MAX));
 	reply_add(reply,
 			  fields_query("SELECT $1 || jsonb_build_object('watermarks', $2, 'cut', $3,"
 						   " 'system', $4, 'timeline', $5)",

@@ -50,7 +50,7 @@ BEGIN
         'as_of', as_of, 'instance', topics_data.instance(),
         'oldest_transaction', pg_snapshot_xmin(pg_current_snapshot())::text::bigint)
     FROM topics_data.stored_topic t, (
-        SELECT max(position + 1) FILTER (WHERE compacted_at IS NOT NULL) AS compacted_to,
+        SELECT max(position + 1) FILTER (WHERE compacted_at IS NOT NULL OR no_dead_rows) AS rewritten_to,
                -- Of the segments that the mirror has not left behind.
                max(compacted_at) FILTER (WHERE next > (request ->> 'position')::bigint) AS compacted_at,
                least(min(sealed_at) FILTER (WHERE compacted_at IS NULL), as_of) AS uncompacted_since

@@ -235,7 +235,7 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 	if (progress == NULL)
 	{
 		groups_adopt(step);
-		log_clear(step);
+		log_clear(step, &config);
 	}
 	else if (call->must_refill || needs_fresh_copy(step, progress, &config))
 	{
@@ -244,7 +244,7 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 		step->keeps_times = !call->must_refill;
 		if (source_has_erased(step, progress))
 			note_erasure(step->topic);
-		log_clear(step);
+		log_clear(step, &config);
 	}
 	else
 	{

@@ -51,7 +51,7 @@ extern void refuse_target(const MirrorStep *step, const char *problem) __attribu
 /* In copy_log.c.  The first returns the offset that each partition would give out next. */
 extern int64 *log_end_offsets(const Topic *topic);
 extern void	  log_check_resizes(const MirrorStep *step);
-extern void	  log_clear(MirrorStep *step);
+extern void	  log_clear(MirrorStep *step, const TopicConfig *config);
 extern void	  log_copy(MirrorStep *step);
 
 /* In copy_groups.c.  The first makes the groups that an empty topic has follow the source's. */
