@@ -200,7 +200,7 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 
 	reach.full =
 		fetch->exhausted || (bytes_found(fetch) > 0 && start + KAFKA_BATCH_HEADER_SIZE > limit);
-	if (in->offset <= known_end)
+	if (in->offset <= known_end || is_resumed(fetch, out))
 		reader_resume(reader, in->index, in->offset, END_OF_LOG);
 	else
 		reader_seek(reader, in->index, in->offset, END_OF_LOG);

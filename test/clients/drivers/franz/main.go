@@ -1,4 +1,4 @@
-// franz-go, unmodified: franz ADDRESS TOPIC SEND READ
+// franz-go, unmodified: franz ADDRESS TOPIC ISOLATION SEND READ
 //
 // Sends SEND records, then prints the first READ values that a group gets.
 package main
@@ -22,13 +22,17 @@ func must[T any](value T, err error) T {
 
 func main() {
 	topic, background := os.Args[2], context.Background()
+	isolation := kgo.ReadUncommitted()
+	if os.Args[3] == "read_committed" {
+		isolation = kgo.ReadCommitted()
+	}
 	client := must(kgo.NewClient(kgo.SeedBrokers(os.Args[1]), kgo.DefaultProduceTopic(topic),
-		kgo.ConsumeTopics(topic), kgo.ConsumerGroup(topic)))
+		kgo.ConsumeTopics(topic), kgo.ConsumerGroup(topic), kgo.FetchIsolationLevel(isolation)))
 	defer client.Close()
-	for n := range must(strconv.Atoi(os.Args[3])) {
+	for n := range must(strconv.Atoi(os.Args[4])) {
 		must(client.ProduceSync(background, kgo.StringRecord(strconv.Itoa(n))).First())
 	}
-	for left := must(strconv.Atoi(os.Args[4])); left > 0; {
+	for left := must(strconv.Atoi(os.Args[5])); left > 0; {
 		fetches := client.PollRecords(background, left)
 		for _, record := range must(fetches.Records(), fetches.Err()) {
 			fmt.Println(string(record.Value))

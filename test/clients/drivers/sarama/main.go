@@ -1,6 +1,6 @@
-// Sarama, unmodified: sarama ADDRESS KAFKA_VERSION TOPIC COUNT
+// Sarama, unmodified: sarama ADDRESS TOPIC ISOLATION SEND READ KAFKA_VERSION
 //
-// Sends COUNT records, reads the topic's first partition through a group, and prints its values.
+// Sends SEND records, then prints the first READ values that a group gets from one partition.
 package main
 
 import (
@@ -21,7 +21,7 @@ func must[T any](value T, err error) T {
 }
 
 type printer struct {
-	last int64
+	left int
 	done context.CancelFunc
 }
 
@@ -32,7 +32,7 @@ func (p printer) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.
 	for message := range claim.Messages() {
 		fmt.Println(string(message.Value))
 		session.MarkMessage(message, "")
-		if message.Offset == p.last {
+		if p.left--; p.left == 0 {
 			p.done()
 		}
 	}
@@ -40,23 +40,25 @@ func (p printer) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.
 }
 
 func main() {
-	brokers, topic := os.Args[1:2], os.Args[3]
+	brokers, topic := os.Args[1:2], os.Args[2]
 	config := sarama.NewConfig()
-	config.Version = must(sarama.ParseKafkaVersion(os.Args[2]))
+	config.Version = must(sarama.ParseKafkaVersion(os.Args[6]))
 	config.Producer.Return.Successes = true
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if os.Args[3] == "read_committed" {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 
 	producer := must(sarama.NewSyncProducer(brokers, config))
 	defer producer.Close()
-	var last int64
 	for n := range must(strconv.Atoi(os.Args[4])) {
 		message := sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(strconv.Itoa(n))}
 		_, offset, err := producer.SendMessage(&message)
-		last = must(offset, err)
+		must(offset, err)
 	}
 
 	group := must(sarama.NewConsumerGroup(brokers, topic, config))
 	defer group.Close()
 	running, done := context.WithCancel(context.Background())
-	must(0, group.Consume(running, []string{topic}, printer{last, done}))
+	must(0, group.Consume(running, []string{topic}, printer{must(strconv.Atoi(os.Args[5])), done}))
 }
