@@ -155,4 +155,16 @@
 #define get_guc_variables_compat(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #endif
 
+/* 16 tells the right to SET ROLE from membership. */
+#if PG_VERSION_NUM < 160000
+#define member_can_set_role is_member_of_role
+#endif
+
+/* 17 can also ask for a stronger lock. */
+#if PG_VERSION_NUM >= 170000
+#define lock_held_by_me_compat(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define lock_held_by_me_compat LockHeldByMe
+#endif
+
 #endif

@@ -17,7 +17,7 @@
 #include "admin/admin.h"
 #include "admin/define.h"
 #include "group/filter.h"
-#include "group/group.h"
+#include "group/group_config.h"
 #include "group/lane_limit.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
@@ -67,6 +67,17 @@ may_give_group(const char *name, const GroupConfig *given, Oid owner)
 	return false;
 }
 
+static void
+suspend_subscription(ConsumerGroup *group, const char *owner)
+{
+	group_set(group, "suspended", "owner");
+	ereport(WARNING,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("the subscription of group \"%s\" is suspended", group->name),
+			 errdetail("Role \"%s\" does not exist, or you may not run a handler as that role.", owner),
+			 errhint("Call topics.subscribe() as the role that is to run it.")));
+}
+
 /*
  * Other topics, roles and grants may come later in the dump, or never.  So the
  * dead-letter topic need not exist, and the topic's owner stands in for a missing one.
@@ -80,8 +91,8 @@ define_group(Relation table, const Topic *topic, const char *name, Jsonb *settin
 
 	if (name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
 		bad_definition(table, "A group's name is empty or too long.");
-	settings = options_merge(settable_group_options, NULL, settings);
-	options_parse(settable_group_options, settings, &given);
+	settings = options_merge(defined_group_options, NULL, settings);
+	options_parse(defined_group_options, settings, &given);
 	owner = given.owner != NULL ? get_role_oid(given.owner, true) : InvalidOid;
 	if (OidIsValid(owner) && may_give_group(name, &given, owner))
 		group->owner = owner;
@@ -90,6 +101,11 @@ define_group(Relation table, const Topic *topic, const char *name, Jsonb *settin
 	group->stored_config = options_merge(group_options, settings, NULL);
 	group->config = given;
 	group->declared = true;
+
+	/* Nobody gets to run code as another role, nor does a stand-in run what that role chose. */
+	if (given.handler != NULL && given.owner != NULL &&
+		(group->owner != owner || !may_run_as(owner)))
+		suspend_subscription(group, given.owner);
 
 	/* A dump turns this setting off, and may have a larger group that 0.1.0 made. */
 	if (check_function_bodies)
@@ -177,6 +193,7 @@ define_topic(Relation table)
 /*
  * A restore makes the table as one role and then gives it to its owner.  The groups
  * whose definition names no owner that exists go with it, if they are still unused.
+ * Outside a restore a subscription stays, or its handler would gain the new owner's rights.
  */
 void
 definition_owner_changed(const Topic *topic)
@@ -187,8 +204,9 @@ definition_owner_changed(const Topic *topic)
 		" WHERE c.oid = $2 AND g.topic_id = $1 AND g.declared AND o.option_name = 'groups'"
 		" AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = CASE o.option_name"
 		"  WHEN 'groups' THEN o.option_value::jsonb -> g.name ->> 'owner' END)"
+		" AND NOT (g.config ? 'handler' AND $3)"
 		" AND NOT EXISTS (SELECT FROM topics_data.cursor WHERE group_id = g.id)"
 		" AND NOT EXISTS (SELECT FROM topics_data.roster WHERE group_id = g.id)",
-		INT4_ARG(topic->id), OID_ARG(topic->relid));
+		INT4_ARG(topic->id), OID_ARG(topic->relid), BOOL_ARG(check_function_bodies));
 	definition_store(topic->id);
 }

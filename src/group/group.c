@@ -20,6 +20,7 @@
 #include "meta/definition.h"
 #include "meta/parts.h"
 #include "read/wakeup.h"
+#include "store/dispatcher_request.h"
 
 enum
 {
@@ -47,19 +48,44 @@ static const CatalogColumn group_columns[] = {
 static CatalogTable group_table = CATALOG_TABLE("consumer_group", group_columns);
 
 static const char *const out_of_range_choices[] = {"error", "earliest", "latest", NULL};
+static const char *const suspended_choices[] = {"no", "owner", "mirror", NULL};
 
 #define FIELD(name) offsetof(GroupConfig, name)
 
-/* The owner comes first, as it has a column of its own and group_options starts after it. */
-const Option settable_group_options[] = {
-	{"owner", OPTION_STRING, FIELD(owner)},
-	{"lanes", OPTION_INT, FIELD(lanes), "1", "1", CppAsString2(MAX_LANES)},
-	{"session_timeout", OPTION_DURATION, FIELD(session_timeout), "45s", "10ms", "1 day"},
-	{"dead_letter_topic", OPTION_STRING, FIELD(dead_letter_topic)},
-	{"max_attempts", OPTION_INT, FIELD(max_attempts), "5", "1", "1000000"},
-	{"out_of_range", OPTION_CHOICE, FIELD(out_of_range), "error", .choices = out_of_range_choices},
-	{"filter", OPTION_STRING, FIELD(filter)},
+/* clang-format off */
+#define OPTIONS_OF_ANY_GROUP \
+	{"owner", OPTION_STRING, FIELD(owner)}, \
+	{"lanes", OPTION_INT, FIELD(lanes), "1", "1", CppAsString2(MAX_LANES)}, \
+	{"session_timeout", OPTION_DURATION, FIELD(session_timeout), "45s", "10ms", "1 day"}, \
+	{"dead_letter_topic", OPTION_STRING, FIELD(dead_letter_topic)}, \
+	{"max_attempts", OPTION_INT, FIELD(max_attempts), "5", "1", "1000000"}, \
+	{"out_of_range", OPTION_CHOICE, FIELD(out_of_range), "error", .choices = out_of_range_choices}, \
+	{"filter", OPTION_STRING, FIELD(filter)}
+#define OPTIONS_OF_SUBSCRIPTION \
+	{"workers", OPTION_INT, FIELD(workers), "1", "1", CppAsString2(MAX_SUBSCRIPTION_WORKERS)}, \
+	{"max_records", OPTION_INT, FIELD(max_records), "500", "1", "1000000"}, \
+	{"retry_after", OPTION_DURATION, FIELD(retry_after), "1s", NULL, "1 day"}
+/* clang-format on */
+
+const Option settable_group_options[] = {OPTIONS_OF_ANY_GROUP, {NULL}};
+const Option subscription_options[] = {OPTIONS_OF_ANY_GROUP, OPTIONS_OF_SUBSCRIPTION, {NULL}};
+const Option defined_group_options[] = {
+	OPTIONS_OF_ANY_GROUP,
+	OPTIONS_OF_SUBSCRIPTION,
+	{"handler", OPTION_STRING, FIELD(handler)},
+	{"suspended", OPTION_CHOICE, FIELD(suspended), "no", .choices = suspended_choices},
 	{NULL}};
+
+/* Every consume parses the settings, so it is spared those that do not apply. */
+static const Option *
+stored_options(Jsonb *config)
+{
+	JsonbValue handler;
+
+	return getKeyJsonValueFromContainer(&config->root, "handler", strlen("handler"), &handler)
+			   ? group_options
+			   : settable_group_options + 1;
+}
 
 static ConsumerGroup *
 group_from_row(const Datum *values)
@@ -76,7 +102,7 @@ group_from_row(const Datum *values)
 	group->generation = DatumGetInt32(values[GROUP_GENERATION]);
 	group->secret = DatumGetInt64(values[GROUP_SECRET]);
 	group->declared = DatumGetBool(values[GROUP_DECLARED]);
-	options_parse(group_options, group->stored_config, &group->config);
+	options_parse(stored_options(group->stored_config), group->stored_config, &group->config);
 	if (group->config.filter != NULL)
 		group->filter = filter_create(group->config.filter);
 	return group;
@@ -249,6 +275,8 @@ store_group(const char *statement, const ConsumerGroup *group)
 	CommandCounterIncrement();
 	if (group->declared)
 		definition_store(group->topic_id);
+	if (group->config.handler != NULL)
+		dispatcher_reload_at_commit();
 	group_state_changed();
 	wakeup_at_end(group->topic_id);
 }
@@ -272,7 +300,8 @@ void
 group_update(const ConsumerGroup *group)
 {
 	store_group("UPDATE topics_data.consumer_group"
-				" SET owner = $4, config = $5, lanes = $6, paused = $7, generation = $8"
+				" SET owner = $4, config = $5, lanes = $6, paused = $7, generation = $8,"
+				" declared = $10"
 				" WHERE id = $1",
 				group);
 }

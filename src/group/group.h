@@ -19,6 +19,16 @@ typedef enum OutOfRange
 	OUT_OF_RANGE_LATEST
 } OutOfRange;
 
+#define MAX_SUBSCRIPTION_WORKERS 32
+
+/* Why a subscription waits for someone to call topics.subscribe() again. */
+typedef enum Suspension
+{
+	SUSPENDED_NO,
+	SUSPENDED_OWNER, /* the group has an owner that never agreed to run the handler */
+	SUSPENDED_MIRROR
+} Suspension;
+
 typedef struct GroupConfig
 {
 	int64 lanes;
@@ -28,11 +38,24 @@ typedef struct GroupConfig
 	int64 out_of_range;
 	char *filter;
 	char *owner; /* only while settings are being changed */
+
+	/* The rest apply only if there is a handler; see pipeline/README.md. */
+	char *handler;
+	int64 suspended; /* a Suspension */
+	int64 workers;
+	int64 max_records;
+	int64 retry_after;
 } GroupConfig;
 
-/* The settings that a user can give, and those of them that are kept in the column "config". */
+/*
+ * The settings that a user can give any group, and a subscribed one, and all
+ * that a definition has.  Each list begins with the owner, which has a column of
+ * its own, so what follows is kept in the column "config".
+ */
 extern const Option settable_group_options[];
-#define group_options (settable_group_options + 1)
+extern const Option subscription_options[];
+extern const Option defined_group_options[];
+#define group_options (defined_group_options + 1)
 
 typedef struct ConsumerGroup
 {
@@ -49,6 +72,12 @@ typedef struct ConsumerGroup
 	int64				 secret;	 /* seals receipts */
 	struct RecordFilter *filter;	 /* from config.filter, or NULL */
 } ConsumerGroup;
+
+static inline const Option *
+options_of_group(const ConsumerGroup *group)
+{
+	return group->config.handler != NULL ? subscription_options : settable_group_options;
+}
 
 /* The latest committed state, with no lock or check; NULL if there is none. */
 extern ConsumerGroup *group_find(const Topic *topic, const char *name);

@@ -46,6 +46,47 @@ change_owner(const Topic *topic, ConsumerGroup *group, const char *name)
 	group->owner = role;
 }
 
+bool
+may_run_as(Oid role)
+{
+	return member_can_set_role(GetUserId(), role);
+}
+
+void
+group_check_may_run_as_owner(const ConsumerGroup *group)
+{
+	if (!may_run_as(group->owner))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied to run a handler as role \"%s\"",
+						GetUserNameFromId(group->owner, false)),
+				 errdetail("The handler of group \"%s\" runs as the group's owner.", group->name),
+				 errhint("It takes a role that can SET ROLE to that one.")));
+}
+
+Jsonb *
+group_config_with(Jsonb *config, const char *name, const char *value)
+{
+	JsonbParseState *state = NULL;
+	JsonbValue		 key = {.type = jbvString, .val.string = {(int) strlen(name), pstrdup(name)}};
+	JsonbValue		 item = {.type = jbvNull};
+
+	if (value != NULL)
+		item = (JsonbValue){.type = jbvString, .val.string = {(int) strlen(value), pstrdup(value)}};
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	pushJsonbValue(&state, WJB_KEY, &key);
+	pushJsonbValue(&state, WJB_VALUE, &item);
+	return options_merge(group_options, config,
+						 JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
+}
+
+void
+group_set(ConsumerGroup *group, const char *name, const char *value)
+{
+	group->stored_config = group_config_with(group->stored_config, name, value);
+	options_parse(group_options, group->stored_config, &group->config);
+}
+
 static bool
 is_same_string(const char *a, const char *b)
 {
@@ -56,12 +97,18 @@ void
 group_change_config(const Topic *topic, ConsumerGroup *group, Jsonb *changes)
 {
 	ConsumerGroup before = *group;
-	Jsonb		 *merged = options_merge(settable_group_options, group->stored_config, changes);
+	Jsonb		 *merged;
 
-	options_parse(settable_group_options, merged, &group->config);
+	/* The first merge only refuses the settings that a user may not give. */
+	options_merge(options_of_group(group), NULL, changes);
+	merged = options_merge(defined_group_options, group->stored_config, changes);
+	options_parse(defined_group_options, merged, &group->config);
 	group->stored_config = options_merge(group_options, merged, NULL);
 	if (group->config.owner != NULL)
 		change_owner(topic, group, group->config.owner);
+	if (group->owner != before.owner && group->config.handler != NULL &&
+		group->config.suspended == SUSPENDED_NO)
+		group_check_may_run_as_owner(group);
 
 	if (!is_same_string(group->config.filter, before.config.filter))
 	{

@@ -77,6 +77,19 @@ group_open_or_create(const Topic *topic, const char *name, bool *created)
 	return group;
 }
 
+void
+group_declare_if_missing(const Topic *topic, const char *name)
+{
+	bool created;
+
+	if (group_find(topic, name) == NULL)
+	{
+		lock_new_name(topic, name, true);
+		create_if_missing(topic, name, SEEK_EARLIEST, options_merge(group_options, NULL, NULL),
+						  &created);
+	}
+}
+
 /* It has no positions, so its policy is what takes each lane to the earliest record. */
 ConsumerGroup *
 group_as_if_created(const Topic *topic, const char *name)
@@ -137,14 +150,10 @@ open_for_change(FunctionCallInfo fcinfo, const char *command, Topic **topic)
 	return group_open(*topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
 }
 
-PG_FUNCTION_INFO_V1(topics_configure_group);
-Datum
-topics_configure_group(PG_FUNCTION_ARGS)
+void
+group_configure(const Topic *topic, ConsumerGroup *group, Jsonb *changes)
 {
-	Jsonb		  *changes = DatumGetJsonbP(required_arg(fcinfo, 2, "config"));
-	Topic		  *topic;
-	ConsumerGroup *group = open_for_change(fcinfo, "topics.configure_group()", &topic);
-	int			   lanes_before = most_lanes(group);
+	int lanes_before = most_lanes(group);
 
 	group_change_config(topic, group, changes);
 	lane_limit_check_change(topic, group, lanes_before);
@@ -155,6 +164,17 @@ topics_configure_group(PG_FUNCTION_ARGS)
 	group_update(group);
 	if (lane_change_is_pending(group))
 		lane_change_if_quiet(topic, group);
+}
+
+PG_FUNCTION_INFO_V1(topics_configure_group);
+Datum
+topics_configure_group(PG_FUNCTION_ARGS)
+{
+	Jsonb		  *changes = DatumGetJsonbP(required_arg(fcinfo, 2, "config"));
+	Topic		  *topic;
+	ConsumerGroup *group = open_for_change(fcinfo, "topics.configure_group()", &topic);
+
+	group_configure(topic, group, changes);
 	PG_RETURN_VOID();
 }
 

@@ -1,8 +1,8 @@
 /*
  * manage.h
- *	  Groups that are made by their first use.
+ *	  Making and configuring groups on behalf of other calls.
  *
- * Both functions raise an error for a missing group if the topic's
+ * A group that would be made by its first use is an error if the topic's
  * auto_create_groups is off.
  */
 #ifndef TOPICS_MANAGE_H
@@ -16,7 +16,13 @@
  */
 extern ConsumerGroup *group_open_or_create(const Topic *topic, const char *name, bool *created);
 
-/* Stands in for the group that that would make, in a dry run.  Nothing is stored. */
+/* As topics.create_group() with its defaults, whatever auto_create_groups is. */
+extern void group_declare_if_missing(const Topic *topic, const char *name);
+
+/* Checks and stores a change of settings.  Needs ExclusiveLock on the group. */
+extern void group_configure(const Topic *topic, ConsumerGroup *group, Jsonb *changes);
+
+/* Stands in for the group that a first use would make, in a dry run.  Nothing is stored. */
 extern ConsumerGroup *group_as_if_created(const Topic *topic, const char *name);
 
 #endif

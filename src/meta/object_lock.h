@@ -22,7 +22,9 @@ typedef enum ObjectLockKind
 	LOCK_ERASURE,
 	LOCK_REDRIVE,
 	LOCK_DELIVERY,
-	LOCK_SCHEDULED_ID
+	LOCK_SCHEDULED_ID,
+	LOCK_SUBSCRIPTION,
+	LOCK_RESTORE
 } ObjectLockKind;
 
 /* Stands for a name in a lock.  Two names that collide only wait for each other. */

@@ -74,7 +74,7 @@ lane_owner(const GroupStatus *self, int partition, int lane)
 static Datum
 shown_config(const GroupStatus *self)
 {
-	Datum config = JsonbPGetDatum(options_with_defaults(group_options, self->group->stored_config));
+	Datum config = JsonbPGetDatum(options_with_defaults(options_of_group(self->group) + 1, self->group->stored_config));
 
 	return self->may_use ? config
 						 : DirectFunctionCall2(jsonb_delete, config, CStringGetTextDatum("filter"));

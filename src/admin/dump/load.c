@@ -255,7 +255,10 @@ load_batches(const Target *target, Bytes packed)
 	segment_close(open, NoLock);
 }
 
-/* Takes the place of the group of that name.  The topic's owner stands in for a missing one. */
+/*
+ * Takes the place of the group of that name.  The topic's owner stands in for a missing one,
+ * but does not run the handler that it chose.
+ */
 static void
 load_group(const Target *target, Jsonb *fields)
 {
@@ -269,7 +272,11 @@ load_group(const Target *target, Jsonb *fields)
 		"INSERT INTO topics_data.consumer_group SELECT * FROM jsonb_populate_record("
 		" NULL::topics_data.stored_consumer_group, $3 || jsonb_build_object('topic_id', $1, 'id', $2,"
 		"  'owner', coalesce((SELECT oid FROM pg_roles WHERE rolname = ($3 ->> 'owner')::name),"
-		"   (SELECT relowner FROM pg_class WHERE oid = $4))))",
+		"   (SELECT relowner FROM pg_class WHERE oid = $4)))"
+		"  || CASE WHEN $3 -> 'config' ? 'handler'"
+		"   AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = ($3 ->> 'owner')::name)"
+		"   THEN jsonb_build_object('config', $3 -> 'config' || '{\"suspended\": \"owner\"}')"
+		"   ELSE '{}' END)",
 		INT4_ARG(target->id), INT4_ARG((int32) catalog_next_id("group_ids")), JSONB_ARG(fields),
 		OID_ARG(target->relid));
 }

@@ -36,6 +36,19 @@ typedef struct GroupsCopy
 void
 groups_adopt(const MirrorStep *step)
 {
+	ListCell *cell;
+
+	/* These came with the schema, and would run on the records that we copy. */
+	foreach (cell, group_list(step->topic))
+	{
+		ConsumerGroup *group = lfirst(cell);
+
+		if (group->config.handler == NULL)
+			continue;
+		group = group_open(step->topic, group->name, ExclusiveLock);
+		group_set(group, "suspended", "mirror");
+		group_update(group);
+	}
 	catalog_execute(
 		"INSERT INTO topics_data.mirror_group (group_id, own_digest)"
 		" SELECT id, topics_data.positions_digest(id) FROM topics_data.consumer_group"
@@ -178,19 +191,30 @@ owner_here(const Topic *topic, Jsonb *fields)
 	return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(topic->relid));
 }
 
+/* The source runs the handler.  Here it waits for someone who may run it as the group's owner. */
+static Jsonb *
+config_here(Jsonb *fields)
+{
+	Jsonb *config = field_container(fields, "config");
+
+	if (field_optional_string(config, "handler") == NULL)
+		return config;
+	return group_config_with(config, "suspended", "mirror");
+}
+
 static bool
 has_config(const ConsumerGroup *group, Jsonb *fields, Oid owner)
 {
 	return group->owner == owner &&
 		   compareJsonbContainers(&group->stored_config->root,
-								  &field_container(fields, "config")->root) == 0;
+								  &config_here(fields)->root) == 0;
 }
 
 /* With the checks of topics.configure_group(), so that the caller gains no privilege. */
 static void
 take_config(const Topic *topic, ConsumerGroup *group, Jsonb *fields, Oid owner)
 {
-	Jsonb *config = options_merge(group_options, NULL, field_container(fields, "config"));
+	Jsonb *config = options_merge(group_options, NULL, config_here(fields));
 	char  *dead_letters = field_optional_string(config, "dead_letter_topic");
 	char  *owner_name = GetUserNameFromId(owner, false);
 
