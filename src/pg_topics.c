@@ -15,6 +15,8 @@
 #include "meta/invalidation.h"
 #include "meta/snapshot_pins.h"
 #include "meta/topic.h"
+#include "pipeline/runner_pool.h"
+#include "pipeline/sandbox.h"
 #include "read/call_scan.h"
 #include "store/maintenance_request.h"
 #include "transaction.h"
@@ -37,5 +39,7 @@ _PG_init(void)
 	ddl_init();
 	maintenance_request_init();
 	launcher_init();
+	runner_pool_init();
+	sandbox_init();
 	kafka_init();
 }

@@ -33,6 +33,7 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('kafka_producer', 'topic_id', true),
            ('kafka_partitioner', 'topic_id', false),
            ('mirror', 'topic_id', false),
+           ('restore_hold', 'group_id', false),
            ('mirror_group', 'group_id', false),
            ('cursor', 'group_id', true),
            ('done_range', 'group_id', false),

@@ -40,10 +40,17 @@ LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'topics_waiting_for';
 COMMENT ON FUNCTION topics_data.waiting_for IS
     'The partitions whose records from before a resize hold up some lanes, if any do';
 
+CREATE FUNCTION topics_data.subscription_status(group_id int)
+RETURNS TABLE (handler text, state text, problem text)
+LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'topics_subscription_status';
+COMMENT ON FUNCTION topics_data.subscription_status IS 'A group''s handler, and whether it is running';
+
 CREATE VIEW topics.groups AS
 SELECT t.name AS topic, g.name AS group_name, g.owner, g.lanes, g.paused, g.members, g.protocol,
-       g.config, (SELECT topics_data.dead_letter_count(g.id)) AS dead_letters
-FROM topics_data.topic t, topics_data.group_status(t.id) g;
+       g.config, (SELECT topics_data.dead_letter_count(g.id)) AS dead_letters,
+       s.handler, s.state AS handler_state, s.problem AS handler_problem
+FROM topics_data.topic t, topics_data.group_status(t.id) g
+LEFT JOIN LATERAL topics_data.subscription_status(g.id) s ON true;
 COMMENT ON VIEW topics.groups IS 'The consumer groups that you may use, with their settings';
 
 CREATE VIEW topics.members AS

@@ -77,6 +77,9 @@ static const MetricQuery queries[] = {
 	  {"group_paused", "gauge", "1 while the group is paused."},
 	  {"group_dead_letters_total", "counter", "Records sent to the dead-letter topic."}}},
 
+	{"SELECT topic, group_name AS group, (handler_state = 'stopped')::int FROM topics.groups",
+	 {{"subscription_stopped", "gauge", "1 while the group's handler should run, and cannot."}}},
+
 	{"SELECT topic, group_name AS group, partition, committed_offset, lag, lost_records,"
 	 " coalesce(oldest_unread, 'infinity') FROM topics.lag",
 	 {{"group_committed_offset", "gauge", "The next offset that the group will read."},

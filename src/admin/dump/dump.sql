@@ -56,6 +56,12 @@ SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashagg = off AS 
         LEFT JOIN topics_data.stored_consumer_group g ON c.belongs_to = 'group_id' AND g.id = r.owner_id
         WHERE c.belongs_to = 'topic_id' OR g.id IS NOT NULL
         UNION ALL
+        -- A restored subscription is to wait until the rest of the database is there.
+        SELECT g.topic_id, 4, g.id, 'restore_hold', jsonb_build_object('group', g.name, 'rows',
+            jsonb_build_array(jsonb_build_object('objects', (SELECT topics_data.count_late_objects())))), NULL
+        FROM topics_data.stored_consumer_group g
+        WHERE g.config ? 'handler' AND g.id NOT IN (SELECT group_id FROM topics_data.stored_restore_hold)
+        UNION ALL
         SELECT id, 5, 0, 'end', NULL, NULL FROM topics_data.stored_topic
     ) AS r (topic_id, stage, place, kind, fields, segment) ON r.topic_id = t.id
     WHERE t.restoring IS NOT TRUE

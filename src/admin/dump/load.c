@@ -24,6 +24,7 @@
 #include "maintenance/detach.h"
 #include "meta/definition.h"
 #include "meta/parts.h"
+#include "pipeline/restore_hold.h"
 #include "read/offset_search.h"
 #include "read/wakeup.h"
 #include "store/maintenance_request.h"
@@ -186,6 +187,7 @@ end_topic(const Target *target)
 		"SELECT setval('topics_data.timeline_ids', greatest(max(id), nextval('topics_data.timeline_ids')))"
 		" FROM topics_data.timeline WHERE topic_id = $1 HAVING count(*) > 0",
 		INT4_ARG(target->id));
+	restore_hold_begin();
 	CacheInvalidateRelcacheByRelid(target->relid);
 	definition_store(target->id);
 	wakeup_at_end(target->id);

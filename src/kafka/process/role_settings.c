@@ -4,22 +4,15 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_db_role_setting.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
-#include "utils/rel.h"
 
 #include "kafka/process/role_settings.h"
+#include "util/role_config.h"
 
 #define READ_ONLY	 "default_transaction_read_only"
 #define COMMIT_LEVEL "synchronous_commit"
@@ -33,11 +26,10 @@ static const char *const commit_levels[] = {
 };
 
 static void
-take_setting(RoleSettings *settings, const char *assignment)
+take_setting(const char *name, const char *value, void *context)
 {
-	const char *name = pnstrdup(assignment, strcspn(assignment, "="));
-	const char *value = assignment + Min(strlen(name) + 1, strlen(assignment));
-	bool		on;
+	RoleSettings *settings = context;
+	bool		  on;
 
 	if (pg_strcasecmp(name, READ_ONLY) == 0 && parse_bool(value, &on))
 		settings->read_only = (RoleSetting){true, on};
@@ -51,45 +43,12 @@ take_setting(RoleSettings *settings, const char *assignment)
 	}
 }
 
-static void
-take_row(RoleSettings *settings, Relation table, Oid database, Oid role)
-{
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple	tuple;
-	Datum		array = 0;
-	bool		isnull = true;
-	Datum	   *items;
-	int			count = 0;
-
-	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(database));
-	ScanKeyInit(&keys[1], Anum_pg_db_role_setting_setrole, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(role));
-	scan = systable_beginscan(table, DbRoleSettingDatidRolidIndexId, true, NULL, 2, keys);
-	if ((tuple = systable_getnext(scan)) != NULL)
-		array = heap_getattr(tuple, Anum_pg_db_role_setting_setconfig, RelationGetDescr(table),
-							 &isnull);
-	if (!isnull)
-		deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
-						  &count);
-	for (int i = 0; i < count; i++)
-		take_setting(settings, TextDatumGetCString(items[i]));
-	systable_endscan(scan);
-}
-
 RoleSettings
 role_settings_read(Oid role)
 {
 	RoleSettings settings = {0};
-	Relation	 table = table_open(DbRoleSettingRelationId, AccessShareLock);
 
-	/* Each overrides those before it. */
-	take_row(&settings, table, InvalidOid, InvalidOid);
-	take_row(&settings, table, MyDatabaseId, InvalidOid);
-	take_row(&settings, table, InvalidOid, role);
-	take_row(&settings, table, MyDatabaseId, role);
-	table_close(table, AccessShareLock);
+	role_config_each(role, take_setting, &settings);
 	return settings;
 }
 
