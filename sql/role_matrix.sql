@@ -24,6 +24,8 @@ SELECT count(*) FROM topics.poll('t', 'p', 'm');
 SELECT set_config('test.receipt', min(receipt), false) IS NOT NULL AS polled FROM topics.poll('t', 'p', 'm');
 RESET ROLE;
 
+CREATE FUNCTION handle(topics.record) RETURNS void LANGUAGE sql AS '';
+
 -- A new function or view needs a line here.
 CREATE TABLE calls (name text, args text);
 COPY calls FROM stdin (DELIMITER '|');
@@ -89,8 +91,10 @@ show_key|'k'
 skew|'t'
 skip|'t', 'g', 0, 0
 split_keys|'t'
+subscribe|'t', 'g', 'handle'
 timeline|
 timeline_end|'t', 0, 1
+unsubscribe|'t', 'p'
 verify|'t'
 wait|'t', 'g', '0'
 wait_any|'{t}', 'g', '0'
@@ -130,8 +134,10 @@ SELECT relname AS name, a.*
 FROM pg_class, attempts(format('TABLE topics.%I', relname), true) a
 WHERE relnamespace = 'topics'::regnamespace AND relkind IN ('v', 'r', 'm')
 ORDER BY name;
+SET client_min_messages = warning;
 CREATE TABLE functions AS TABLE function_matrix;
 CREATE TABLE views AS TABLE view_matrix;
+RESET client_min_messages;
 TABLE functions;
 TABLE views;
 
@@ -142,6 +148,17 @@ SET ROLE regress_consumer;
 CALL topics.maintain('t');
 SET ROLE regress_owner;
 CALL topics.maintain('t');
+SELECT topics.create_topic('handled');
+GRANT SELECT ON topic.handled TO regress_consumer;
+SET ROLE regress_consumer;
+SELECT topics.subscribe('handled', 'g', 'handle');
+CALL topics.run_subscriptions('handled');
+SET ROLE regress_nobody;
+CALL topics.run_subscriptions();
+CALL topics.run_subscriptions('handled');
+SET ROLE regress_owner;
+CALL topics.run_subscriptions('handled');
+SELECT topics.drop_topic('handled');
 RESET ROLE;
 
 -- A mirror needs the server and the topic here, and its source answers only the topic's owner.
@@ -253,8 +270,8 @@ CREATE DOMAIN pg_temp.regclass AS int;
 CREATE DOMAIN pg_temp.oid AS int;
 UPDATE calls SET args = '''t'', ''pg_catalog.bytea''' WHERE name = 'set_types';
 SELECT attempt('owner', 'SELECT 1 = 1', false) AS control;
+SET client_min_messages = warning;
 (TABLE function_matrix EXCEPT TABLE functions) UNION ALL (TABLE view_matrix EXCEPT TABLE views);
 
-SET client_min_messages = warning;
 DROP OWNED BY regress_nobody, regress_columns, regress_producer, regress_reader, regress_consumer, regress_owner CASCADE;
 DROP ROLE regress_nobody, regress_monitor, regress_columns, regress_producer, regress_reader, regress_consumer, regress_owner;

@@ -12,6 +12,7 @@
 
 #include "group/dead_letter.h"
 #include "pipeline/failure.h"
+#include "pipeline/turn_transaction.h"
 
 #define MAX_BACK_OFF	(5 * USECS_PER_MINUTE)
 #define MAX_ERROR_BYTES 4096
@@ -138,7 +139,7 @@ note_and_report(Failure *failure)
 
 	if (error == NULL && failure->record != NULL)
 		ereport(WARNING,
-				(errcode(cause != NULL ? cause->sqlerrcode : ERRCODE_CRASH_SHUTDOWN),
+				(errcode(cause != NULL ? cause->sqlerrcode : ERRCODE_WARNING),
 				 errmsg("the handler of %s: %s", failure->record, reason_for(cause)),
 				 cause != NULL && cause->detail != NULL ? errdetail_internal("%s", cause->detail) : 0,
 				 errhint("%s", failure->outcome),

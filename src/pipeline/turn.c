@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
 #include "group/change_lanes.h"
@@ -17,8 +16,8 @@
 #include "pipeline/failure.h"
 #include "pipeline/sandbox.h"
 #include "pipeline/subscription.h"
+#include "pipeline/turn_transaction.h"
 #include "read/record_values.h"
-#include "util/args.h"
 #include "util/transact.h"
 
 /* A batch ends once it has this much, whatever max_records is. */
@@ -47,67 +46,6 @@ typedef struct Handout
 	/* If an error came now: how many records to try next, of which 0 blames the first. */
 	int narrow_to;
 } Handout;
-
-typedef struct Transaction
-{
-	bool (*body)(void *);
-	void *argument;
-} Transaction;
-
-static bool
-call_with_snapshot(void *argument)
-{
-	const Transaction *transaction = argument;
-	bool			   commit;
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	commit = transaction->body(transaction->argument);
-	PopActiveSnapshot();
-	return commit;
-}
-
-ErrorData *
-turn_transact(Turn *turn, bool (*body)(void *), void *argument)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ErrorData	 *error;
-
-	if (!turn->in_procedure)
-		return try_transaction(body, argument);
-	error = try_spi_transaction(call_with_snapshot, &(Transaction){body, argument});
-	MemoryContextSwitchTo(caller);
-	return error;
-}
-
-/* Waiting for a lock would keep a runner from the other subscriptions. */
-ConsumerGroup *
-turn_open_group(Turn *turn, Topic **topic)
-{
-	ConsumerGroup *group = group_find_by_id(turn->group_id);
-
-	*topic = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
-	if (*topic != NULL)
-	{
-		*topic = topic_lock(*topic, AccessShareLock, false);
-		if (*topic == NULL || !group_lock(*topic, group->name, ShareLock, false))
-		{
-			turn->blocked = true;
-			return NULL;
-		}
-		group = group_find_locked(*topic, group->name);
-	}
-	turn->gone = *topic == NULL || group == NULL || group->id != turn->group_id ||
-				 group->config.handler == NULL;
-	return turn->gone ? NULL : group;
-}
-
-void
-turn_begin_scan(LaneScan *scan, const Topic *topic, ConsumerGroup *group)
-{
-	prevent_if_read_only("a subscription");
-	lanes_begin(scan, topic, group, read_sql_members(topic, group), NO_MEMBER, GetActiveSnapshot(),
-				true);
-}
 
 /* Each of a subscription's "workers" is a lock, so the limit holds for procedures too. */
 static bool

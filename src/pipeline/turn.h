@@ -59,13 +59,6 @@ typedef struct Turn
  */
 extern void turn_run(Turn *turn);
 
-/* Locks the group and its topic if that takes no wait, and then begins a scan of its lanes. */
-extern ConsumerGroup *turn_open_group(Turn *turn, Topic **topic);
-extern void			  turn_begin_scan(LaneScan *scan, const Topic *topic, ConsumerGroup *group);
-
-/* Runs a transaction in the way that suits the process, with a snapshot. */
-extern ErrorData *turn_transact(Turn *turn, bool (*body)(void *), void *argument);
-
 /* Whether another process is in one of the group's turns. */
 extern bool turn_is_running(const ConsumerGroup *group);
 

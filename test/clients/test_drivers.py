@@ -14,6 +14,7 @@ from psycopg.types.json import Json, Jsonb
 DRIVERS = Path(__file__).parent / "drivers"
 
 SETUP = """
+CREATE FUNCTION handle(topics.record) RETURNS void LANGUAGE sql AS '';
 CREATE TABLE source (id int PRIMARY KEY);
 SELECT topics.create_topic('t', 2), topics.create_topic('changes'), topics.create_topic('dead');
 SELECT topics.capture('source', 'changes');
@@ -58,6 +59,7 @@ VALUES = {
     "interval": "1",
     "timestamp with time zone": "2020-01-01T00:00:00+00:00",
     "regclass": "source",
+    "regproc": "handle",
     "regtype": "text",
     "regrole": "postgres",
 }

@@ -1,0 +1,71 @@
+/*
+ * turn_transaction.c
+ *	  What a turn's transaction has in common with the one that notes its failure.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "pipeline/turn_transaction.h"
+#include "util/args.h"
+
+typedef struct Transaction
+{
+	TransactionBody body;
+	void *argument;
+} Transaction;
+
+static bool
+call_with_snapshot(void *argument)
+{
+	const Transaction *transaction = argument;
+	bool			   commit;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	commit = transaction->body(transaction->argument);
+	PopActiveSnapshot();
+	return commit;
+}
+
+ErrorData *
+turn_transact(Turn *turn, TransactionBody body, void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ErrorData	 *error;
+
+	if (!turn->in_procedure)
+		return try_transaction(body, argument);
+	error = try_spi_transaction(call_with_snapshot, &(Transaction){body, argument});
+	MemoryContextSwitchTo(caller);
+	return error;
+}
+
+/* Waiting for a lock would keep a runner from the other subscriptions. */
+ConsumerGroup *
+turn_open_group(Turn *turn, Topic **topic)
+{
+	ConsumerGroup *group = group_find_by_id(turn->group_id);
+
+	*topic = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
+	if (*topic != NULL)
+	{
+		*topic = topic_lock(*topic, AccessShareLock, false);
+		if (*topic == NULL || !group_lock(*topic, group->name, ShareLock, false))
+		{
+			turn->blocked = true;
+			return NULL;
+		}
+		group = group_find_locked(*topic, group->name);
+	}
+	turn->gone = *topic == NULL || group == NULL || group->id != turn->group_id ||
+				 group->config.handler == NULL;
+	return turn->gone ? NULL : group;
+}
+
+void
+turn_begin_scan(LaneScan *scan, const Topic *topic, ConsumerGroup *group)
+{
+	prevent_if_read_only("a subscription");
+	lanes_begin(scan, topic, group, read_sql_members(topic, group), NO_MEMBER, GetActiveSnapshot(),
+				true);
+}
