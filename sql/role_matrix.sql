@@ -12,6 +12,7 @@ GRANT CREATE ON SCHEMA topic, public TO regress_owner;
 SET ROLE regress_owner;
 SELECT topics.create_topic('t'), topics.create_topic('spare'), topics.resize('t', 2);
 INSERT INTO topic.t (partition, key, value) VALUES (0, 'secret', 'v'), (1, 'secret', 'v');
+SELECT topics.schedule('t', 'secret', 'v', 'infinity', id => 'secret');
 CREATE TABLE source (id int PRIMARY KEY);
 CREATE TABLE captured (id int PRIMARY KEY);
 SELECT topics.capture('captured', 't');
@@ -85,6 +86,8 @@ remap_waits|'t', 3
 resize|'t', 3
 resume|'t', 'g'
 roll|'t'
+schedule|'t', 'k', 'v', 'infinity'
+schedule_bytes|'t', 'k', 'v', 'infinity'
 seek|'t', 'g', 'latest'
 set_types|'t', 'bytea'
 show_key|'k'
@@ -95,6 +98,7 @@ subscribe|'t', 'g', 'handle'
 timeline|
 timeline_end|'t', 0, 1
 unsubscribe|'t', 'p'
+unschedule|'t', 'id'
 verify|'t'
 wait|'t', 'g', '0'
 wait_any|'{t}', 'g', '0'

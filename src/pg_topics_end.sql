@@ -71,6 +71,12 @@ BEGIN
 END
 $$;
 
+-- ANALYZE would keep samples of records in pg_statistic, where erase does not reach.
+ALTER MATERIALIZED VIEW topics_data.stored_scheduled ALTER id SET STATISTICS 0,
+    ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0, ALTER headers SET STATISTICS 0;
+ALTER MATERIALIZED VIEW topics_data.stored_redriven
+    ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0, ALTER headers SET STATISTICS 0;
+
 -- A call that the library of 0.1.0 began before an update looks for these indexes next.
 -- Finding something else makes it fail.  Finding nothing, it would scan a view, and crash.
 CREATE TYPE topics_data.topic_pkey AS ();

@@ -12,6 +12,7 @@
 
 #include "admin/admin.h"
 #include "meta/tables.h"
+#include "pipeline/scheduled_store.h"
 #include "read/reader.h"
 #include "write/validate.h"
 
@@ -53,6 +54,7 @@ check_records(const Topic *topic, Oid key_type, Oid value_type)
 	}
 	reader_close(reader);
 	UnregisterSnapshot(snapshot);
+	scheduled_check_types(topic, key_type, value_type);
 }
 
 /* Only those that change, as a view may be using the other. */

@@ -133,7 +133,8 @@ list_tables(Task *task, void *arg)
 static void
 vacuum_catalog_table(Task *task, void *relid)
 {
-	vacuum_table(task, *(Oid *) relid, true);
+	/* A trim comes every few thousand changes, and millions of scheduled records may be waiting. */
+	vacuum_table(task, *(Oid *) relid, VACUUM_SHRINK | VACUUM_IF_WORTHWHILE);
 }
 
 void

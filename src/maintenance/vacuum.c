@@ -35,7 +35,7 @@ may_shrink(Relation table)
 }
 
 void
-vacuum_table(Task *task, Oid relid, bool shrink)
+vacuum_table(Task *task, Oid relid, int options)
 {
 	VacuumParams params = {
 		.options = VACOPT_VACUUM,
@@ -44,7 +44,7 @@ vacuum_table(Task *task, Oid relid, bool shrink)
 		.multixact_freeze_min_age = -1,
 		.multixact_freeze_table_age = -1,
 		.log_min_duration = -1,
-		.index_cleanup = VACOPTVALUE_ENABLED,
+		.index_cleanup = (options & VACUUM_IF_WORTHWHILE) ? VACOPTVALUE_AUTO : VACOPTVALUE_ENABLED,
 		.nworkers = -1,
 	};
 	Relation table;
@@ -58,12 +58,12 @@ vacuum_table(Task *task, Oid relid, bool shrink)
 	table = try_table_open(relid, NoLock);
 	if (table == NULL)
 		return;
-	params.truncate = shrink && may_shrink(table) ? VACOPTVALUE_ENABLED : VACOPTVALUE_DISABLED;
+	params.truncate = (options & VACUUM_SHRINK) && may_shrink(table) ? VACOPTVALUE_ENABLED : VACOPTVALUE_DISABLED;
 	table_relation_vacuum(table, &params, GetAccessStrategy(BAS_VACUUM));
 	toast = table->rd_rel->reltoastrelid;
 	table_close(table, NoLock);
 	if (OidIsValid(toast))
-		vacuum_table(task, toast, shrink);
+		vacuum_table(task, toast, options);
 }
 
 typedef struct SegmentsStep
@@ -101,7 +101,7 @@ vacuum_segment(Task *task, void *relid)
 	bool shrink = disk_is_short();
 
 	reserve_make_room(ROOM_TO_PREPARE);
-	vacuum_table(task, *(Oid *) relid, shrink);
+	vacuum_table(task, *(Oid *) relid, shrink ? VACUUM_SHRINK : 0);
 }
 
 void

@@ -32,6 +32,8 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('producer', 'topic_id', true),
            ('kafka_producer', 'topic_id', true),
            ('kafka_partitioner', 'topic_id', false),
+           ('scheduled', 'topic_id', false),
+           ('scheduled_hold', 'topic_id', false),
            ('mirror', 'topic_id', false),
            ('restore_hold', 'group_id', false),
            ('mirror_group', 'group_id', false),

@@ -29,23 +29,27 @@ rows_open(RecordRows *rows, CatalogTable *catalog, LOCKMODE mode)
 }
 
 void
+rows_end_scan(RecordRows *rows)
+{
+	if (rows->scan == NULL)
+		return;
+	index_endscan(rows->scan);
+	ExecDropSingleTupleTableSlot(rows->row);
+	rows->scan = NULL;
+}
+
+void
 rows_close(RecordRows *rows)
 {
-	if (rows->scan != NULL)
-	{
-		index_endscan(rows->scan);
-		ExecDropSingleTupleTableSlot(rows->row);
-	}
+	rows_end_scan(rows);
 	indexed_close(rows->table, rows->changed ? NoLock : rows->mode);
 }
 
 void
 rows_scan(RecordRows *rows, Relation index, Snapshot snapshot, ScanKey keys, int nkeys)
 {
-	if (rows->scan != NULL)
-		index_endscan(rows->scan);
-	else
-		rows->row = indexed_slot(rows->table);
+	rows_end_scan(rows);
+	rows->row = indexed_slot(rows->table);
 	rows->scan = index_beginscan_compat(rows->table.heap, index, snapshot, nkeys);
 	index_rescan(rows->scan, keys, nkeys, NULL, 0);
 }

@@ -34,6 +34,7 @@ extern void rows_close(RecordRows *rows);
 /* Starts a scan of one of the table's indexes, and ends any earlier scan. */
 extern void rows_scan(RecordRows *rows, Relation index, Snapshot snapshot, ScanKey keys, int nkeys);
 extern bool rows_next(RecordRows *rows, ScanDirection direction);
+extern void rows_end_scan(RecordRows *rows);
 
 /* These are of the current row.  The bytes last until the next row, or longer with "copy". */
 extern Bytes rows_key(const RecordRows *rows);

@@ -16,6 +16,7 @@
 #include "maintenance/launcher.h"
 #include "maintenance/worker.h"
 #include "meta/extension_version.h"
+#include "pipeline/delivery.h"
 #include "pipeline/dispatcher.h"
 #include "pipeline/restore_hold.h"
 #include "pipeline/staffing.h"
@@ -159,8 +160,7 @@ serve_requests(TimestampTz now)
 		reload_subscriptions();
 	if (deliver && has_catalog)
 	{
-		/* Scheduled records */
-		TimestampTz next = NEVER;
+		TimestampTz next = deliver_due_records(0, false);
 
 		SpinLockAcquire(&state->mutex);
 		state->deliver_at = Min(state->deliver_at, next);

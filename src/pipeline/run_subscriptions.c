@@ -14,6 +14,7 @@
 #include "utils/wait_event.h"
 
 #include "group/group_config.h"
+#include "pipeline/delivery.h"
 #include "pipeline/owner_settings.h"
 #include "pipeline/restore_hold.h"
 #include "pipeline/sandbox.h"
@@ -127,7 +128,7 @@ run_round(const Call *call)
 	bool	  active = false;
 	ListCell *cell;
 
-	/* Scheduled records */
+	deliver_due_records(call->topic_id, true);
 	foreach (cell, call->runs)
 	{
 		Run *run = lfirst(cell);

@@ -11,6 +11,7 @@
 
 #include "group/dead_letter.h"
 #include "group/member_store.h"
+#include "group/redriven_store.h"
 #include "group/resize_barrier.h"
 #include "report/backlog.h"
 #include "report/status_rows.h"
@@ -259,6 +260,33 @@ partition_members(const GroupStatus *self, int partition)
 	return seen != NIL ? names.data : NULL;
 }
 
+/* Gives the lanes that have redriven records their second positions, and counts those records. */
+static int64
+add_redriven(GroupStatus *self, bool counting)
+{
+	Backlog *backlog = &self->backlog;
+	int64	 from = END_OF_LOG;
+
+	for (int i = 0; self->group->generation != 0 && i < self->group->lanes; i++)
+	{
+		LaneBacklog *lane = &backlog->lanes[i];
+		LanePosition position;
+		Record		 first;
+
+		position_read_current(self->store, backlog->partition, i, &position);
+		if (!position_is_redriven(&position) ||
+			!redriven_find(self->group, backlog->partition, i, position.next_offset, &first))
+			continue;
+		from = Min(from, first.offset);
+		lane->first = (UnreadRecord){true, first.offset, first.timestamp};
+		position.resets = lane->position.resets;
+		position.partition = backlog->partition;
+		position.next_offset = lane->position.next_offset;
+		lane->position = position;
+	}
+	return counting && from != END_OF_LOG ? redriven_count(self->group, backlog->partition, from) : 0;
+}
+
 static void
 put_lag(GroupStatus *self)
 {
@@ -273,7 +301,7 @@ put_lag(GroupStatus *self)
 
 	status_add(status, Int32GetDatum(backlog->partition));
 	status_add(status, Int64GetDatum(Max(backlog->committed, beyond_end)));
-	status_add(status, Int64GetDatum(backlog->unread));
+	status_add(status, Int64GetDatum(backlog->unread + add_redriven(self, true)));
 	add_write_time(self, &backlog->oldest);
 	status_add_text(status, partition_members(self, backlog->partition));
 	status_add(status, BoolGetDatum(backlog->unread > 0 && may_wait_after_resize(self)));
@@ -314,6 +342,7 @@ put_lanes(GroupStatus *self)
 	Backlog *backlog = &self->backlog;
 
 	backlog_find_first_records(backlog);
+	add_redriven(self, false);
 	for (int i = 0; i < self->group->lanes; i++)
 	{
 		const LaneBacklog  *lane = &backlog->lanes[i];

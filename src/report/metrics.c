@@ -62,6 +62,10 @@ static const MetricQuery queries[] = {
 	 {{"topic_partitioner_mismatch", "gauge",
 	   "1 while Kafka producers place keys by another partitioner than the topic's."}}},
 
+	{"SELECT topic, o.* FROM topics.list, topics_data.overdue_status(topic) o",
+	 {{"scheduled_overdue_records", "gauge", "Scheduled records that are past their time."},
+	  {"scheduled_overdue_seconds", "gauge", "How long the first of them has been due."}}},
+
 	{"SELECT topic, partition, start_offset, high_watermark, end_offset,"
 	 " (blocked_since IS NOT NULL)::int, end_offset - high_watermark,"
 	 " coalesce(blocked_since, 'infinity') FROM topics.partitions",

@@ -78,16 +78,23 @@ refuse_record(const Topic *topic, const Record *record, RecordFault fault, const
 			 errhint("Correct it, or change the topic's types with topics.set_types().")));
 }
 
+void
+record_require(const Topic *topic, const Record *record, Oid key_type, Oid value_type)
+{
+	const char *reason;
+	RecordFault fault = record_check(topic, record, key_type, value_type, &reason);
+
+	if (fault != RECORD_OK)
+		refuse_record(topic, record, fault, reason);
+}
+
 static int
 check_and_buffer(const Topic *topic, const Record *record, Oid key_type, Oid value_type,
 				 int partition)
 {
 	BufferedRecord buffered = {*record, partition, false};
-	const char	  *reason;
-	RecordFault	   fault = record_check(topic, record, key_type, value_type, &reason);
 
-	if (fault != RECORD_OK)
-		refuse_record(topic, record, fault, reason);
+	record_require(topic, record, key_type, value_type);
 	if (partition != ANY_PARTITION)
 	{
 		topic_check_partition(topic, partition, topic->layout.partitions);

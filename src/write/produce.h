@@ -15,6 +15,9 @@
 /* Raises 22023 unless the time is finite. */
 extern int64 record_timestamp(TimestampTz ts);
 
+/* Raises the error that produce_record would, if the topic cannot take the record. */
+extern void record_require(const Topic *topic, const Record *record, Oid key_type, Oid value_type);
+
 /*
  * Checks the record, buffers it and returns its partition.  The caller holds
  * RowExclusiveLock on the topic's table.  The types are as for record_check.

@@ -25,6 +25,7 @@
 #include "meta/definition.h"
 #include "meta/parts.h"
 #include "pipeline/restore_hold.h"
+#include "pipeline/scheduled_store.h"
 #include "read/offset_search.h"
 #include "read/wakeup.h"
 #include "store/maintenance_request.h"
@@ -190,6 +191,7 @@ end_topic(const Target *target)
 	restore_hold_begin();
 	CacheInvalidateRelcacheByRelid(target->relid);
 	definition_store(target->id);
+	scheduled_were_loaded(&(Topic){.id = target->id, .relid = target->relid});
 	wakeup_at_end(target->id);
 	maintenance_at_commit(target->id, target->relid);
 }

@@ -13,7 +13,7 @@
 #include "utils/syscache.h"
 
 #include "admin/admin.h"
-#include "admin/mirror/step.h"
+#include "admin/mirror/copy_waiting.h"
 #include "group/group_config.h"
 #include "group/partition_positions.h"
 #include "meta/parts.h"
@@ -176,7 +176,7 @@ copy_positions(GroupsCopy *copy, ConsumerGroup *group)
 	copy->group = group;
 	source_ask(&step->source, "positions", FIELDS("'group', $1", TEXT_ARG(group->name)),
 			   take_position, copy);
-	CommandCounterIncrement();
+	redriven_copy(step, group);
 }
 
 /* As in a restore, the topic's owner stands in for a role that is missing or cannot read. */

@@ -150,6 +150,7 @@ export_answer(Jsonb *request, Reply *reply)
 	else if (strcmp(what, "log") == 0)
 		export_log(reader, request, reply);
 	else if (strcmp(what, "groups") == 0 || strcmp(what, "positions") == 0 ||
+			 strcmp(what, "scheduled") == 0 || strcmp(what, "redriven") == 0 ||
 			 strcmp(what, "producers") == 0)
 		query_snapshot(psprintf("export_%s", what), topic, request, add_row, reply);
 	else

@@ -15,7 +15,7 @@
 
 #include "admin/admin.h"
 #include "admin/erase.h"
-#include "admin/mirror/step.h"
+#include "admin/mirror/copy_waiting.h"
 #include "maintenance/limits.h"
 #include "maintenance/segment_state.h"
 #include "meta/definition.h"
@@ -245,6 +245,7 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 		if (source_has_erased(step, progress))
 			note_erasure(step->topic);
 		log_clear(step, &config);
+		scheduled_clear(step);
 	}
 	else
 	{
@@ -256,6 +257,7 @@ copy_topic(MirrorCall *call, MirrorStep *step, Jsonb *progress)
 	copy_definition(step, settings);
 	log_copy(step);
 	groups_copy(step);
+	scheduled_copy(step);
 	if (step_is_complete(step))
 	{
 		producers_copy(step, producers_since);
@@ -292,6 +294,7 @@ take_step(MirrorCall *call)
 	Jsonb	  *progress = load_progress(&step);
 
 	groups_check_unmoved(&step, 0);
+	scheduled_check_unused(&step, progress == NULL);
 	source_ask(&step.source, "topic", progress, take_description, &step);
 	step.source_start = field_offsets(step.described, "start_offsets");
 	step.source_lost_below = field_offsets(step.described, "lost_below");

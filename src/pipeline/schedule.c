@@ -1,0 +1,80 @@
+/*
+ * schedule.c
+ *	  The SQL functions schedule and unschedule.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/timestamp.h"
+
+#include "batch/headers_json.h"
+#include "pipeline/scheduled_hold.h"
+#include "pipeline/scheduled_store.h"
+#include "store/maintenance_request.h"
+#include "util/args.h"
+#include "write/produce.h"
+
+enum
+{
+	ARG_TOPIC,
+	ARG_KEY,
+	ARG_VALUE,
+	ARG_DELIVER_AT,
+	ARG_HEADERS,
+	ARG_ID
+};
+
+static Topic *
+open_topic(FunctionCallInfo fcinfo, const char *command)
+{
+	Topic *topic;
+
+	prevent_if_read_only(command);
+	topic = topic_open_arg(fcinfo, ARG_TOPIC, TOPIC_WRITE);
+	maintenance_note_read(topic);
+	hold_release(topic);
+	return topic;
+}
+
+static Datum
+schedule_call(FunctionCallInfo fcinfo, Oid value_type)
+{
+	Oid			key_type = value_type == BYTEAOID ? BYTEAOID : TEXTOID;
+	TimestampTz deliver_at = DatumGetTimestampTz(required_arg(fcinfo, ARG_DELIVER_AT, "deliver_at"));
+	char	   *id = PG_ARGISNULL(ARG_ID) ? NULL : name_arg(fcinfo, ARG_ID, "id");
+	Topic	   *topic = open_topic(fcinfo, "topics.schedule()");
+	Record		record = {.key = NULL_BYTES, .value = NULL_BYTES};
+
+	if (!PG_ARGISNULL(ARG_KEY))
+		record.key = bytes_from_datum(PG_GETARG_DATUM(ARG_KEY), key_type);
+	if (!PG_ARGISNULL(ARG_VALUE))
+		record.value = bytes_from_datum(PG_GETARG_DATUM(ARG_VALUE), value_type);
+	if (!PG_ARGISNULL(ARG_HEADERS))
+		record.headers = headers_from_jsonb(PG_GETARG_JSONB_P(ARG_HEADERS));
+	record_require(topic, &record, key_type, value_type);
+	maintenance_before_write();
+	PG_RETURN_TEXT_P(cstring_to_text(scheduled_add(topic, id, deliver_at, &record)));
+}
+
+#define SCHEDULE_FUNCTION(name, value_type) \
+	PG_FUNCTION_INFO_V1(name); \
+	Datum name(PG_FUNCTION_ARGS) \
+	{ \
+		return schedule_call(fcinfo, value_type); \
+	} \
+	extern int no_such_variable
+
+SCHEDULE_FUNCTION(topics_schedule_text, TEXTOID);
+SCHEDULE_FUNCTION(topics_schedule_json, JSONOID);
+SCHEDULE_FUNCTION(topics_schedule_jsonb, JSONBOID);
+SCHEDULE_FUNCTION(topics_schedule_bytes, BYTEAOID);
+
+PG_FUNCTION_INFO_V1(topics_unschedule);
+Datum
+topics_unschedule(PG_FUNCTION_ARGS)
+{
+	char *id = name_arg(fcinfo, 1, "id");
+
+	PG_RETURN_BOOL(scheduled_remove(open_topic(fcinfo, "topics.unschedule()"), id));
+}

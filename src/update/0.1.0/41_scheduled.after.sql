@@ -1,0 +1,1 @@
+GRANT SELECT ON topics.scheduled TO PUBLIC;
