@@ -2,6 +2,7 @@
 
 from kafka_scenarios import fetch, make, patched, produce
 from kafka_support import batch
+from test_kafka_record_errors import records
 
 
 def bad_batches(server):
@@ -14,6 +15,7 @@ def bad_batches(server):
 
     spare = make(server, "spare", configs={"max.message.bytes": "1000"})
     for step, bad in {
+        "a large record, compressed": batch(b"x" * 2000, codec=1),
         "a wrong checksum": good[:-1] + b"!",
         "half a batch": good[:-5],
         "no bytes": b"",
@@ -26,20 +28,23 @@ def bad_batches(server):
         "a producer without a sequence": patched(good, 43, ">q", 7),
         "a large record": batch(b"x" * 2000),
         "a large batch": batch(*[b"x" * 400] * 5),
-        "a large record, compressed": batch(b"x" * 2000, codec=1),
         "a time next century": batch(b"x", timestamp=5 * 10**12),
     }.items():
         produce(server, f"produce {step}", spare, bad)
     compacted = make(server, "compacted", configs={"cleanup.policy": "compact"})
     produce(server, "produce no key to a compacted topic", compacted, batch(b"x"))
+    keyless = [(None if n % 10 == 3 else b"k", b"v", 1000) for n in range(100)]
+    produce(server, "produce some without keys", compacted, records(keyless))
+    late = (b"k", b"v", 5 * 10**12)
+    produce(server, "produce bad keys and times", compacted, records([*keyless[:5], late]))
 
 
 def idempotence(server):
     topic = make(server, "topic", 2)
 
     def send(step, sequence, count=1, epoch=0, partition=0, producer=77):
-        records = batch(*[b"v"] * count, producer=producer, epoch=epoch, sequence=sequence)
-        produce(server, step, topic, records, partition)
+        sent = batch(*[b"v"] * count, producer=producer, epoch=epoch, sequence=sequence)
+        produce(server, step, topic, sent, partition)
 
     server.call("ask for an id", "InitProducerId", TransactionalId=None)
     send("first", 0, 2)
@@ -70,6 +75,5 @@ KNOWN_DIFFERENCES = {
     "Timestamps": {"produce append time": "ErrorCode"},
     "Sizes": {
         "produce a large batch": "ErrorCode",
-        "produce a large record, compressed": "ErrorCode",
     },
 }
