@@ -132,6 +132,9 @@ def key_writes(bench: Bench) -> Iterator[Result]:
     records = bench.scaled(200_000)
     yield bench.compare(
         "One record a transaction, with an index on keys",
-        {OURS: partial(write_singly, TOPIC, records), THEIRS: partial(write_singly, PLAIN, records)},
+        {
+            OURS: partial(write_singly, TOPIC, records),
+            THEIRS: partial(write_singly, PLAIN, records),
+        },
         [Target(OURS, RATE, against=THEIRS, at_least=1)],
     )

@@ -75,6 +75,21 @@ give_up(PositionStore *store, LanePosition *position, const ReceiptRange *range,
 	position_mark_done(store, position, range->from, range->receipt.offset + 1);
 }
 
+/* Its lane must not wait for such a record, nor keep a reason that may quote it. */
+static bool
+was_erased(const PositionStore *store, const LanePosition *position, const ReceiptRange *range)
+{
+	FoundRecord found;
+	bool		exists;
+
+	if (topic_latest(range->source->topic)->layout.erasures == 0)
+		return false;
+	exists = find_record(&found, range->source->topic, store->group, position->partition,
+						 range->receipt.offset);
+	release_record(&found);
+	return !exists;
+}
+
 /*
  * The first of the lane's nacked records becomes its suspect, and the lane waits
  * for that one.  The others keep their own delays.
@@ -135,7 +150,9 @@ topics_nack(PG_FUNCTION_ARGS)
 
 	attempts =
 		Max(range.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
-	if (store->group->config.dead_letter_topic != NULL &&
+	if (was_erased(store, &position, &range))
+		position_mark_done(store, &position, range.from, offset + 1);
+	else if (store->group->config.dead_letter_topic != NULL &&
 		attempts >= store->group->config.max_attempts &&
 		dead_letter_is_possible(store->group, &position, &reason))
 		give_up(store, &position, &range, attempts, reason);

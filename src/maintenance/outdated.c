@@ -34,11 +34,11 @@
 
 typedef struct Renewal
 {
-	bool		is_due;
-	int64		erasures; /* it finishes those up to this number; 0 if none is due */
-	TimestampTz began_at;
+	bool		  is_due;
+	int64		  erasures; /* it finishes those up to this number; 0 if none is due */
+	TimestampTz	  began_at;
 	TransactionId erased_by; /* the last to change the topic by then */
-	int64		last_position;
+	int64		  last_position;
 
 	int64 position; /* of the next segment to look at */
 	bool  finished;
@@ -199,12 +199,13 @@ first_to_take_in(const SegmentStates *states, int last)
 static void
 unlist_erased(const Topic *topic, int64 erasures, const int64 *from, const int64 *end, int width)
 {
-	catalog_execute("DELETE FROM topics_data.erased e"
-					" USING unnest($3, $4) WITH ORDINALITY AS r (from_offset, end_offset, n)"
-					" WHERE e.topic_id = $1 AND e.partition = r.n::int - 1 AND e.erasure <= $2"
-					" AND e.record_offset >= coalesce(r.from_offset, 0) AND e.record_offset < r.end_offset",
-					INT4_ARG(topic->id), INT8_ARG(erasures), INT8S_ARG(from, from ? width : 0),
-					INT8S_ARG(end, width));
+	catalog_execute(
+		"DELETE FROM topics_data.erased e"
+		" USING unnest($3, $4) WITH ORDINALITY AS r (from_offset, end_offset, n)"
+		" WHERE e.topic_id = $1 AND e.partition = r.n::int - 1 AND e.erasure <= $2"
+		" AND e.record_offset >= coalesce(r.from_offset, 0) AND e.record_offset < r.end_offset",
+		INT4_ARG(topic->id), INT8_ARG(erasures), INT8S_ARG(from, from ? width : 0),
+		INT8S_ARG(end, width));
 }
 
 /* The copy lacks what the reader's snapshot shows as erased.  Later erasures stay listed. */

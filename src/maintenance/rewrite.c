@@ -226,8 +226,8 @@ rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
 	int			   width = reader->layout->width;
 
 	*rewrite = (Rewrite){.reader = reader,
-.earliest = PG_INT64_MAX,
-.latest = PG_INT64_MIN,
+						 .earliest = PG_INT64_MAX,
+						 .latest = PG_INT64_MIN,
 						 .ninputs = count,
 						 .input_ids = palloc(sizeof(int64) * count),
 						 .tablespace = segment_tablespace(inputs->id),
@@ -291,19 +291,18 @@ rewrite_swap(const Rewrite *rewrite, const Topic *topic, TimestampTz compacted_a
 			return false;
 	}
 
-	catalog_execute("INSERT INTO topics_data.segment (topic_id, id, position, partitions,"
-					"  start_offsets, created_at, sealed_at, max_timestamp, bytes, marked_at,"
-					"  marked_offsets, compacted_at, tombstones_since, keys_indexed, no_dead_rows)"
-					" SELECT $1, $2, f.position, f.partitions, f.start_offsets, f.created_at,"
-					"  l.sealed_at, $5, $6, l.marked_at, l.marked_offsets, $7, $8, $9, true"
-					" FROM topics_data.segment f, topics_data.segment l"
-					" WHERE (f.topic_id, f.id, l.topic_id, l.id) = ($1, $3, $1, $4)",
-					INT4_ARG(topic->id), INT8_ARG(copy->id), INT8_ARG(rewrite->input_ids[0]),
-					INT8_ARG(rewrite->input_ids[rewrite->ninputs - 1]),
-					INT8_ARG(copy->max_timestamp),
-					INT8_ARG(segment_table_bytes(segment_table_oid(copy->id))),
-					TIME_ARG(compacted_at), TIME_ARG(rewrite->has_tombstones ? tombstones_since : 0),
-					BOOL_ARG(copy->keys_indexed));
+	catalog_execute(
+		"INSERT INTO topics_data.segment (topic_id, id, position, partitions,"
+		"  start_offsets, created_at, sealed_at, max_timestamp, bytes, marked_at,"
+		"  marked_offsets, compacted_at, tombstones_since, keys_indexed, no_dead_rows)"
+		" SELECT $1, $2, f.position, f.partitions, f.start_offsets, f.created_at,"
+		"  l.sealed_at, $5, $6, l.marked_at, l.marked_offsets, $7, $8, $9, true"
+		" FROM topics_data.segment f, topics_data.segment l"
+		" WHERE (f.topic_id, f.id, l.topic_id, l.id) = ($1, $3, $1, $4)",
+		INT4_ARG(topic->id), INT8_ARG(copy->id), INT8_ARG(rewrite->input_ids[0]),
+		INT8_ARG(rewrite->input_ids[rewrite->ninputs - 1]), INT8_ARG(copy->max_timestamp),
+		INT8_ARG(segment_table_bytes(segment_table_oid(copy->id))), TIME_ARG(compacted_at),
+		TIME_ARG(rewrite->has_tombstones ? tombstones_since : 0), BOOL_ARG(copy->keys_indexed));
 	detach_segments(topic->id, &topic->layout.segments[first], rewrite->ninputs);
 	topic_changed(topic);
 	return true;

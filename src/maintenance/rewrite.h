@@ -22,11 +22,11 @@ typedef struct Rewrite
 	Segment					segment;
 	OpenSegment				open;
 	struct PartitionOutput *partitions;
-	int64 earliest; /* the times of the records since the last batch that was stored */
-	int64 latest;
-	BatchBuilder			builder;
-	StringInfoData			compressed;
-	MemoryContext			row_context;
+	int64		   earliest; /* the times of the records since the last batch that was stored */
+	int64		   latest;
+	BatchBuilder   builder;
+	StringInfoData compressed;
+	MemoryContext  row_context;
 } Rewrite;
 
 /* The inputs are "count" segments of the reader's layout, in one epoch and one tablespace. */

@@ -23,14 +23,14 @@
 static void
 insert_key_row(OpenSegment open, uint32 hash, int partition, int64 first, int64 last)
 {
-	Datum values[SEGMENT_COLUMNS] = {[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(KEY_ROW),
-									 [KEY_COLUMN_HASH] = Int64GetDatum(hash),
-									 [KEY_COLUMN_FIRST] = Int64GetDatum(first),
-									 [KEY_COLUMN_LAST] = Int64GetDatum(last),
-									 [KEY_COLUMN_PARTITION] = Int32GetDatum(partition)};
-	bool  nulls[SEGMENT_COLUMNS] = {[KEY_COLUMN_LAST] = first == last,
-									[SEGMENT_COLUMN_STRAYS] = true,
-									[SEGMENT_COLUMN_BATCH] = true};
+	Datum	  values[SEGMENT_COLUMNS] = {[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(KEY_ROW),
+										 [KEY_COLUMN_HASH] = Int64GetDatum(hash),
+										 [KEY_COLUMN_FIRST] = Int64GetDatum(first),
+										 [KEY_COLUMN_LAST] = Int64GetDatum(last),
+										 [KEY_COLUMN_PARTITION] = Int32GetDatum(partition)};
+	bool	  nulls[SEGMENT_COLUMNS] = {[KEY_COLUMN_LAST] = first == last,
+										[SEGMENT_COLUMN_STRAYS] = true,
+										[SEGMENT_COLUMN_BATCH] = true};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
 
 	indexed_insert(open, tuple, values);
@@ -87,7 +87,7 @@ key_index_find(SegmentScan *scan, uint32 hash, int limit, KeyRanges *ranges)
 	while (segment_scan_next(scan))
 	{
 		const Datum *values = scan->slot->tts_values;
-		int			 last = scan->slot->tts_isnull[KEY_COLUMN_LAST] ? KEY_COLUMN_FIRST : KEY_COLUMN_LAST;
+		int last = scan->slot->tts_isnull[KEY_COLUMN_LAST] ? KEY_COLUMN_FIRST : KEY_COLUMN_LAST;
 
 		if (ranges->count >= limit)
 			return false;

@@ -46,11 +46,11 @@ form_row(Relation table, RowFormat *format, int partition, const Record *record,
 static int
 sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *total, double *dead)
 {
-	const Topic		  *topic = topic_of_table(table);
-	RowFormat		   format = topic_table_row_format(table, topic, ALL_COLUMNS);
-	Snapshot snapshot = register_latest_snapshot(); /* we may have waited for an erasure */
-	PrunedScan		  *pruned = pruned_scan_open(topic, snapshot);
-	MemoryContext	   scratch;
+	const Topic	 *topic = topic_of_table(table);
+	RowFormat	  format = topic_table_row_format(table, topic, ALL_COLUMNS);
+	Snapshot	  snapshot = register_latest_snapshot(); /* we may have waited for an erasure */
+	PrunedScan	 *pruned = pruned_scan_open(topic, snapshot);
+	MemoryContext scratch;
 	ReservoirStateData reservoir;
 	Selection		   everything;
 	Record			   record;

@@ -24,7 +24,7 @@
 
 /* With index_keys: what to assume of a key, and what a look-up costs for each of its records. */
 #define RECORDS_PER_INDEXED_KEY 100
-#define RECORDS_READ_PER_MATCH 30
+#define RECORDS_READ_PER_MATCH	30
 
 /* Thins the selected partitions to a sample, and returns how many there were. */
 static int
@@ -221,7 +221,7 @@ estimate_with_clauses(PlannerInfo *root, RelOptInfo *rel, const Topic *topic, Sc
 	List	   *filters = NIL;
 	Selectivity located = 1; /* narrows both what is read and what is selected */
 	Selectivity selected;
-	double key_count = 0;
+	double		key_count = 0;
 	ListCell   *cell;
 
 	foreach (cell, clauses)

@@ -42,7 +42,7 @@ typedef struct PrunedScan
 	ScanOrder		  order;
 	bool			  offsets_only;
 	bool			  estimating;		/* the end offset will do for the high watermark */
-	bool wants_few; /* the caller will stop at a key's first record */
+	bool			  wants_few;		/* the caller will stop at a key's first record */
 	pg_atomic_uint32 *shared_partition; /* in a parallel scan, the next to be taken */
 	PruneCounts		  counts;
 
@@ -55,13 +55,13 @@ typedef struct PrunedScan
 	/* The rest is private. */
 	const Selection *selection;
 	MemoryContext	 context;
-	int64			*watermarks; /* by partition, plus one; 0 until known */
-	int first_segment; /* the scan keeps to these */
-	int last_segment;
-	Bitmapset *dropped; /* partitions */
-	bool looked_up; /* the next two are those of this start */
-	KeyRanges key_ranges;
-	Bitmapset *indexed; /* the segments whose records of the keys are all in those */
+	int64			*watermarks;	/* by partition, plus one; 0 until known */
+	int				 first_segment; /* the scan keeps to these */
+	int				 last_segment;
+	Bitmapset		*dropped;	/* partitions */
+	bool			 looked_up; /* the next two are those of this start */
+	KeyRanges		 key_ranges;
+	Bitmapset		*indexed; /* the segments whose records of the keys are all in those */
 	int64			 next_partition;
 	int64			 rest_from; /* what is left of the partition */
 	int64			 rest_end;

@@ -53,7 +53,9 @@ def test_no_path_shows_the_key(cluster, db, compression):
         db.execute("SELECT topics.create_group('t', %s)", [f"c{number}"])
         assert rows(db) == kept
         assert column(db, "SELECT count(*) FROM topic.t") == [len(kept)]
-        assert rows(db, "(SELECT r.* FROM generate_series(0, 3) p, topics.read('t', p) r) r") == kept
+        assert (
+            rows(db, "(SELECT r.* FROM generate_series(0, 3) p, topics.read('t', p) r) r") == kept
+        )
         assert rows(db, f"topics.peek('t', 'c{number}')") == kept
         assert rows(db, f"topics.consume('t', 'c{number}')") == kept
         assert rows(db, f"topics.poll('t', 'p{number}', 'me')") == [
@@ -190,7 +192,7 @@ def test_outstanding_records_hold_no_lane(cluster, db):
         db.execute("SELECT topics.nack(%s, '1 hour', %s)", [receipt, SECRET])
     erase(db, ANN)
     assert column(db, "SELECT last_error FROM topics.lanes") == [None]
-    db.execute("SELECT topics.nack(%s)", [fourth])
+    db.execute("SELECT topics.nack(%s, '1 hour', %s)", [fourth, SECRET])
 
     again = db.execute("SELECT value, receipt FROM topics.poll('t', 'g', 'me')").fetchall()
     assert [value for value, _ in again] == ["2", "5"]

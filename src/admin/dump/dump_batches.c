@@ -141,8 +141,8 @@ pack_unerased(SegmentDump *dump, StringInfo packed)
 	MemoryContext caller = MemoryContextSwitchTo(dump->row_context);
 
 	if (partition >= 0)
-		values[SEGMENT_COLUMN_BATCH] =
-			batch_without_erased(dump, partition, DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]));
+		values[SEGMENT_COLUMN_BATCH] = batch_without_erased(
+			dump, partition, DatumGetInt64(values[SEGMENT_COLUMN_LAST_OFFSET]));
 	if (partition >= 0 || partition == KEY_ROW)
 		pack_row(packed, values, dump->row->tts_isnull);
 	MemoryContextSwitchTo(caller);

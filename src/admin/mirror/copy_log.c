@@ -198,8 +198,8 @@ check_batch(LogCopy *copy, int partition, const Batch *batch, int64 *min_timesta
 
 	if (problem != NULL)
 		return problem;
-	if (batch->attributes & ~(BATCH_CODEC_MASK | BATCH_APPEND_TIME))
-		return "it is a transactional or a control batch";
+	if (batch->attributes & ~(BATCH_CODEC_MASK | BATCH_APPEND_TIME | BATCH_TRANSACTIONAL))
+		return "it is a control batch";
 	if (batch->records.len > MAX_BATCH_RAW_BYTES)
 		return "it is too large";
 	lenient.config.max_record_bytes = PG_INT64_MAX;
