@@ -1,6 +1,7 @@
 """Java's Admin interface, but for transactions and consumer groups, and @platformatic/kafka's."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -32,11 +33,15 @@ def test_each_call_gets_a_true_answer_or_a_clear_error(new_broker):
         GRANT INSERT ON topic.shared TO PUBLIC""")
     broker.produce("shared", "a", "b", "c")
     broker.produce("shared", "d", partition=1)
-    size = broker.value("SELECT bytes FROM topics.list WHERE topic = 'shared'")
+    bytes_on_disk = "SELECT bytes FROM topics.list WHERE topic = 'shared'"
+    least = broker.value(bytes_on_disk)
     program = Path(__file__).parent / "drivers/AdminCalls.java"
     _, *parts = run_tool(program, broker.address, "ann", "bob").split("role: ")
     ann, bob = (dict(line.split("\t") for line in part.splitlines()[1:]) for part in parts)
 
+    # A vacuum may add to the segment meanwhile.
+    size = sum(map(int, re.findall(r" (\d+)", ann["describeLogDirs"])))
+    assert least <= size <= broker.value(bytes_on_disk)
     identifier = broker.value("SELECT system_identifier FROM pg_control_system()")
     assert ann == dict.fromkeys(UNSUPPORTED.split(), "UnsupportedVersionException") | {
         "createTopics": "[5, 1, 7]",
@@ -51,7 +56,7 @@ def test_each_call_gets_a_true_answer_or_a_clear_error(new_broker):
         "deleteTopics": "null",
         "describeCluster": listed(identifier, broker.kafka_port, 1, "[CREATE, DESCRIBE]"),
         "describeAcls": listed(
-            *[f"kafka-cluster User:{role} CREATE" for role in ("ann", "guest")],
+            *[f"kafka-cluster User:{role} CREATE" for role in ("ann", "guest", "pg_database_owner")],
             *[f"shared User:* {each}" for each in ("DESCRIBE", "DESCRIBE_CONFIGS", "WRITE")],
             *[f"shared User:ann {each}" for each in ("DESCRIBE", "DESCRIBE_CONFIGS", "READ")],
         ),

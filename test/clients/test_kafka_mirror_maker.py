@@ -1,12 +1,15 @@
 """MirrorMaker 2 moves a real broker's topics to us, by the recipe in docs/migrating.md."""
 
 import contextlib
+import os
 import re
+import shutil
 import subprocess
 
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource, NewTopic
+from kafka.protocol.commit import GroupCoordinatorRequest
 from kafka_settings import EVERY_SETTING, settings
 from kafka_support import Wire
 
@@ -37,10 +40,22 @@ def mirror_maker(apache, broker, directory):
     recipe = recipe.replace("db.example.com:9092", broker.address)
     properties, log = directory / "mm2.properties", directory / "mm2.log"
     properties.write_text(recipe.replace("SASL_SSL", "SASL_PLAINTEXT") + HURRY)
+    pom, jars = ROOT / "test/clients/mirror_maker/pom.xml", directory / "jars"
+    install = ["mvn", "-qB", "-f", shutil.copy(pom, directory), "dependency:copy-dependencies"]
+    subprocess.run([*install, f"-DoutputDirectory={jars}"], check=True)
     command = java("org.apache.kafka.connect.mirror.MirrorMaker", properties, heap="512m")
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+    environment = os.environ | {"CLASSPATH": f"{jars}/*"}
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process,
+    ):
+
+        def wait(condition, what):
+            wait_until(lambda: process.poll() is not None or condition(), what)
+            assert process.poll() is None
+
         try:
-            yield
+            yield wait
         finally:
             process.kill()
             print(log.read_text()[-8000:])
@@ -62,7 +77,7 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
     producer.close()
 
     with Wire(apache.port) as wire:
-        admin.list_consumer_group_offsets("moved-done")
+        wire.call(GroupCoordinatorRequest[0]("moved-done"))
         wait_until(lambda: wire.commit("moved-done", "moved-plain", 3) == 0, "the coordinator")
         assert wire.commit("moved-behind", "moved-all", 90) == 0
 
@@ -70,16 +85,20 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
         query = "SELECT max(committed_offset) FROM topics.lag WHERE group_name = %s AND partition = 0"
         return broker.value(query, group)
 
-    with mirror_maker(apache, broker, tmp_path), broker.wire() as wire:
-        wait_until(lambda: position("moved-done") == 3 and position("moved-behind"), "the groups")
+    def shown(topic):
+        with broker.wire() as wire:
+            return settings(wire, topic)
+
+    with mirror_maker(apache, broker, tmp_path) as wait:
+        wait(lambda: position("moved-done") == 3 and position("moved-behind"), "the groups")
         broker.sql('GRANT SELECT ON topic."moved-all", topic."moved-plain" TO guest')
         assert 0 < position("moved-behind") <= 90
-        assert settings(wire, "moved-all").items() >= chosen.items()
-        assert settings(wire, "moved-plain")["retention.ms"] == "604800000"
+        assert shown("moved-all").items() >= chosen.items()
+        assert shown("moved-plain")["retention.ms"] == "604800000"
 
         admin.alter_configs([ConfigResource("topic", "moved-plain", {"retention.ms": "86400000"})])
-        wait_until(lambda: settings(wire, "moved-plain")["retention.ms"] == "86400000", "the change")
-        wait_until(lambda: broker.value('SELECT count(*) FROM topic."moved-all"') == 300, "records")
+        wait(lambda: shown("moved-plain")["retention.ms"] == "86400000", "the change")
+        wait(lambda: broker.value('SELECT count(*) FROM topic."moved-all"') == 300, "records")
     admin.close()
 
     assert broker.values("moved-plain") == [b"a", b"b", b"c"]

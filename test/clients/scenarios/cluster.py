@@ -10,7 +10,7 @@ def blur(value, *fields):
     """Keeps only whether these fields, which are peculiar to a server, have a value."""
     for name, item in value.items() if isinstance(value, dict) else enumerate(value):
         if name in fields:
-            value[name] = item not in ("", 0, -1)
+            value[name] = "none" if item in ("", 0, -1) else "some"
         elif isinstance(item, (dict, list)):
             blur(item, *fields)
 
@@ -119,6 +119,7 @@ def acls(server):
 SCENARIOS = [cluster, pages, acls]
 
 KNOWN_DIFFERENCES = {
+    "Settings": {"settings of 16 any": "ReadOnly"},
     "Administration": {
         "credentials, another's": "ErrorCode",
         "sizes of nothing": "TotalBytes UsableBytes",

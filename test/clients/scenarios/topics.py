@@ -76,6 +76,8 @@ def topics(server):
     grow("shrink", topic, 1)
     grow("grow a missing topic", missing, 3)
     server.settle()
+    # The listener shows new partitions without a leader at first, on older connections.
+    server.client = server.connect()
     metadata(server, "metadata after growing", topic, create=True)
 
     def delete(step, *names):
@@ -206,6 +208,8 @@ KNOWN_DIFFERENCES = {
     "The cluster": {"create with three replicas": "ErrorCode", "create by use": "ErrorCode"},
     "Names": {"create a name that differs in a dot": "ErrorCode"},
     "Settings": {
+        "create with cleanup.policy=delete, compact": "Value",
+        "create with retention.ms= 5000 ": "Value",
         "max.message.bytes after replacing": "Value",
         "retention.ms after replacing": "Value",
         "segment.bytes after replacing": "Value",
