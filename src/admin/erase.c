@@ -24,6 +24,7 @@
 #include "group/forget_erased.h"
 #include "group/redriven_store.h"
 #include "meta/tables.h"
+#include "pipeline/scheduled_store.h"
 #include "read/stored_search.h"
 #include "store/maintenance_request.h"
 #include "util/args.h"
@@ -175,7 +176,10 @@ erase_in_topic(Erasure *erasure)
 	/* Whoever is copying records elsewhere ends first, so that we find the copies. */
 	dead_letter_exclude_senders(erasure->topic);
 	if (erasure->origin == NULL)
+	{
 		redriven_erase(erasure->topic, erasure->key);
+		scheduled_erase(erasure->topic, erasure->key);
+	}
 	write_own_records(erasure);
 	list_records(erasure);
 

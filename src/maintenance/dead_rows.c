@@ -31,7 +31,7 @@ page_has_dead_rows(Relation heap, Buffer buffer, TransactionId horizon)
 {
 	Page page = BufferGetPage(buffer);
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); i++)
+	for (OffsetNumber i = PageGetMaxOffsetNumber(page); i >= FirstOffsetNumber; i--)
 	{
 		ItemId		  item = PageGetItemId(page, i);
 		HeapTupleData row = {.t_len = ItemIdGetLength(item), .t_tableOid = RelationGetRelid(heap)};

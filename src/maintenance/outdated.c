@@ -15,6 +15,7 @@
 #include "maintenance/limits.h"
 #include "maintenance/outdated.h"
 #include "maintenance/rewrite.h"
+#include "maintenance/scrub.h"
 #include "maintenance/trim_versions.h"
 #include "meta/tables.h"
 #include "store/maintenance_request.h"
@@ -258,6 +259,20 @@ renew_one_segment(Task *task, void *arg)
 	segment_states_close(&states);
 }
 
+/* These tables have records, or the reasons why records failed. */
+static bool
+scrub_catalog(Task *task, TransactionId erased_by)
+{
+	static const char *const tables[] = {"scheduled", "redriven", "cursor"};
+	Task					 trimming = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, task->forced);
+	bool					 done = true;
+
+	trim_catalog(&trimming, &(Trim){0});
+	for (size_t i = 0; i < lengthof(tables); i++)
+		done &= scrub_catalog_table(task, tables[i], erased_by);
+	return done;
+}
+
 /*
  * A compaction beside us can move records to a segment that we have passed, so the
  * list has the last word.  What is left waits with the erasures that come next, or
@@ -300,6 +315,7 @@ rewrite_outdated(Task *task)
 		task_postpone(task, "the topic keeps changing under its rewriting");
 	if (renewal.erasures > 0)
 	{
+		renewal.left_some |= !scrub_catalog(task, renewal.erased_by);
 		task_run(task, finish_erasures, &renewal);
 	}
 }

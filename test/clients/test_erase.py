@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka_support import batch
 from keys_support import create, erase, files_with, produce, rows, segments
-from maintenance_support import MAINTAIN, column, db, other, restored_values, values  # noqa: F401
+from maintenance_support import MAINTAIN, column, db, other, restored_values, values
 from psycopg import errors
 
 from cluster import wait_until
+
+__all__ = ["db", "other"]
 
 ANN = "ann@example.com"
 SECRET = "her-secret"
@@ -200,6 +202,8 @@ def test_outstanding_records_hold_no_lane(cluster, db):
         db.execute("SELECT topics.ack(%s)", [receipt])
     assert column(db, poll) == []
     assert column(db, "SELECT lag FROM topics.lag") == [0]
+    db.execute(MAINTAIN)
+    assert files_with(cluster, db, SECRET) == []
 
 
 def with_dead_letters(db, topic, destination):
@@ -231,6 +235,25 @@ def test_dead_letters_of_this_topic_only(cluster, db):
         assert rows(db, table) == [(0, 1, "bob", "b"), (0, 2, ANN, "of u")]
     db.execute(MAINTAIN)
     assert files_with(cluster, db, SECRET) == []
+
+
+def test_scheduled_records(cluster, db):
+    create(db, compression="none")
+    for key, value, when in (
+        (ANN, "%s", "now()"),
+        (ANN, "%s", "now() + '1 hour'"),
+        (ANN, f"{LARGE} || %s", "now() + '1 hour'"),
+        ("bob", "left(%s, 1)", "now() + '1 hour'"),
+    ):
+        db.execute(f"SELECT topics.schedule('t', %s, {value}, {when})", [key, SECRET])
+    db.execute("CALL topics.run_subscriptions()")
+    assert values(db) == [SECRET]
+    assert len(files_with(cluster, db, SECRET)) == 3
+
+    assert erase(db, ANN) == 1
+    assert column(db, "SELECT key FROM topics.scheduled") == ["bob"]
+    db.execute(MAINTAIN)
+    assert files_with(cluster, db, ANN, SECRET) == []
 
 
 def test_redriven_records(cluster, db):

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka_support import batch
 from keys_support import create, erase, rows
-from maintenance_support import MAINTAIN, column, db, other  # noqa: F401
+from maintenance_support import MAINTAIN, column, db, other
 
 from cluster import wait_until
+
+__all__ = ["db", "other"]
 
 ONE_KEY = "topic.t WHERE key = 'k7'"
 

@@ -5,7 +5,9 @@ import random
 
 import pytest
 from keys_support import create, erase, rows
-from maintenance_support import MAINTAIN, column, db  # noqa: F401
+from maintenance_support import MAINTAIN, column, db
+
+__all__ = ["db"]
 
 KEYS = [f"k{n}" for n in range(12)]
 
