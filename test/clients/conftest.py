@@ -31,9 +31,13 @@ def new_broker():
 @pytest.fixture(scope="session")
 def apache():
     """A real Kafka broker, for slow tests.  It keeps records whatever their timestamps."""
-    with ApacheKafka(
-        {"log.retention.check.interval.ms": 10**9, "log.initial.task.delay.ms": 10**9}, sasl=True
-    ) as shared:
+    settings = {
+        "log.retention.check.interval.ms": 10**9,
+        "log.initial.task.delay.ms": 10**9,
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
+        "transaction.state.log.num.partitions": 1,
+    }
+    with ApacheKafka(settings, sasl=True) as shared:
         yield shared
 
 

@@ -1,4 +1,4 @@
-"""A proxy on loopback that drops producers' connections at the worst moments."""
+"""Proxies on loopback that drop connections at the worst moments, or delay a request."""
 
 import contextlib
 import random
@@ -7,7 +7,7 @@ import socket
 import socketserver
 import threading
 
-from kafka_support import Broker, Wire, frame
+from kafka_support import PATIENCE, Broker, Wire, frame
 
 PRODUCE = b"\0\0"
 IN_FLIGHT = 5
@@ -46,16 +46,53 @@ class Relay(socketserver.BaseRequestHandler):
         return self.request.recv(int.from_bytes(prefix, "big"), socket.MSG_WAITALL)
 
 
+class DelayingRelay(Relay):
+    """Keeps the first request for one API, and its connection, but hangs up on the client."""
+
+    def handle(self):
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with contextlib.suppress(ConnectionError), Wire(self.server.target) as listener:
+            while (request := self.next_request())[:2] != self.server.key:
+                listener.socket.sendall(frame(request))
+                self.request.sendall(frame(listener.read_frame()))
+            self.server.key = None
+            self.request.shutdown(socket.SHUT_RDWR)
+            self.server.released.wait(PATIENCE)
+            listener.socket.sendall(frame(request))
+            listener.read_frame()
+            self.server.answered.set()
+
+
+@contextlib.contextmanager
+def relaying(relay):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as proxy:
+        address = f"127.0.0.1:{proxy.server_address[1]}"
+        with Broker({"pg_topics.kafka_advertise": address}) as broker:
+            proxy.daemon_threads, proxy.target = True, broker.kafka_port
+            threading.Thread(target=proxy.serve_forever, args=[0.05]).start()
+            try:
+                yield broker, address, proxy
+            finally:
+                proxy.shutdown()
+
+
 @contextlib.contextmanager
 def behind_proxy():
     """Yields a Broker, the address that it advertises, and the requests in flight at each drop."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
-        address = f"127.0.0.1:{proxy.server_address[1]}"
-        with Broker({"pg_topics.kafka_advertise": address}) as broker:
-            proxy.daemon_threads = True
-            proxy.target, proxy.random, proxy.dropped = broker.kafka_port, random.Random(1), []
-            threading.Thread(target=proxy.serve_forever, args=[0.05]).start()
-            try:
-                yield broker, address, proxy.dropped
-            finally:
-                proxy.shutdown()
+    with relaying(Relay) as (broker, address, proxy):
+        proxy.random, proxy.dropped = random.Random(1), []
+        yield broker, address, proxy.dropped
+
+
+@contextlib.contextmanager
+def delaying_proxy(key):
+    """As behind_proxy, but last comes a function that delivers the request that was kept."""
+    with relaying(DelayingRelay) as (broker, address, proxy):
+        proxy.key = key.to_bytes(2, "big")
+        proxy.released, proxy.answered = threading.Event(), threading.Event()
+
+        def release():
+            proxy.released.set()
+            assert proxy.answered.wait(PATIENCE)
+
+        yield broker, address, release

@@ -5,13 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import confluent_kafka as ck
 import pytest
-from kafka_support import PATIENCE
+from kafka.protocol.group import LeaveGroupRequest
+from kafka_support import PATIENCE, join_request
 from transaction_support import (
     BAD_STATE,
     FENCED,
     NOT_COORDINATOR,
     NOT_YOURS,
     OLD_EPOCH,
+    UNKNOWN_ID,
+    UNSTABLE,
     Producer,
     stable_offset,
 )
@@ -58,6 +61,25 @@ def test_readers_see_only_what_has_committed(broker, wire, start, version):
     assert producer.commit() == 0
     assert seen(broker, wire, second) == [b"c", b"d"]
     assert broker.value(blocked_by, second) is None
+
+
+@both_versions
+def test_offsets_commit_with_the_records(broker, wire, start, version):
+    source, target, producer = broker.topic(), broker.topic(), start(version)
+    lag = "SELECT lag FROM topics.lag WHERE topic = %s"
+    broker.produce(source, "a", "b", "c")
+    assert producer.send(target, b"A") == 0
+    assert producer.send_offset("g", source, 3) == producer.send_offset("g", source, 1) == 0
+    assert stable_offset(wire, "g", source) == (UNSTABLE, -1)
+    assert wire.committed("g", source)[0] == -1
+    assert producer.commit() == 0
+    assert stable_offset(wire, "g", source) == (0, 1)
+    assert broker.value(lag, source) == 2
+
+    assert producer.send_offset("g", source, 2) == producer.abort() == 0
+    assert stable_offset(wire, "g", source) == (0, 1)
+    rest = broker.as_guest("SELECT value FROM topics.consume_bytes(%s, 'g')", source)
+    assert rest == [(b"b",), (b"c",)]
 
 
 @both_versions
@@ -109,6 +131,22 @@ def test_a_transaction_times_out(broker, wire, start):
     assert seen(broker, wire, topic) == [b"behind it", b"again"]
 
 
+def test_epochs_run_out(broker, wire, start):
+    topic, producer = broker.topic(), start()
+    last = "UPDATE topics_data.transactional_id SET epoch = 32766 WHERE name = %s"
+    broker.sql(last, producer.name)
+    producer.epoch = 32766
+    assert producer.send(topic, b"a") == producer.send_offset("g", topic, 0) == 0
+    repeat, old = copy.copy(producer), copy.copy(producer)
+    assert producer.commit() == repeat.commit() == 0
+    assert (repeat.id, 0) == (producer.id, producer.epoch) != (old.id, 0)
+    assert old.produce(topic, b"late") == UNKNOWN_ID
+    assert producer.send(topic, b"b") == producer.send_offset("g", topic, 1) == 0
+    assert stable_offset(wire, "g", topic) == (UNSTABLE, -1)
+    assert producer.commit() == 0
+    assert seen(broker, wire, topic) == [b"a", b"b"]
+
+
 def test_an_id_belongs_to_a_role(broker, start):
     topic, producer, role = broker.topic(), start(), broker.new_name()
     broker.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'p'; GRANT ALL ON topic.{topic} TO {role}")
@@ -154,6 +192,23 @@ def test_a_commit_waits_whole_for_a_locked_position(broker, wire, start):
         session.execute("COMMIT; BEGIN")
         assert commit.result(PATIENCE) == 0
     assert (seen(broker, wire, topic), wire.committed("g", other)[0]) == ([b"a"], 2)
+
+
+def test_offsets_need_the_members_generation_and_outlast_it(broker, wire, start):
+    topic, group, producer = broker.topic(), broker.new_name(), start()
+    joined = wire.call(join_request(group, topic))
+    generation, member = joined.generation_id, joined.member_id
+    assert producer.send_offset(group, topic, 0, generation + 1, member) == 22
+    assert producer.send_offset(group, topic, 0, generation, "stranger") == 25
+    assert stable_offset(wire, group, topic) == (0, -1)
+    assert producer.send_offset(group, topic, 0, generation, member) == 0
+    assert wire.call(LeaveGroupRequest[1](group, member)).error_code == 0
+    wait_until(
+        lambda: not broker.sql("SELECT 1 FROM topics.members WHERE topic = %s", topic),
+        "it to leave",
+    )
+    assert producer.commit() == 0
+    assert stable_offset(wire, group, topic) == (0, 0)
 
 
 def test_a_group_with_sql_members_takes_no_offsets(broker, start):

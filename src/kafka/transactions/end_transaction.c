@@ -61,8 +61,11 @@ end_transaction(Request *request, TransactionalId *id)
 		return body->commit == (id->state == TRANSACTION_COMMITTED) ? KAFKA_OK
 																	: KAFKA_INVALID_TXN_STATE;
 	}
+
+	/* A failover hides whether this commit was made.  Clients take the other error for an abort. */
 	if (error != KAFKA_OK)
-		return error;
+		return body->commit && producer.producer_id == id->last.producer_id ? KAFKA_PRODUCER_FENCED
+																			: error;
 
 	/* A producer that cannot tell whether its first batch arrived aborts all the same. */
 	if (id->state != TRANSACTION_OPEN && (body->commit || !bumps))

@@ -111,7 +111,12 @@ handle_init_transactional_id(Request *request)
 	if (!unknown && !is_new_instance && !producers_are_equal(claimed, id->current))
 		return answer(request, KAFKA_PRODUCER_FENCED, NO_PRODUCER);
 
-	transactional_id_end(id, false);
+	/* As in Kafka, an abort takes up an epoch of its own. */
+	if (id->state == TRANSACTION_OPEN)
+	{
+		transactional_id_end(id, false);
+		transactional_id_next_epoch(id);
+	}
 	if (unknown)
 		id->current = (ProducerEpoch){new_producer_id(), 0};
 	else

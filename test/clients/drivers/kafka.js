@@ -128,8 +128,27 @@ const scenarios = {
     return null;
   },
 
-  async transaction() {
-    await (await newProducer({ transactionalId: "t" })).transaction();
+  // See test_kafka_transaction_clients.py.
+  async transactions() {
+    const start = () => newProducer({ transactionalId: topic, retry: settings.retry });
+    const begin = async (producer, ...values) => {
+      const transaction = await producer.transaction();
+      await transaction.send({ topic, messages: values.map((value) => ({ value })) });
+      return transaction;
+    };
+    const producer = await start();
+    await (await begin(producer, "aborted")).abort();
+    const second = await begin(producer, "a", "b");
+    const topics = [{ topic, partitions: [{ partition: 0, offset: "1" }] }];
+    await second.sendOffsets({ consumerGroupId: `${topic}-offsets`, topics });
+    await second.commit();
+    const zombie = await begin(producer, "zombie");
+    await (await begin(await start(), "c")).commit();
+    const fenced = await zombie.commit().then(
+      () => "committed",
+      ({ type }) => (type === "INVALID_PRODUCER_EPOCH" ? "fenced" : type),
+    );
+    return [fenced, ...(await consume(3)).map((record) => record[3])];
   },
 };
 
