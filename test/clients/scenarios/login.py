@@ -21,6 +21,16 @@ def destinations(server):
         server.answers[step] = {"ErrorCode": client.answer()["ErrorCode"]}
 
 
+def features(server):
+    software = {"ClientSoftwareName": "test", "ClientSoftwareVersion": "1"}
+    response = server.call(None, "ApiVersions", **software)
+    for kind in ("SupportedFeatures", "FinalizedFeatures"):
+        listed = {each["Name"]: each for each in response.get(kind, [])}
+        for name in ("group.version", "transaction.version"):
+            server.answers[f"{name} in {kind}"] = {"Is": name in listed, **listed.get(name, {})}
+    server.answers["epoch"] = {"Known": response.get("FinalizedFeaturesEpoch", -1) >= 0}
+
+
 def sasl(server):
     user = server.add_user("user")
     server.settle()
@@ -49,6 +59,6 @@ def sasl(server):
         server.call("authenticate when logged in", "SaslAuthenticate", AuthBytes=b"")
 
 
-SCENARIOS = [destinations, sasl]
+SCENARIOS = [destinations, features, sasl]
 
 KNOWN_DIFFERENCES = {}
