@@ -96,7 +96,8 @@ read_as_any_struct(Bytes input)
 	if (input.len < 3)
 		return;
 	shape = &shapes[(choice[0] << 8 | choice[1]) % lengthof(shapes)];
-	reader = (WireReader){{input.data + 3, input.len - 3}, (int16) (choice[2] % 32), choice[2] > 127};
+	reader =
+		(WireReader){{input.data + 3, input.len - 3}, (int16) (choice[2] % 32), choice[2] > 127};
 	if (wire_read(&reader, shape->layout, message = palloc0(shape->size)))
 		check_round_trip(shape->layout, shape->size, message, reader.version, reader.flexible);
 }

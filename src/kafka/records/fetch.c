@@ -274,7 +274,8 @@ fetch_range(void *argument)
 	Fetch	  *fetch = argument;
 	Reader	  *reader = NULL;
 	Topic	  *topic;
-	KafkaError error = find_topic_by_name_or_uuid(fetch->in->name, fetch->in->id, TOPIC_READ, &topic);
+	KafkaError error =
+		find_topic_by_name_or_uuid(fetch->in->name, fetch->in->id, TOPIC_READ, &topic);
 
 	if (error == KAFKA_OK)
 	{
@@ -456,9 +457,8 @@ begin_fetch(Request *request)
 	Connection	 *connection = request->connection;
 	Fetch		 *fetch = palloc(sizeof(Fetch));
 
-	*fetch =
-		(Fetch){request, scratch_buffer(), history_response_limit(&connection->fetches, request),
-				.resume_at = -1};
+	*fetch = (Fetch){request, scratch_buffer(),
+					 history_response_limit(&connection->fetches, request), .resume_at = -1};
 	wire_allocate(((FetchResponse *) request->response)->topics, body->topics.count);
 	history_take_left_out(&connection->fetches, body, &fetch->first_topic, &fetch->first_partition);
 	return fetch;

@@ -115,9 +115,9 @@ put_topics(FetchSession *session, const FetchRequest *body)
 				session->topics =
 					repalloc(session->topics, (count + (last - first)) * sizeof(SessionTopic));
 			topic = &session->topics[count++];
-			*topic = (SessionTopic){
-				first->name ? MemoryContextStrdup(session->context, first->name) : NULL, first->id,
-				MemoryContextAlloc(session->context, 0)};
+			*topic = (SessionTopic){first->name ? MemoryContextStrdup(session->context, first->name)
+												: NULL,
+									first->id, MemoryContextAlloc(session->context, 0)};
 		}
 		if (!put_partitions(topic, first, end))
 			return false;
