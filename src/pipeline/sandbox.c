@@ -140,7 +140,7 @@ sandbox_run(Oid role, void (*body)(void *), void *argument)
 
 	GetUserIdAndSecContext(&user, &security_context);
 	Assert(security_context == 0 && !in_sandbox);
-	if (IsBackgroundWorker)
+	if (MyBackendType == B_BG_WORKER)
 		forget_other_roles(role);
 	owner_settings_apply(role);
 
