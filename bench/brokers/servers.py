@@ -28,6 +28,7 @@ POSTGRESQL_SETTINGS: Settings = {
     "max_worker_processes": 16,
     "pg_topics.kafka_database": "postgres",
     "pg_topics.kafka_anonymous_role": "client",
+    "pg_topics.kafka_initial_rebalance_delay": 0,
 }
 
 

@@ -173,7 +173,8 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 	if (request->cramped && has_outgrown(request, outcome))
 		connection->first_needs_room = true;
 	else if (outcome == OUTCOME_FORWARD)
-		forward(connection, frame, request->header.key);
+		forward(connection, request->substitute.len > 0 ? request->substitute : frame,
+				request->header.key);
 	else if (outcome == OUTCOME_PAUSE)
 		pause_request(request);
 	else if (outcome == OUTCOME_RETRY)

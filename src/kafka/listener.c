@@ -11,6 +11,8 @@
 #include "kafka/auth/hba.h"
 #include "kafka/auth/session.h"
 #include "kafka/auth/without_sasl.h"
+#include "kafka/coordinator/group_restore.h"
+#include "kafka/coordinator/group_saving.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/coordinator/rebalance.h"
 #include "kafka/listener.h"
@@ -94,6 +96,7 @@ kafka_listener_main(Datum unused)
 	accept_start();
 	pools_init();
 	MemoryContextSwitchTo(turn_context);
+	groups_restore();
 	ereport(LOG, (errmsg("listening for Kafka clients on \"%s\"", kafka_settings.listen)));
 
 	for (;;)
@@ -107,6 +110,7 @@ kafka_listener_main(Datum unused)
 		next = connections_tend(pools_collect() || progressed);
 		next = earlier(next, sessions_review());
 		next = earlier(next, admit_silent_clients());
+		next = earlier(next, groups_save());
 		next = earlier(next, leases_publish());
 		next = earlier(next, coordinator_next_expiry());
 		next = earlier(next, accept_resume());

@@ -13,6 +13,8 @@
 #include "kafka/cluster/log_dirs.h"
 #include "kafka/cluster/topic_partitions.h"
 #include "kafka/coordinator/admin_groups.h"
+#include "kafka/coordinator/consumer_heartbeat.h"
+#include "kafka/coordinator/describe_groups.h"
 #include "kafka/coordinator/find_coordinator.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/membership.h"
@@ -70,6 +72,8 @@ const Route routes[API_KEY_LIMIT] = {
 	[API_SyncGroup] = {handle_sync_group},
 	[API_Heartbeat] = {handle_heartbeat, .short_reply = true},
 	[API_LeaveGroup] = {handle_leave_group, .short_reply = true},
+	[API_ConsumerGroupHeartbeat] = {handle_consumer_group_heartbeat, .in_worker = admit_to_group,
+									.pool = POOL_GROUP, .refuse = refuse_join_group},
 	[API_OffsetCommit] = {check_offset_commit, .in_worker = handle_offset_commit,
 						  .pool = POOL_GROUP, .refuse = refuse_offset_commit, .short_reply = true},
 	[API_OffsetFetch] = {handle_offset_fetch, .repeatable = true},
@@ -77,6 +81,7 @@ const Route routes[API_KEY_LIMIT] = {
 						  .pool = POOL_GROUP},
 	[API_ListGroups] = {handle_list_groups, .repeatable = true},
 	[API_DescribeGroups] = {handle_describe_groups, .repeatable = true},
+	[API_ConsumerGroupDescribe] = {handle_consumer_group_describe, .repeatable = true},
 	[API_DeleteGroups] = {await_member_lists, IN_ADMIN_WORKER(handle_delete_groups)},
 
 	[API_CreateTopics] = {IN_ADMIN_WORKER(handle_create_topics)},

@@ -21,6 +21,7 @@
 
 #include "kafka/auth/peer.h"
 #include "kafka/coordinator/group_lease.h"
+#include "kafka/coordinator/saved_group.h"
 #include "kafka/job_list.h"
 #include "kafka/process/lock_quota.h"
 #include "kafka/process/process.h"
@@ -126,7 +127,10 @@ run_job(Job *job, Millis pause_at)
 	if (job->header.kind == JOB_EXPIRE_PRODUCERS)
 	{
 		if (!DefaultXactReadOnly)
+		{
 			expire_producers();
+			expire_saved_groups();
+		}
 		return OUTCOME_SILENT;
 	}
 	if (job->header.kind == JOB_LOOK_UP_PEER)
@@ -138,11 +142,14 @@ run_job(Job *job, Millis pause_at)
 	request->sender = job->header.sender;
 	if (IsTransactionState())
 		become_client(request->client);
-	if (job->header.kind == JOB_MEMBER_LIST)
+	if (job->header.kind == JOB_MEMBER_LIST || job->header.kind == JOB_GROUP_CHANGES)
 	{
-		/* The list is our own note of members that are there already, not a client's write. */
+		Bytes content = {job->content, job->size};
+
+		/* These are our own notes of members that are there already, not a client's writes. */
 		XactReadOnly = false;
-		return store_member_list(request, (Bytes){job->content, job->size});
+		return job->header.kind == JOB_MEMBER_LIST ? store_member_list(request, content)
+												   : save_group_changes(request, content);
 	}
 	return routes[request->header.key].in_worker(request);
 }

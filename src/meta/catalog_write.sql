@@ -22,6 +22,8 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
     VALUES ('topic', NULL, false),
            ('segment', NULL, false),
            ('consumer_group', NULL, false),
+           ('kafka_group', NULL, false),
+           ('kafka_member', NULL, false),
            ('uncommitted_batch', NULL, false),
            ('transactional_id', NULL, true),
            ('transactional_committer', 'group_id', false),

@@ -36,6 +36,7 @@ class Broker(Cluster):
             "pg_topics.kafka_database": "postgres",
             "pg_topics.kafka_listen": self.address,
             "pg_topics.kafka_anonymous_role": "guest",
+            "pg_topics.kafka_initial_rebalance_delay": 0,
             "max_worker_processes": 16,
         }
         super().__init__(listener | (settings or {}), preload=True, **options)

@@ -4,7 +4,8 @@ import struct
 
 import psycopg
 import pytest
-from kafka.protocol.admin import DeleteGroupsRequest, DescribeGroupsRequest
+from consumer_support import commit, committed
+from kafka.protocol.admin import DeleteGroupsRequest, DescribeGroupsRequest, ListGroupsRequest
 from kafka.protocol.group import (
     HeartbeatRequest,
     JoinGroupRequest,
@@ -121,3 +122,29 @@ def test_members_are_of_one_kind(broker, wire):
     for query in (poll, "SELECT 1 FROM topics.consume(%s, %s)"):
         with pytest.raises(psycopg.Error, match="Kafka"):
             broker.as_guest(query, topic, group)
+
+
+@pytest.mark.parametrize("note", ["", "a\0b", "\1 marked", "\0" * 4096])
+@pytest.mark.parametrize("leader_epoch", [-1, 7])
+def test_metadata_and_leader_epoch_come_back(broker, wire, note, leader_epoch):
+    group = topic = broker.topic()
+    assert commit(wire, group, topic, 0, leader_epoch=leader_epoch, note=note) == 0
+    assert committed(wire, topic, group) == [(0, leader_epoch, note)]
+
+
+def test_a_leader_epoch_goes_with_its_offset(broker, wire):
+    group = topic = broker.topic()
+    broker.produce(topic, "a", "b")
+    assert commit(wire, group, topic, 1, leader_epoch=1, note="kept") == 0
+    broker.as_guest("SELECT * FROM topics.consume(%s, %s)", topic, group)
+    assert committed(wire, topic, group) == [(2, -1, "kept")]
+
+
+def test_an_empty_group_that_never_committed_can_be_deleted(broker, wire):
+    group = topic = broker.topic()
+    assert wire.call(LeaveGroupRequest[0](group, settle(wire, topic))).error_code == 0
+    wait_until(lambda: not broker.sql("SELECT FROM topics.groups WHERE topic = %s", topic), "it")
+    assert state(wire, group) == "Empty"
+    assert wire.call(ListGroupsRequest[0]()).groups.count((group, "consumer")) == 1
+    assert wire.call(DeleteGroupsRequest[0]([group, group])).results == [(group, 0), (group, 69)]
+    assert (group, "consumer") not in wire.call(ListGroupsRequest[0]()).groups

@@ -1,6 +1,6 @@
 /*
  * admin_groups.h
- *	  ListGroups, DescribeGroups and DeleteGroups.
+ *	  ListGroups and DeleteGroups.
  */
 #ifndef TOPICS_KAFKA_ADMIN_GROUPS_H
 #define TOPICS_KAFKA_ADMIN_GROUPS_H
@@ -8,7 +8,6 @@
 #include "kafka/process/request.h"
 
 extern Outcome handle_list_groups(Request *request);
-extern Outcome handle_describe_groups(Request *request);
 extern Outcome handle_delete_groups(Request *request);
 
 /*

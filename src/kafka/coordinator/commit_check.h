@@ -21,4 +21,7 @@ typedef struct Committer
 
 extern KafkaError check_committer(const Committer *committer, const CommitTopic *topics, int count);
 
+/* A member of the consumer protocol says who it is in OffsetFetch too.  The id may be NULL. */
+extern KafkaError check_fetcher(const char *name, const char *member_id, int32 epoch);
+
 #endif

@@ -79,13 +79,26 @@ usable_groups(const char *name)
 	return usable;
 }
 
-/* We make the member ids, but anyone can choose another's instance id. */
+static List *
+groups_founded_by_user(List *groups)
+{
+	ListCell *cell;
+
+	foreach (cell, groups)
+		if (is_own(lfirst(cell)))
+			return list_make1(lfirst(cell));
+	return NIL;
+}
+
+/* Anyone can choose another's member id or instance id, so the user's own groups come first. */
 LiveGroup *
 group_of_member(const char *name, const char *member_id, const char *instance_id)
 {
 	List	 *groups = member_id != NULL ? live_groups_named(name) : NIL;
 	ListCell *cell;
 
+	if (list_length(groups) > 1)
+		groups = list_concat(groups_founded_by_user(groups), groups);
 	foreach (cell, groups)
 		if (live_group_member(lfirst(cell), member_id, NULL) != NULL)
 			return lfirst(cell);

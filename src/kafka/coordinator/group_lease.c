@@ -24,6 +24,10 @@ lease_end(void)
 static Outcome
 refuse_join(Request *request, KafkaError error)
 {
+	if (request->header.key == API_ConsumerGroupHeartbeat)
+		*(ConsumerGroupHeartbeatResponse *) request->response = (ConsumerGroupHeartbeatResponse){
+			.error = error, error == KAFKA_INCONSISTENT_GROUP_PROTOCOL ? "The group has SQL members, or a filter." : NULL};
+	else
 	*(JoinGroupResponse *) request->response = (JoinGroupResponse){
 		.error = error, -1, .member_id = ((JoinGroupRequest *) request->body)->member_id};
 	return OUTCOME_REPLY;
@@ -42,6 +46,17 @@ typedef struct Admission
 	bool		has_a_topic;
 	bool		has_a_forbidden_topic;
 } Admission;
+
+static Admission
+begin_admission(const Request *request)
+{
+	const JoinGroupRequest *join = request->body;
+	const ConsumerGroupHeartbeatRequest *beat = request->body;
+
+	if (request->header.key == API_JoinGroup)
+		return (Admission){group_name_in_database(join->group), subscribed_topics(join)};
+	return (Admission){group_name_in_database(beat->group), words_as_names(beat->topics.items, beat->topics.count)};
+}
 
 /* The items are the topics twice over, so that a join which is refused has taken no lease. */
 static Outcome
@@ -83,7 +98,6 @@ admit_to_topic(Request *request, int item)
 Outcome
 admit_to_group(Request *request)
 {
-	JoinGroupRequest *body = request->body;
 	Admission		 *admission = request->progress;
 	Outcome			  outcome;
 	bool			  denied;
@@ -93,7 +107,7 @@ admit_to_group(Request *request)
 	if (!request->resumed)
 	{
 		request->progress = admission = palloc(sizeof(Admission));
-		*admission = (Admission){group_name_in_database(body->group), subscribed_topics(body)};
+		*admission = begin_admission(request);
 	}
 	outcome = request_in_steps(request, 2 * list_length(admission->topics), admit_to_topic);
 

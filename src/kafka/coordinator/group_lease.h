@@ -14,7 +14,7 @@
 #define GROUP_LEASE_RENEWAL_MS 10000
 #define GROUP_LEASE_MS		   30000
 
-/* In the group worker: takes the leases that a JoinGroup needs, and approves it. */
+/* In the group worker: takes the leases that a JoinGroup or ConsumerGroupHeartbeat needs, and approves it. */
 extern Outcome admit_to_group(Request *request);
 extern Outcome refuse_join_group(Request *request, bool timed_out, const char *message);
 

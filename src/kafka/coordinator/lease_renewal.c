@@ -6,6 +6,7 @@
 
 #include "common/hashfn.h"
 
+#include "kafka/coordinator/subscription.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/server/pool.h"
@@ -33,9 +34,7 @@ encode_member_list(const LiveGroup *group, List **topics)
 		member_list.members.items[foreach_current_index(cell)] =
 			(NamedBytes){member->id, member->assignment};
 	}
-	wire_allocate(member_list.topics, list_length(*topics));
-	foreach (cell, *topics)
-		member_list.topics.items[foreach_current_index(cell)].value = lfirst(cell);
+	member_list.topics.items = names_as_words(*topics, &member_list.topics.count);
 
 	/* The released topics are those published before and not now.  Both lists are sorted. */
 	member_list.released_topics.items = palloc(list_length(group->published_topics) * sizeof(Word));
@@ -92,7 +91,7 @@ leases_publish(void)
 
 		if (now >= group->publish_at && !publish(group))
 			group->publish_at = now + WORKER_RETRY_MS;
-		else if (now >= group->publish_at && group->members == NIL)
+		else if (now >= group->publish_at && group->members == NIL && live_group_is_saved(group))
 		{
 			live_group_forget(group);
 			continue;

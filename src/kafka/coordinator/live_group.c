@@ -19,12 +19,39 @@ typedef struct Namesakes
 static HTAB *names;
 
 const char *
-group_state_name(GroupPhase state)
+group_type_name(bool is_consumer)
 {
-	static const char *const state_names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
-											  "Stable"};
+	return is_consumer ? "consumer" : "classic";
+}
 
-	return state_names[state];
+bool
+member_is_reconciled(const LiveGroup *group, const GroupMember *member)
+{
+	return member->consumer.epoch == group->target_epoch && !member->consumer.is_waiting &&
+		member->consumer.revoking.count == 0;
+}
+
+const char *
+live_group_state(const LiveGroup *group)
+{
+	static const char *const phase_names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
+											  "Stable"};
+	ListCell *cell;
+
+	if (group == NULL || !group->is_consumer)
+		return phase_names[group != NULL ? group->state : GROUP_EMPTY];
+	if (group->target_epoch != group->generation)
+		return "Assigning";
+	foreach (cell, group->members)
+		if (!member_is_reconciled(group, lfirst(cell)))
+			return "Reconciling";
+	return "Stable";
+}
+
+bool
+live_group_is_full(const LiveGroup *group)
+{
+	return group != NULL && list_length(group->members) >= MAX_GROUP_MEMBERS;
 }
 
 static List *
@@ -75,9 +102,8 @@ live_groups_with_empty(void)
 }
 
 LiveGroup *
-live_group_create(const Request *request)
+live_group_create(const char *name, Client founder, const char *protocol_type)
 {
-	const JoinGroupRequest *body = request->body;
 	Namesakes			   *namesakes;
 	LiveGroup			   *group = NULL;
 	ListCell			   *cell;
@@ -89,14 +115,14 @@ live_group_create(const Request *request)
 
 		names = hash_create("Kafka groups", 16, &control, HASH_ELEM | HASH_STRINGS);
 	}
-	namesakes = hash_search(names, body->group, HASH_ENTER, &exists);
+	namesakes = hash_search(names, name, HASH_ENTER, &exists);
 	if (!exists)
 		namesakes->groups = NIL;
 	foreach (cell, namesakes->groups)
 	{
 		LiveGroup *each = lfirst(cell);
 
-		if (each->members == NIL && each->founder.role == request->client.role)
+		if (each->members == NIL && each->founder.role == founder.role)
 			group = each;
 	}
 	if (group == NULL)
@@ -105,8 +131,10 @@ live_group_create(const Request *request)
 		group->name = namesakes->name;
 		namesakes->groups = keep_in_list(namesakes->groups, group);
 	}
-	group->founder = request->client;
-	replace_string(&group->protocol_type, body->protocol_type);
+	group->founder = founder;
+	group->is_consumer = false;
+	group->generation = group->target_epoch = 0;
+	replace_string(&group->protocol_type, protocol_type);
 	return group;
 }
 
@@ -116,6 +144,7 @@ live_group_forget(LiveGroup *group)
 	Namesakes *namesakes = hash_search(names, group->name, HASH_FIND, NULL);
 
 	Assert(group->members == NIL && group->published_topics == NIL);
+	list_free(group->saving.departed);
 	replace_string(&group->protocol_type, NULL);
 	replace_string(&group->protocol, NULL);
 	namesakes->groups = list_delete_ptr(namesakes->groups, group);

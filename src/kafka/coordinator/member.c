@@ -44,10 +44,29 @@ named_bytes_size(const NamedBytes *item)
 }
 
 Size
+names_size(List *names)
+{
+	Size size = 0;
+	ListCell *cell;
+
+	foreach (cell, names)
+		size += strlen(lfirst(cell)) + ITEM_OVERHEAD_BYTES;
+	return size;
+}
+
+static Size
+string_size(const char *string)
+{
+	return string != NULL ? strlen(string) : 0;
+}
+
+Size
 member_size(const GroupMember *member)
 {
-	Size size = MEMBER_OVERHEAD_BYTES + Max(member->assignment.len, 0) +
-				(Size) list_length(member->topics) * ITEM_OVERHEAD_BYTES;
+	const ConsumerState *consumer = &member->consumer;
+	Size size = MEMBER_OVERHEAD_BYTES + Max(member->assignment.len, 0) + names_size(member->topics) + names_size(consumer->names) +
+		string_size(consumer->pattern) + string_size(consumer->rack) +
+		sizeof(SetPartition) * (consumer->subscribed.count + consumer->target.count + consumer->assigned.count);
 	ListCell *cell;
 
 	foreach (cell, member->protocols)
@@ -93,6 +112,31 @@ keep_in_list(List *list, void *item)
 	return list;
 }
 
+List *
+keep_in_int_list(List *list, int item)
+{
+	MemoryContext previous = MemoryContextSwitchTo(member_context());
+
+	list = lappend_int(list, item);
+	MemoryContextSwitchTo(previous);
+	return list;
+}
+
+void *
+keep_zeroed(Size size)
+{
+	return MemoryContextAllocZero(member_context(), size);
+}
+
+void
+replace_set(PartitionSet *place, PartitionSet set)
+{
+	Bytes bytes = set_as_bytes(*place);
+
+	replace_bytes(&bytes, set_as_bytes(set));
+	*place = set_from_bytes(bytes);
+}
+
 void
 replace_names(List **place, List *names)
 {
@@ -130,7 +174,7 @@ members_support(List *members, const char *protocol, const GroupMember *except)
 	ListCell *cell;
 
 	foreach (cell, members)
-		if (lfirst(cell) != except && find_protocol(lfirst(cell), protocol) == NULL)
+		if (lfirst(cell) != except && member_is_classic(lfirst(cell)) && find_protocol(lfirst(cell), protocol) == NULL)
 			return false;
 	return true;
 }
@@ -208,30 +252,75 @@ member_update(GroupMember *member, const Request *request, List *topics)
 {
 	const JoinGroupRequest *body = request->body;
 
-	member->role = request->client.role;
-	replace_string(&member->client_id, request_client_id(request));
-	replace_string(&member->host, psprintf("/%s", request->connection->host));
+	member_set_client(member, request, request_client_id(request));
 	replace_names(&member->topics, topics);
 	member->session_timeout_ms = body->session_timeout_ms;
 	member->rebalance_timeout_ms =
 		body->rebalance_timeout_ms > 0 ? body->rebalance_timeout_ms : body->session_timeout_ms;
-	Assert(body->protocols.count <= MAX_GROUP_PROTOCOLS);
-	forget_protocols(member);
-	wire_foreach (NamedBytes, protocol, body->protocols)
-	{
-		NamedBytes *copy = MemoryContextAllocZero(member_context(), sizeof(NamedBytes));
+	member_set_protocols(member, body->protocols.items, body->protocols.count);
+}
 
-		copy->name = keep_string(protocol->name);
-		replace_bytes(&copy->bytes, protocol->bytes);
+void
+member_set_client(GroupMember *member, const Request *request, const char *client_id)
+{
+	member->role = request->client.role;
+	replace_string(&member->client_id, client_id);
+	replace_string(&member->host, psprintf("/%s", request->connection->host));
+}
+
+void
+member_set_protocols(GroupMember *member, const NamedBytes *protocols, int count)
+{
+	Assert(count <= MAX_GROUP_PROTOCOLS);
+	forget_protocols(member);
+	for (int i = 0; i < count; i++)
+	{
+		NamedBytes *copy = keep_zeroed(sizeof(NamedBytes));
+
+		copy->name = keep_string(protocols[i].name);
+		replace_bytes(&copy->bytes, protocols[i].bytes);
 		member->protocols = keep_in_list(member->protocols, copy);
 	}
+}
+
+void
+member_forget_subscription(GroupMember *member)
+{
+	replace_names(&member->consumer.names, NIL);
+	replace_string(&member->consumer.pattern, NULL);
+	replace_string(&member->consumer.assignor, NULL);
+	replace_string(&member->consumer.rack, NULL);
+}
+
+void
+member_forget_consumer(GroupMember *member)
+{
+	member_forget_subscription(member);
+	replace_set(&member->consumer.subscribed, (PartitionSet){0});
+	replace_set(&member->consumer.target, (PartitionSet){0});
+	replace_set(&member->consumer.assigned, (PartitionSet){0});
+	replace_set(&member->consumer.revoking, (PartitionSet){0});
+	member->consumer = (ConsumerState){.previous_epoch = NO_EPOCH};
+	member->deadline = 0;
+}
+
+const char *
+make_member_id(const char *prefix)
+{
+	uint16 random[8];
+
+	if (!pg_strong_random(random, sizeof(random)))
+		elog(ERROR, "could not generate a member id");
+	return psprintf("%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", prefix, random[0],
+					random[1], random[2], random[3], random[4], random[5], random[6], random[7]);
 }
 
 GroupMember *
 member_create(const char *id, const char *instance_id)
 {
-	GroupMember *member = MemoryContextAllocZero(member_context(), sizeof(GroupMember));
+	GroupMember *member = keep_zeroed(sizeof(GroupMember));
 
+	member->consumer.previous_epoch = NO_EPOCH;
 	member->id = keep_string(id);
 	member->instance_id = keep_string(instance_id);
 	return member;
@@ -241,6 +330,7 @@ void
 member_free(GroupMember *member)
 {
 	forget_protocols(member);
+	member_forget_consumer(member);
 	list_free_deep(member->topics);
 	replace_bytes(&member->assignment, NULL_BYTES);
 	replace_string(&member->id, NULL);

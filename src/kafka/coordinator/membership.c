@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "kafka/coordinator/group_saving.h"
+#include "kafka/coordinator/migration.h"
 #include "kafka/coordinator/group_choice.h"
 #include "kafka/coordinator/membership.h"
 #include "kafka/coordinator/rebalance.h"
@@ -12,10 +14,6 @@
 
 #define MIN_SESSION_TIMEOUT_MS 6000
 #define MAX_SESSION_TIMEOUT_MS 1800000
-#define MAX_INSTANCE_ID_BYTES  249
-
-/* Each topic may cost a look-up at every request of a member. */
-#define MAX_GROUP_TOPICS 30000
 
 KafkaError
 identify_member(const char *name, const char *member_id, const char *instance_id,
@@ -29,22 +27,17 @@ identify_member(const char *name, const char *member_id, const char *instance_id
 	return coordinator_identify(*group, member_id, instance_id, generation, member);
 }
 
-/* As in Kafka, an id is the instance id or the client id, and then something like a UUID. */
-static const char *
-make_member_id(const Request *request)
+/* The same for the classic protocol's requests, which the other protocol's members may not send. */
+static KafkaError
+identify_classic(const char *name, const char *member_id, const char *instance_id,
+				const int32 *generation, LiveGroup **group, GroupMember **member)
 {
-	const char *instance_id = ((JoinGroupRequest *) request->body)->instance_id;
-	uint16		random[8];
+	KafkaError error = identify_member(name, member_id, instance_id, generation, group, member);
 
-	if (!pg_strong_random(random, sizeof(random)))
-		elog(ERROR, "could not generate a member id");
-	return psprintf("%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x",
-					instance_id != NULL ? instance_id : request_client_id(request), random[0],
-					random[1], random[2], random[3], random[4], random[5], random[6], random[7]);
+	return error == KAFKA_OK && !member_is_classic(*member) ? KAFKA_UNKNOWN_MEMBER_ID : error;
 }
 
-/* Whether the first of the groups, if there is one, would have too many topics with these. */
-static bool
+bool
 subscribes_to_too_many(List *groups, List *added)
 {
 	List *topics = list_concat_copy(
@@ -90,19 +83,20 @@ handle_join_group(Request *request)
 	List			  *related = NIL;
 	LiveGroup		  *group = NULL;
 	GroupMember		  *member;
+	bool mixed;
 
 	*response = (JoinGroupResponse){
 		.error = check_join(body, topics, &related), -1, .member_id = body->member_id};
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (body->member_id[0] == '\0')
-		new_id = make_member_id(request);
+		new_id = make_member_id(body->instance_id != NULL ? body->instance_id : request_client_id(request));
 	else if (connection->offered_member_id != NULL &&
 			 strcmp(connection->offered_member_id, body->member_id) == 0)
 		new_id = body->member_id;
 	else
 		response->error =
-			identify_member(body->group, body->member_id, body->instance_id, NULL, &group, &member);
+			identify_classic(body->group, body->member_id, body->instance_id, NULL, &group, &member);
 
 	if (body->member_id[0] == '\0' && body->instance_id == NULL && request->header.version >= 4)
 	{
@@ -120,12 +114,14 @@ handle_join_group(Request *request)
 	/* A member stays in its group if it can. */
 	if (group != NULL)
 		related = lcons(group, list_delete_ptr(related, group));
-	response->error = coordinator_join(request, settle_on_group(related, topics), new_id);
+	group = settle_on_group(related, topics);
+	mixed = group != NULL && group->is_consumer;
+	response->error = mixed ? mixed_join(request, group, new_id) : coordinator_join(request, group, new_id);
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (new_id == body->member_id)
 		connection->offered_member_id[0] = '\0';
-	return OUTCOME_HELD;
+	return mixed ? reply_when_saved(group, request) : OUTCOME_HELD;
 }
 
 Outcome
@@ -136,8 +132,13 @@ handle_sync_group(Request *request)
 	LiveGroup		  *group;
 	GroupMember		  *member;
 
-	response->error = identify_member(body->group, body->member_id, body->instance_id,
+	response->error = identify_classic(body->group, body->member_id, body->instance_id,
 									  &body->generation, &group, &member);
+	if (response->error == KAFKA_OK && group->is_consumer)
+	{
+		response->error = mixed_sync(request, member);
+		return OUTCOME_REPLY;
+	}
 	if (response->error == KAFKA_OK)
 		response->error = coordinator_sync(request, group, member);
 	return response->error == KAFKA_OK ? OUTCOME_HELD : OUTCOME_REPLY;
@@ -151,9 +152,11 @@ handle_heartbeat(Request *request)
 	LiveGroup		  *group;
 	GroupMember		  *member;
 
-	response->error = identify_member(body->group, body->member_id, body->instance_id,
+	response->error = identify_classic(body->group, body->member_id, body->instance_id,
 									  &body->generation, &group, &member);
-	if (response->error == KAFKA_OK && group->state == GROUP_PREPARING_REBALANCE)
+	if (response->error == KAFKA_OK && group->is_consumer)
+		response->error = mixed_heartbeat(group, member);
+	else if (response->error == KAFKA_OK && group->state == GROUP_PREPARING_REBALANCE)
 		response->error = KAFKA_REBALANCE_IN_PROGRESS;
 	return OUTCOME_REPLY;
 }

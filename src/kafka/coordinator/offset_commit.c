@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "kafka/coordinator/empty_group.h"
 #include "kafka/coordinator/commit_check.h"
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/offset_store.h"
@@ -161,15 +162,15 @@ handle_offset_delete(Request *request)
 	OffsetDeleteRequest	 *body = request->body;
 	OffsetDeleteResponse *response = request->response;
 	const char			 *name = group_name_in_database(body->group);
-	bool				  denied;
+	const SavedGroup *state;
 
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (name == NULL)
 		response->error = KAFKA_INVALID_GROUP_ID;
 	else if (!client_may_write(request->client))
 		response->error = KAFKA_GROUP_AUTHORIZATION_FAILED;
-	else if (!request->resumed && !has_stored_group(name, &denied))
-		response->error = denied ? KAFKA_GROUP_AUTHORIZATION_FAILED : KAFKA_GROUP_ID_NOT_FOUND;
+	else if (!request->resumed)
+		response->error = find_empty_group(body->group, &state);
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 

@@ -121,6 +121,9 @@ begin_group(OffsetQuery *query, const WantedGroup *in, CommittedGroup *out)
 
 	*query = (OffsetQuery){query->position, in, out, group_name_in_database(in->name)};
 	out->name = in->name;
+	out->error = check_fetcher(in->name, in->member_id, in->member_epoch);
+	if (out->error != KAFKA_OK)
+		return;
 	if (in->topics.count >= 0)
 		wire_allocate(out->topics, in->topics.count);
 	else if (query->name != NULL && has_stored_group(query->name, &denied))

@@ -1,29 +1,37 @@
 /*
  * rebalance.c
- *	  Joining, leaving and rebalancing in Kafka's classic groups.
+ *	  Sessions and leaving in all groups, and joining and rebalancing in classic ones.
  *
  * The leader, a client, computes the assignment; we only pass it on.  So eager
  * and cooperative rebalancing look the same from here.
  */
 #include "postgres.h"
 
+#include "kafka/coordinator/group_saving.h"
+#include "kafka/process/settings.h"
 #include "kafka/coordinator/lease_renewal.h"
 #include "kafka/coordinator/rebalance.h"
 #include "kafka/coordinator/subscription.h"
 #include "kafka/server/reply.h"
-
-#define MAX_GROUP_MEMBERS 10000
 
 /* What a role's members may hold even when all groups together are at their limit. */
 #define ROLE_RESERVE_BYTES ((Size) 4 * 1024 * 1024)
 
 static Millis next_expiry = NEVER;
 
-static void
-note_alive(GroupMember *member)
+void
+coordinator_note_alive(GroupMember *member)
 {
 	member->expires_at = clock_now() + member->session_timeout_ms;
 	next_expiry = Min(next_expiry, member->expires_at);
+}
+
+void
+coordinator_set_deadline(GroupMember *member, bool is_awaited)
+{
+	member->deadline = is_awaited ? clock_now() + Max(member->rebalance_timeout_ms, 0) : 0;
+	if (is_awaited)
+		next_expiry = Min(next_expiry, member->deadline);
 }
 
 static void
@@ -39,19 +47,29 @@ enter_phase(LiveGroup *group, GroupPhase state)
 	next_expiry = Min(next_expiry, group->phase_deadline);
 }
 
+void
+coordinator_restart_clocks(LiveGroup *group)
+{
+	ListCell *cell;
+
+	enter_phase(group, group->state);
+	foreach (cell, group->members)
+	{
+		GroupMember *member = lfirst(cell);
+
+		coordinator_note_alive(member);
+		coordinator_set_deadline(member, member->consumer.revoking.count > 0);
+	}
+}
+
 /* Answers the member's held request. */
 static void
-release(GroupMember *member, const void *response)
+release(LiveGroup *group, GroupMember *member, const void *response)
 {
-	StringInfoData frame;
-
 	Assert(member->held.connection != 0);
-	initStringInfo(&frame);
-	protocol_write_response(&frame, &member->held.header, response);
-	connection_deliver(member->held.connection, OUTCOME_REPLY, (Bytes){frame.data, frame.len}, 0);
-	pfree(frame.data);
+	answer_when_saved(group, &member->held, response);
 	member->held.connection = 0;
-	note_alive(member);
+	coordinator_note_alive(member);
 }
 
 static bool
@@ -60,20 +78,20 @@ is_holding(const GroupMember *member, ApiKey key)
 	return member->held.connection != 0 && member->held.header.key == key;
 }
 
-static void
-fail_held(GroupMember *member, KafkaError error)
+void
+coordinator_fail_held(LiveGroup *group, GroupMember *member, KafkaError error)
 {
 	if (is_holding(member, API_JoinGroup))
-		release(member, &(JoinGroupResponse){.error = error, -1, .member_id = member->id});
+		release(group, member, &(JoinGroupResponse){.error = error, -1, .member_id = member->id});
 	else if (is_holding(member, API_SyncGroup))
-		release(member, &(SyncGroupResponse){.error = error});
+		release(group, member, &(SyncGroupResponse){.error = error});
 }
 
 /* A member has at most one held request, so an earlier one is failed. */
 static void
-hold(GroupMember *member, Request *request)
+hold(LiveGroup *group, GroupMember *member, Request *request)
 {
-	fail_held(member, KAFKA_REBALANCE_IN_PROGRESS);
+	coordinator_fail_held(group, member, KAFKA_REBALANCE_IN_PROGRESS);
 	member->held = (HeldRequest){connection_hold(request->connection), request->header};
 }
 
@@ -101,17 +119,17 @@ describe_generation(const LiveGroup *group, const GroupMember *member)
 }
 
 static void
-answer_join(const LiveGroup *group, GroupMember *member)
+answer_join(LiveGroup *group, GroupMember *member)
 {
 	JoinGroupResponse response = describe_generation(group, member);
 
-	release(member, &response);
+	release(group, member, &response);
 }
 
 static void
-answer_sync(const LiveGroup *group, GroupMember *member)
+answer_sync(LiveGroup *group, GroupMember *member)
 {
-	release(member, &(SyncGroupResponse){.protocol_type = group->protocol_type,
+	release(group, member, &(SyncGroupResponse){.protocol_type = group->protocol_type,
 										 .protocol = group->protocol,
 										 .assignment = member->assignment});
 }
@@ -119,8 +137,9 @@ answer_sync(const LiveGroup *group, GroupMember *member)
 static void
 drop_member(LiveGroup *group, GroupMember *member)
 {
-	fail_held(member, KAFKA_UNKNOWN_MEMBER_ID);
+	coordinator_fail_held(group, member, KAFKA_UNKNOWN_MEMBER_ID);
 	group->members = list_delete_ptr(group->members, member);
+	save_departure(group, member);
 	member_free(member);
 	leases_publish_soon(group);
 }
@@ -154,12 +173,15 @@ complete_join(LiveGroup *group)
 	group->generation++;
 	replace_string(&group->protocol, members_elect_protocol(group->members));
 	enter_phase(group, GROUP_COMPLETING_REBALANCE);
+	group->gather_until = 0;
+	foreach (cell, group->members)
+		save_soon(group, lfirst(cell));
 	foreach (cell, group->members)
 		if (is_holding(lfirst(cell), API_JoinGroup))
 			answer_join(group, lfirst(cell));
 }
 
-/* Starts a rebalance, or moves on the one under way if nobody is missing from it. */
+/* Starts a classic rebalance, or moves on the one under way if nobody is missing from it. */
 static void
 rebalance(LiveGroup *group)
 {
@@ -169,6 +191,7 @@ rebalance(LiveGroup *group)
 	if (group->members == NIL)
 	{
 		group->state = GROUP_EMPTY;
+		group->gather_until = 0;
 		return;
 	}
 	if (group->state != GROUP_PREPARING_REBALANCE)
@@ -176,18 +199,56 @@ rebalance(LiveGroup *group)
 	foreach (cell, group->members)
 	{
 		if (is_holding(lfirst(cell), API_SyncGroup))
-			fail_held(lfirst(cell), KAFKA_REBALANCE_IN_PROGRESS);
+			coordinator_fail_held(group, lfirst(cell), KAFKA_REBALANCE_IN_PROGRESS);
 		all_joined &= is_holding(lfirst(cell), API_JoinGroup);
 	}
-	if (all_joined)
+	if (all_joined && clock_now() >= group->gather_until)
 		complete_join(group);
+}
+
+/* The members' epochs become the generation, so they must all have the same. */
+bool
+coordinator_downgrade(LiveGroup *group)
+{
+	int32 epoch = ((GroupMember *) linitial(group->members))->consumer.epoch;
+	ListCell *cell;
+
+	foreach (cell, group->members)
+	{
+		const GroupMember *member = lfirst(cell);
+
+		if (!member_is_classic(member) || member->consumer.epoch != epoch || member->consumer.revoking.count > 0)
+			return false;
+	}
+	group->is_consumer = false;
+	group->generation = epoch;
+	replace_string(&group->protocol, members_elect_protocol(group->members));
+	foreach (cell, group->members)
+	{
+		member_forget_consumer(lfirst(cell));
+		save_soon(group, lfirst(cell));
+	}
+	rebalance(group);
+	return true;
+}
+
+/* Has the partitions of members that were dropped go to the others. */
+static void
+go_on_without(LiveGroup *group)
+{
+	if (group->is_consumer)
+		group->generation++;
+	if (!group->is_consumer || group->members == NIL)
+		rebalance(group);
+	else
+		coordinator_downgrade(group);
 }
 
 void
 coordinator_remove(LiveGroup *group, GroupMember *member)
 {
 	drop_member(group, member);
-	rebalance(group);
+	go_on_without(group);
 }
 
 void
@@ -195,7 +256,7 @@ coordinator_dissolve(LiveGroup *group)
 {
 	while (group->members != NIL)
 		drop_member(group, llast(group->members));
-	rebalance(group);
+	go_on_without(group);
 }
 
 KafkaError
@@ -207,9 +268,9 @@ coordinator_identify(LiveGroup *group, const char *member_id, const char *instan
 		return KAFKA_UNKNOWN_MEMBER_ID;
 	if (member_id != NULL && strcmp((*member)->id, member_id) != 0)
 		return KAFKA_FENCED_INSTANCE_ID;
-	if (generation != NULL && *generation != group->generation)
+	if (generation != NULL && *generation != (group->is_consumer ? (*member)->consumer.epoch : group->generation))
 		return KAFKA_ILLEGAL_GENERATION;
-	note_alive(*member);
+	coordinator_note_alive(*member);
 	return KAFKA_OK;
 }
 
@@ -226,19 +287,16 @@ fits_group(const LiveGroup *group, const JoinGroupRequest *body, const GroupMemb
 	return false;
 }
 
-/* Whether the client may have these kept.  One role must not use up what the others need. */
-static bool
-has_room(const Request *request, const NamedBytes *items, int count)
+bool
+coordinator_has_room(const Request *request, Size wanted)
 {
-	Size	  held = 0;
+	Size	  held = wanted;
 	List	 *groups;
 	ListCell *group;
 	ListCell *cell;
 
 	if (!members_are_at_limit())
 		return true;
-	for (int i = 0; i < count; i++)
-		held += named_bytes_size(&items[i]);
 	groups = live_groups();
 	foreach (group, groups)
 		foreach (cell, ((LiveGroup *) lfirst(group))->members)
@@ -248,9 +306,19 @@ has_room(const Request *request, const NamedBytes *items, int count)
 	return held <= ROLE_RESERVE_BYTES;
 }
 
+static bool
+has_room(const Request *request, const NamedBytes *items, int count)
+{
+	Size wanted = 0;
+
+	for (int i = 0; i < count; i++)
+		wanted += named_bytes_size(&items[i]);
+	return coordinator_has_room(request, wanted);
+}
+
 /* A static member has restarted.  It takes over its assignment, and nobody else is disturbed. */
 static void
-resume_static_member(const LiveGroup *group, GroupMember *member, const char *former_id)
+resume_static_member(LiveGroup *group, GroupMember *member, const char *former_id)
 {
 	JoinGroupResponse response = describe_generation(group, member);
 
@@ -266,13 +334,14 @@ resume_static_member(const LiveGroup *group, GroupMember *member, const char *fo
 		response.leader = former_id;
 		response.members.count = 0;
 	}
-	release(member, &response);
+	release(group, member, &response);
 }
 
 KafkaError
-coordinator_join(Request *request, LiveGroup *group, const char *new_id)
+coordinator_enrol(Request *request, const char *new_id, Enrolment *enrolment)
 {
 	JoinGroupRequest *body = request->body;
+	LiveGroup *group = enrolment->group;
 	GroupMember		 *member = live_group_member(group, body->member_id, body->instance_id);
 	List			 *topics = subscribed_topics(body);
 	const char		 *former_id = NULL;
@@ -289,11 +358,11 @@ coordinator_join(Request *request, LiveGroup *group, const char *new_id)
 	if (!fits_group(group, body, member))
 		return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 	if (!has_room(request, body->protocols.items, body->protocols.count) ||
-		(member == NULL && group != NULL && list_length(group->members) >= MAX_GROUP_MEMBERS))
+		(member == NULL && live_group_is_full(group)))
 		return KAFKA_GROUP_MAX_SIZE_REACHED;
 
 	if (group == NULL)
-		group = live_group_create(request);
+		group = live_group_create(body->group, request->client, body->protocol_type);
 	if (member == NULL)
 	{
 		member = member_create(new_id, body->instance_id);
@@ -302,19 +371,47 @@ coordinator_join(Request *request, LiveGroup *group, const char *new_id)
 	else if (new_id != NULL && body->instance_id != NULL)
 	{
 		former_id = pstrdup(member->id);
-		fail_held(member, KAFKA_FENCED_INSTANCE_ID);
+		coordinator_fail_held(group, member, KAFKA_FENCED_INSTANCE_ID);
 		replace_string(&member->id, new_id);
 	}
 	unchanged =
 		former_id != NULL ? same_names(member->topics, topics) : member_has_protocols(member, body);
 	member_update(member, request, topics);
-	hold(member, request);
+	if (former_id != NULL && member->number != 0)
+		save_soon(group, member);
 	leases_publish_soon(group);
+	*enrolment = (Enrolment){group, member, former_id, unchanged};
+	return KAFKA_OK;
+}
 
-	if (unchanged && former_id != NULL && group->state == GROUP_STABLE &&
+/* Members that start together should need one rebalance, so each newcomer extends the wait. */
+static void
+gather_members(LiveGroup *group)
+{
+	if (group->state == GROUP_EMPTY)
+		enter_phase(group, GROUP_PREPARING_REBALANCE);
+	group->gather_until = clock_now() + kafka_settings.initial_rebalance_delay_ms;
+	next_expiry = Min(next_expiry, group->gather_until);
+}
+
+KafkaError
+coordinator_join(Request *request, LiveGroup *group, const char *new_id)
+{
+	Enrolment joined = {group};
+	KafkaError error = coordinator_enrol(request, new_id, &joined);
+	GroupMember *member = joined.member;
+
+	if (error != KAFKA_OK)
+		return error;
+	group = joined.group;
+	hold(group, member, request);
+	if (group->state == GROUP_EMPTY || (group->gather_until != 0 && new_id != NULL))
+		gather_members(group);
+
+	if (joined.unchanged && joined.former_id != NULL && group->state == GROUP_STABLE &&
 		strcmp(members_elect_protocol(group->members), group->protocol) == 0)
-		resume_static_member(group, member, former_id);
-	else if (unchanged && former_id == NULL &&
+		resume_static_member(group, member, joined.former_id);
+	else if (joined.unchanged && joined.former_id == NULL &&
 			 (group->state == GROUP_COMPLETING_REBALANCE ||
 			  (group->state == GROUP_STABLE && member != linitial(group->members))))
 		answer_join(group, member); /* it missed the last answer */
@@ -330,7 +427,10 @@ accept_assignments(LiveGroup *group, const SyncGroupRequest *body)
 
 	Assert(group->state == GROUP_COMPLETING_REBALANCE);
 	foreach (cell, group->members)
+	{
 		replace_bytes(&((GroupMember *) lfirst(cell))->assignment, NULL_BYTES);
+		save_soon(group, lfirst(cell));
+	}
 	wire_foreach (NamedBytes, assignment, body->assignments)
 	{
 		GroupMember *member = live_group_member(group, assignment->name, NULL);
@@ -358,7 +458,7 @@ coordinator_sync(Request *request, LiveGroup *group, GroupMember *member)
 	if (body->assignments.count > MAX_GROUP_MEMBERS ||
 		!has_room(request, body->assignments.items, body->assignments.count))
 		return KAFKA_INVALID_REQUEST;
-	hold(member, request);
+	hold(group, member, request);
 	if (group->state == GROUP_STABLE)
 		answer_sync(group, member);
 	else if (member == linitial(group->members))
@@ -367,7 +467,7 @@ coordinator_sync(Request *request, LiveGroup *group, GroupMember *member)
 }
 
 /*
- * Drops the members whose session has run out.  Once a rebalance is overdue, it
+ * Drops the members whose session or deadline has run out.  Once a rebalance is overdue, it
  * also drops those that it waits for, except static members that have yet to
  * join.
  */
@@ -384,18 +484,23 @@ expire_members(LiveGroup *group, Millis now)
 	foreach (cell, members)
 	{
 		GroupMember *member = lfirst(cell);
+		Millis due = member->deadline != 0 ? Min(member->deadline, member->expires_at) : member->expires_at;
 
 		if (member->held.connection != 0)
 			continue;
-		if (now >= member->expires_at || (late && !(joining && member->instance_id != NULL)))
+		if (now >= due || (late && !(joining && member->instance_id != NULL)))
 			drop_member(group, member);
 		else
-			next_expiry = Min(next_expiry, member->expires_at);
+			next_expiry = Min(next_expiry, due);
 	}
 	if (late && joining && group->members != NIL)
 		complete_join(group);
 	else if (list_length(group->members) < before)
+		go_on_without(group);
+	else if (joining && group->gather_until != 0 && now >= group->gather_until)
 		rebalance(group);
+	if (group->gather_until > now)
+		next_expiry = Min(next_expiry, group->gather_until);
 	if (group->state != GROUP_STABLE && group->state != GROUP_EMPTY)
 		next_expiry = Min(next_expiry, group->phase_deadline);
 }

@@ -1,6 +1,6 @@
 /*
  * rebalance.h
- *	  Joining, leaving and rebalancing in Kafka's classic groups.
+ *	  Sessions and leaving in all groups, and joining and rebalancing in classic ones.
  */
 #ifndef TOPICS_KAFKA_REBALANCE_H
 #define TOPICS_KAFKA_REBALANCE_H
@@ -15,6 +15,33 @@
 extern KafkaError coordinator_identify(LiveGroup *group, const char *member_id,
 									   const char *instance_id, const int32 *generation,
 									   GroupMember **member);
+
+typedef struct Enrolment
+{
+	LiveGroup *group; /* NULL to found one */
+	GroupMember *member;
+	const char *former_id; /* of a static member that has restarted */
+	bool unchanged; /* it asks for what it had */
+} Enrolment;
+
+/* Checks a JoinGroup, and adds or updates its member.  The caller gives the group. */
+extern KafkaError coordinator_enrol(Request *request, const char *new_id, Enrolment *enrolment);
+
+/* Whether the client may have this much more kept.  One role must not use up what the others need. */
+extern bool coordinator_has_room(const Request *request, Size wanted);
+
+extern void coordinator_note_alive(GroupMember *member);
+
+/* Gives the member its rebalance timeout for its next step, or lets it off. */
+extern void coordinator_set_deadline(GroupMember *member, bool is_awaited);
+
+/* Gives a restored group's sessions and rebalance their full time. */
+extern void coordinator_restart_clocks(LiveGroup *group);
+
+extern void coordinator_fail_held(LiveGroup *group, GroupMember *member, KafkaError error);
+
+/* Makes a consumer-protocol group classic, and starts a rebalance, if its members allow that. */
+extern bool coordinator_downgrade(LiveGroup *group);
 
 /*
  * These return an error, or else hold the request and return KAFKA_OK.  They

@@ -48,17 +48,36 @@ sort_distinct(List *names)
 }
 
 List *
+words_as_names(const Word *words, int count)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < count; i++)
+		names = lappend(names, unconstify(char *, words[i].value));
+	return names;
+}
+
+Word *
+names_as_words(List *names, int32 *count)
+{
+	Word *words = palloc(list_length(names) * sizeof(Word));
+
+	*count = list_length(names);
+	for (int i = 0; i < *count; i++)
+		words[i].value = list_nth(names, i);
+	return words;
+}
+
+List *
 subscribed_topics(const JoinGroupRequest *body)
 {
 	WireReader	 reader = {0};
 	Subscription subscription = {0};
-	List		*names = NIL;
 
 	if (strcmp(body->protocol_type, CONSUMER_PROTOCOL_TYPE) != 0 || body->protocols.count == 0)
 		return NIL;
 	reader.rest = body->protocols.items[0].bytes;
-	if (wire_read(&reader, Subscription_layout, &subscription))
-		wire_foreach (Word, topic, subscription.topics)
-			names = lappend(names, unconstify(char *, topic->value));
-	return sort_distinct(names);
+	if (!wire_read(&reader, Subscription_layout, &subscription))
+		return NIL;
+	return sort_distinct(words_as_names(subscription.topics.items, subscription.topics.count));
 }

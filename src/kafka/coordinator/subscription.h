@@ -18,6 +18,10 @@ extern bool same_names(List *a, List *b);
 /* Sorts the list, and returns a new one without repetitions. */
 extern List *sort_distinct(List *names);
 
+/* Between lists of names and arrays in messages.  The names are not copied. */
+extern List *words_as_names(const Word *words, int count);
+extern Word *names_as_words(List *names, int32 *count);
+
 /* Returns a sorted list, or NIL for a group of something other than consumers. */
 extern List *subscribed_topics(const JoinGroupRequest *body);
 

@@ -27,6 +27,9 @@ typedef struct KafkaSettings
 	int	  max_request_bytes;
 	int	  max_buffer_megabytes;
 	int	  idle_timeout_ms;
+	int	  initial_rebalance_delay_ms;
+	int	  consumer_session_timeout_ms;
+	int	  consumer_heartbeat_interval_ms;
 	int	  max_transaction_timeout_ms;
 } KafkaSettings;
 

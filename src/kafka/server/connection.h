@@ -78,6 +78,7 @@ typedef struct Connection
 	bool		  asked_versions;
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */
+	uint64		  admitted_topics;	 /* a hash; see consumer_heartbeat.c */
 
 	FetchHistory fetches;
 

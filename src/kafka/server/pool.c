@@ -55,6 +55,7 @@ struct Worker
 	Oid						role; /* of its last job */
 	int						unanswered;
 	int						member_lists; /* among those */
+	int group_changes; /* likewise */
 	List				   *large_lists;  /* the low halves of those lists' senders */
 	Share					shares[2];	  /* of its jobs, by whether their size is usual */
 	Millis					idle_since;
@@ -78,6 +79,7 @@ static const struct
 
 static Worker workers[MAX_KAFKA_WORKERS + ADMIN_WORKERS + 2];
 static int	  nworkers;
+static bool lost_group_changes;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
 #define foreach_worker(worker) for (Worker *worker = workers; worker < workers + nworkers; worker++)
@@ -146,6 +148,7 @@ stop_worker(Worker *worker)
 {
 	if (worker->unanswered > 0)
 		connections_close_if(is_waiting_for, worker, "the worker that had its request has exited");
+	lost_group_changes |= worker->group_changes > 0;
 	share_release(&worker->shares[false]);
 	share_release(&worker->shares[true]);
 	shm_mq_detach(worker->jobs);
@@ -349,6 +352,7 @@ send_job(Worker *worker, JobHeader job, Bytes content, Connection *giver)
 	worker->unanswered++;
 	worker->role = job.client.role;
 	worker->member_lists += job.kind == JOB_MEMBER_LIST;
+	worker->group_changes += job.kind == JOB_GROUP_CHANGES;
 	count_job(worker, job.kind, content.len, 1);
 	job.size = content.len;
 
@@ -467,6 +471,8 @@ collect(Worker *worker)
 		if (--worker->unanswered == 0)
 			worker->idle_since = clock_now();
 		worker->member_lists -= reply->kind == JOB_MEMBER_LIST;
+		worker->group_changes -= reply->kind == JOB_GROUP_CHANGES;
+		lost_group_changes |= reply->kind == JOB_GROUP_CHANGES && reply->outcome != OUTCOME_SILENT;
 		if (reply->kind == JOB_MEMBER_LIST && reply->request_bytes > LARGE_LIST_BYTES)
 			worker->large_lists = list_delete_int(worker->large_lists, (int) reply->sender);
 		count_job(worker, reply->kind, reply->request_bytes, -1);
@@ -530,5 +536,18 @@ pools_have_member_lists(void)
 		if (worker->member_lists > 0)
 			return true;
 	}
+	return false;
+}
+
+bool
+pools_are_saving_groups(bool *failed)
+{
+	foreach_worker (worker)
+	{
+		if (worker->group_changes > 0)
+			return true;
+	}
+	*failed = lost_group_changes;
+	lost_group_changes = false;
 	return false;
 }

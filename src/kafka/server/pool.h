@@ -39,4 +39,7 @@ extern Millis pools_retire_idle(void);
 /* Whether a worker has a member list that it has not yet stored. */
 extern bool pools_have_member_lists(void);
 
+/* Whether a worker has changes of groups.  If not, *failed says if any were lost since the last call. */
+extern bool pools_are_saving_groups(bool *failed);
+
 #endif

@@ -14,7 +14,10 @@ def commit(server, step, group, topic, offset, partition=0, note="", epoch=-1, *
 
 def committed(server, step, group, topic):
     topics = topic and [{"Name": topic, "PartitionIndexes": [0, 1, 9]}]
-    if topic or server.version("OffsetFetch") >= 2:
+    if server.version("OffsetFetch") >= 8:
+        both = [{"GroupId": name, "Topics": topics} for name in (group, server.name("other"))]
+        server.call(step, "OffsetFetch", Groups=both)
+    elif topic or server.version("OffsetFetch") >= 2:
         server.call(step, "OffsetFetch", GroupId=group, Topics=topics)
 
 
@@ -51,6 +54,8 @@ def offsets(server):
     committed(server, "all offsets", group, None)
     commit(server, None, group, topic, 2, epoch=5)
     committed(server, "offsets with an epoch", group, None)
+    commit(server, "commit a note with a zero byte", group, topic, 2, note="a\0b")
+    committed(server, "offsets with a zero byte", group, None)
     server.call("describe a group that never had members", "DescribeGroups", Groups=[group])
     server.call("delete the group", "DeleteGroups", GroupsNames=[group])
     committed(server, "offsets after deleting the group", group, topic)
@@ -195,11 +200,8 @@ def static_membership(server):
 SCENARIOS = [offsets, membership, static_membership]
 
 KNOWN_DIFFERENCES = {
-    "Committed offsets": {"offsets with an epoch": "CommittedLeaderEpoch"},
     "Empty groups": {
-        "delete a group that never committed": "ErrorCode",
         "describe a group that never had members": "ProtocolType",
-        "commit as a member of a missing group": "ErrorCode",
     },
     "Names": {"commit to a long name": "ErrorCode"},
 }
