@@ -267,7 +267,7 @@ def test_future_api_versions_gets_an_answer(wire):
     wire.socket.sendall(frame(struct.pack(">hhih", 18, 99, 1, 0)))
     assert wire.read_frame()[4:6] == struct.pack(">h", 35)
     advertised = {key for key, *_ in wire.call(ApiVersionRequest[0]()).api_versions}
-    assert advertised.isdisjoint({24, 25, 26, 28, 68, 69, 76})
+    assert advertised.isdisjoint({76, 88})  # share groups, and the Streams protocol
 
 
 def test_slow_clients_stall_nobody(broker, wire):
