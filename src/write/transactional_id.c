@@ -194,7 +194,7 @@ transactional_id_begin(TransactionalId *id)
 {
 	Assert(id->state != TRANSACTION_OPEN);
 	id->state = TRANSACTION_OPEN;
-	id->began = GetCurrentTimestamp();
+	id->began = GetCurrentTransactionStartTimestamp();
 }
 
 void
@@ -267,17 +267,11 @@ deadline_of(const TransactionalId *id)
 	return TimestampTzPlusMilliseconds(id->began, may_have_lost_writes(id) ? 0 : id->timeout_ms);
 }
 
-/* Returns the deadline that is left, which is in the past if the id is busy. */
-static TimestampTz
-abort_if_overdue(const TransactionalId *seen, TimestampTz now)
+void
+transactional_id_abort_if_overdue(TransactionalId *id)
 {
-	TransactionalId *id;
-
-	if (!transactional_id_lock(seen->name))
-		return now;
-	id = transactional_id_find(seen->name);
-	if (deadline_of(id) == 0 || deadline_of(id) > now)
-		return deadline_of(id);
+	if (deadline_of(id) == 0 || deadline_of(id) > GetCurrentTimestamp())
+		return;
 
 	ereport(LOG, (errmsg("aborting the transaction of Kafka transactional id \"%s\"", id->name),
 				  may_have_lost_writes(id)
@@ -290,7 +284,6 @@ abort_if_overdue(const TransactionalId *seen, TimestampTz now)
 		transactional_id_next_epoch(id);
 		transactional_id_store(id);
 	}
-	return 0;
 }
 
 bool
@@ -308,9 +301,17 @@ timeout_sweep_step(TimeoutSweep *sweep, int most)
 		TimestampTz		 deadline = deadline_of(id);
 
 		CHECK_FOR_INTERRUPTS();
-		if (deadline != 0 && deadline <= now)
+		if (id != NULL && deadline != 0 && deadline <= now)
 		{
-			deadline = abort_if_overdue(id, now);
+			/* A busy id keeps its deadline, which brings the caller back soon. */
+			TransactionalId *locked =
+				transactional_id_lock(id->name) ? transactional_id_find(id->name) : NULL;
+
+			if (locked != NULL)
+			{
+				transactional_id_abort_if_overdue(locked);
+				deadline = deadline_of(locked);
+			}
 			aborts++;
 		}
 		if (deadline != 0 && (sweep->next_deadline == 0 || deadline < sweep->next_deadline))

@@ -90,6 +90,9 @@ extern void transactional_id_next_epoch(TransactionalId *id);
 /* Aborts and fences, and stores that, if a failover may have lost some of the producer's writes. */
 extern void transactional_id_survive_failover(TransactionalId *id);
 
+/* The same if its open transaction has run out of time. */
+extern void transactional_id_abort_if_overdue(TransactionalId *id);
+
 /*
  * Deletes the ids that have been unused longest, if that is since before the given time
  * and they have no open transaction.  InvalidOid stands for any owner.

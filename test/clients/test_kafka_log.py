@@ -58,7 +58,7 @@ def test_batch_comes_back_as_it_was_sent(broker, wire):
         (batch(b"1")[:-1], 87),
         (b"", 87),
         (altered(batch(b"1"), 0, struct.pack(">q", 5)), 87),
-        (altered(batch(b"1"), 21, b"\0\x10"), 87),
+        (altered(batch(b"1"), 21, b"\0\x10"), 53),
         (altered(batch(b"1"), 21, b"\0\x08"), 32),
         (altered(batch(b"1"), 21, b"\0\x01"), 87),
         (altered(batch(b"1", b"2"), 57, struct.pack(">i", 1)), 87),

@@ -1,6 +1,7 @@
 """Kafka's transactions, one request at a time, as Kafka and SQL readers see them."""
 
 import copy
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import confluent_kafka as ck
@@ -131,6 +132,23 @@ def test_a_transaction_times_out(broker, wire, start):
     assert seen(broker, wire, topic) == [b"behind it", b"again"]
 
 
+def test_no_commit_comes_after_the_deadline(broker, start):
+    topic, producer = broker.topic(), start(timeout_ms=1)
+    assert producer.send(topic, b"slow") == 0
+    time.sleep(0.002)
+    assert producer.commit() == BAD_STATE
+
+
+def test_a_batch_is_not_taken_for_one_that_was_aborted(broker, start):
+    topic, producer = broker.topic(), start(version=1)
+    for _ in range(2):
+        assert (producer.send(topic, b"its answer is lost"), producer.offset) == (0, 0)
+        producer.sequences.clear()
+    assert producer.abort() == 0
+    assert producer.send(topic, b"another") == 45
+    assert producer.abort() == 0
+
+
 def test_epochs_run_out(broker, wire, start):
     topic, producer = broker.topic(), start()
     last = "UPDATE topics_data.transactional_id SET epoch = 32766 WHERE name = %s"
@@ -209,6 +227,21 @@ def test_offsets_need_the_members_generation_and_outlast_it(broker, wire, start)
     )
     assert producer.commit() == 0
     assert stable_offset(wire, group, topic) == (0, 0)
+
+
+def test_offsets_fail_if_their_member_leaves_before_they_are_stored(broker, start):
+    topic, group, producer = broker.topic(), broker.new_name(), start()
+    arrived = "SELECT 1 FROM topics.kafka_connections WHERE last_request = 'TxnOffsetCommit'"
+    with broker.wire() as member, broker.connect() as session, ThreadPoolExecutor() as pool:
+        joined = member.call(join_request(group, topic))
+        with session.transaction():
+            session.execute(f"ALTER FOREIGN TABLE topic.{topic} OWNER TO guest")
+            identity = joined.generation_id, joined.member_id
+            sent = pool.submit(producer.send_offset, group, topic, 0, *identity)
+            wait_until(lambda: broker.sql(arrived), "the request")
+            assert member.call(LeaveGroupRequest[1](group, joined.member_id)).error_code == 0
+        assert sent.result(PATIENCE) == 25
+    assert producer.abort() == 0
 
 
 def test_a_group_with_sql_members_takes_no_offsets(broker, start):

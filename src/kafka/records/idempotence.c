@@ -67,7 +67,7 @@ sequence_after(int64 sequence, int32 distance)
 
 KafkaError
 producer_check(VersionStore *store, int32 topic_id, int partition, const Batch *batch,
-			   ProducerState *state, int64 *stored_at)
+			   TimestampTz began, ProducerState *state, int64 *stored_at)
 {
 	Datum		key[] = {Int32GetDatum(topic_id), Int64GetDatum(batch->producer_id),
 						 Int32GetDatum(partition)};
@@ -99,6 +99,9 @@ producer_check(VersionStore *store, int32 topic_id, int partition, const Batch *
 			state->batches[i].last_sequence == last_sequence)
 			*stored_at = state->batches[i].base_offset;
 
+	/* After an abort, a client may give a new batch the sequence of one that it took for lost. */
+	if (*stored_at >= 0 && DatumGetTimestampTz(store->values[COLUMN_WRITTEN_AT]) < began)
+		return KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
 	if (*stored_at >= 0 || batch->base_sequence ==
 							   sequence_after(state->batches[state->nbatches - 1].last_sequence, 1))
 		return KAFKA_OK;

@@ -37,10 +37,11 @@ extern VersionStore *producers_open(void);
 
 /*
  * Fills in *state.  If the batch is already stored, sets *stored_at to its
- * base offset, else to -1.
+ * base offset, else to -1.  "began" is of the batch's Kafka transaction, or 0.
  */
 extern KafkaError producer_check(VersionStore *store, int32 topic_id, int partition,
-								 const Batch *batch, ProducerState *state, int64 *stored_at);
+								 const Batch *batch, TimestampTz began, ProducerState *state,
+								 int64 *stored_at);
 extern void		  producer_remember(VersionStore *store, ProducerState *state, const Batch *batch,
 									int64 base_offset);
 

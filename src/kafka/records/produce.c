@@ -166,8 +166,9 @@ store_batch(Target *target, Incoming *incoming)
 	{
 		if (target->producers == NULL)
 			target->producers = producers_open();
-		result->error =
-			producer_check(target->producers, topic->id, result->index, batch, &state, &stored_at);
+		result->error = producer_check(target->producers, topic->id, result->index, batch,
+									   target->transaction != NULL ? target->transaction->began : 0,
+									   &state, &stored_at);
 	}
 	result->start_offset = topic->layout.start_offsets[result->index];
 	if (result->error != KAFKA_OK)

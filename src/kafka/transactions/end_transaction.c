@@ -92,6 +92,9 @@ handle_end_transaction(Request *request)
 	TransactionalId *id;
 	KafkaError		 error = open_transactional_id(request, body->transactional_id, &id);
 
+	/* Readers may have passed its records after a time-out that a promoted standby never got. */
+	if (error == KAFKA_OK && body->commit)
+		transactional_id_abort_if_overdue(id);
 	if (error == KAFKA_OK)
 		error = end_transaction(request, id);
 	return answer(request, error, error == KAFKA_OK ? id->current : NO_PRODUCER);
