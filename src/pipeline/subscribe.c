@@ -6,6 +6,7 @@
 
 #include <signal.h>
 
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
