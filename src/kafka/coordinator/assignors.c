@@ -24,7 +24,7 @@
 #define MAX_EFFORT 2000000
 
 /* Members, topics and partitions are known by their positions here. */
-typedef struct Plan
+typedef struct Deal
 {
 	const Assignee *members;
 	int				nmembers;
@@ -41,7 +41,7 @@ typedef struct Plan
 	int	 *newest;  /* each member's partitions are a list, linked by "older" */
 	int	 *older;
 	int64 effort;
-} Plan;
+} Deal;
 
 /* Members can differ over a topic's size until each has looked again.  The largest counts. */
 PartitionSet
@@ -71,10 +71,10 @@ filled_array(int count, int value)
 	return array;
 }
 
-static Plan
+static Deal
 begin_plan(const Assignee *members, int count)
 {
-	Plan plan = {members, count, all_subscribed(members, count)};
+	Deal plan = {members, count, all_subscribed(members, count)};
 
 	plan.first = filled_array(plan.topics.count + 1, 0);
 	for (int t = 0; t < plan.topics.count; t++)
@@ -94,7 +94,7 @@ begin_plan(const Assignee *members, int count)
 }
 
 static void
-assign_ranges(Plan *plan)
+assign_ranges(Deal *plan)
 {
 	for (int t = 0; t < plan->topics.count; t++)
 	{
@@ -109,7 +109,7 @@ assign_ranges(Plan *plan)
 }
 
 static bool
-subscribes(Plan *plan, int member, int topic)
+subscribes(Deal *plan, int member, int topic)
 {
 	plan->effort++;
 	return set_find_topic(plan->members[member].subscribed, plan->topics.items[topic].topic_id) >= 0;
@@ -117,7 +117,7 @@ subscribes(Plan *plan, int member, int topic)
 
 /* The member first changes places with the outermost of its equals, so the order holds. */
 static void
-change_load(Plan *plan, int member, int change)
+change_load(Deal *plan, int member, int change)
 {
 	int limit = plan->load[member] + (change > 0);
 	int low = 0;
@@ -143,7 +143,7 @@ change_load(Plan *plan, int member, int change)
 }
 
 static void
-give(Plan *plan, int partition, int member)
+give(Deal *plan, int partition, int member)
 {
 	plan->owner[partition] = member;
 	plan->older[partition] = plan->newest[member];
@@ -152,7 +152,7 @@ give(Plan *plan, int partition, int member)
 }
 
 static void
-keep_targets(Plan *plan)
+keep_targets(Deal *plan)
 {
 	for (int m = 0; m < plan->nmembers; m++)
 	{
@@ -169,7 +169,7 @@ keep_targets(Plan *plan)
 }
 
 static int
-emptiest_subscriber(Plan *plan, int partition)
+emptiest_subscriber(Deal *plan, int partition)
 {
 	int	  topic = plan->topic_of[partition];
 	List *subscribers = plan->subscribers[topic];
@@ -182,7 +182,7 @@ emptiest_subscriber(Plan *plan, int partition)
 
 /* Moves one of the member's partitions, the newest if it can, to a member with two fewer. */
 static bool
-relieve(Plan *plan, int member)
+relieve(Deal *plan, int member)
 {
 	for (int r = 0; plan->load[plan->by_load[r]] + 2 <= plan->load[member]; r++)
 	{
@@ -211,7 +211,7 @@ relieve(Plan *plan, int member)
 
 /* A member that cannot be relieved is passed over until the next round.  Returns whether any was. */
 static bool
-balance_once(Plan *plan)
+balance_once(Deal *plan)
 {
 	bool *stuck = palloc0(plan->nmembers * sizeof(bool));
 	bool  moved = false;
@@ -233,7 +233,7 @@ balance_once(Plan *plan)
 }
 
 static void
-assign_uniformly(Plan *plan)
+assign_uniformly(Deal *plan)
 {
 	int total = plan->first[plan->topics.count];
 
@@ -260,7 +260,7 @@ assign_uniformly(Plan *plan)
 void
 assign_partitions(const char *assignor, Assignee *members, int count)
 {
-	Plan plan = begin_plan(members, count);
+	Deal plan = begin_plan(members, count);
 
 	if (strcmp(assignor, RANGE_ASSIGNOR) == 0)
 		assign_ranges(&plan);
