@@ -7,6 +7,8 @@
 #include "fmgr.h"
 
 #include "admin/ddl.h"
+#include "cluster/citus.h"
+#include "cluster/repeat.h"
 #include "group/cache.h"
 #include "group/delivery_guard.h"
 #include "kafka/listener.h"
@@ -32,6 +34,8 @@ _PG_init(void)
 	snapshot_pins_init();
 	invalidation_init();
 	topic_cache_init();
+	citus_init();
+	repeat_init();
 	transaction_init();
 	call_scan_init();
 	delivery_guard_init();

@@ -29,6 +29,7 @@
 #include "admin/ddl.h"
 #include "admin/define.h"
 #include "admin/storage_guard.h"
+#include "cluster/repeat.h"
 #include "meta/extension_version.h"
 #include "meta/tables.h"
 #include "store/reserve.h"
@@ -256,6 +257,7 @@ topics_after_ddl(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	guard_storage(command);
+	repeat_privileges(command);
 	if (IsA(command, GrantStmt) || IsA(command, IndexStmt) || IsA(command, RefreshMatViewStmt))
 		PG_RETURN_VOID();
 	if (IsA(command, DropOwnedStmt))

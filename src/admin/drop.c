@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 
 #include "admin/admin.h"
+#include "cluster/repeat.h"
 #include "group/dead_letter.h"
 #include "group/redrive.h"
 #include "maintenance/detach.h"
@@ -41,6 +42,7 @@ topic_delete(const Topic *topic)
 	if (check_function_bodies)
 		dead_letter_check_unused(topic);
 	capture_forget_topic(topic->name, false);
+	repeat_drop(topic->id);
 	delete_storage(topic->id);
 }
 

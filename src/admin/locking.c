@@ -10,6 +10,7 @@
 
 #include "admin/admin.h"
 #include "meta/definition.h"
+#include "meta/placement.h"
 #include "store/reserve.h"
 #include "util/args.h"
 #include "util/polite_lock.h"
@@ -23,6 +24,7 @@ admin_open(FunctionCallInfo fcinfo, const char *command)
 
 	prevent_if_read_only(command);
 	topic = topic_get(name, GetUserId(), TOPIC_ADMIN);
+	topic_note_call(topic, fcinfo);
 
 	/* Lowering a limit is one way out of a full disk. */
 	reserve_make_room(ROOM_TO_FREE);

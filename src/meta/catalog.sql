@@ -20,7 +20,9 @@ CREATE TABLE topics_data.topic (
     created_at timestamptz NOT NULL DEFAULT pg_catalog.now(),
     restoring boolean NOT NULL DEFAULT false,   -- a dump's rows are being loaded
     erasures bigint,                            -- how many there have been
-    erasing_since timestamptz                   -- the first that has yet to leave the disk
+    erasing_since timestamptz,                  -- the first that has yet to leave the disk
+    owners bigint[],                            -- each partition's node, if it is distributed
+    privileges_sent bigint                      -- a hash of those that the other nodes have
 );
 
 -- Segment N is the table topics_data.segment_N.  Ids are never reused.

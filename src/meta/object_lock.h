@@ -24,7 +24,8 @@ typedef enum ObjectLockKind
 	LOCK_DELIVERY,
 	LOCK_SCHEDULED_ID,
 	LOCK_SUBSCRIPTION,
-	LOCK_RESTORE
+	LOCK_RESTORE,
+	LOCK_PLACEMENT
 } ObjectLockKind;
 
 /* Stands for a name in a lock.  Two names that collide only wait for each other. */

@@ -78,8 +78,8 @@ typedef struct KeptPlan
 } KeptPlan;
 
 /*
- * Planning costs several times as much as running most of our statements.  Queries
- * and whatever has arguments have one of a few fixed texts, so their plans are kept.
+ * Planning costs several times as much as running most of our statements.  Queries,
+ * inserts and whatever has arguments have one of a few fixed texts, so their plans are kept.
  */
 static SPIPlanPtr
 plan_for(const char *sql, int nargs, Oid *types)
@@ -90,7 +90,8 @@ plan_for(const char *sql, int nargs, Oid *types)
 	SPIPlanPtr	 plan;
 	char		*text;
 
-	if (nargs == 0 && strncmp(sql, "SELECT", strlen("SELECT")) != 0)
+	if (nargs == 0 && strncmp(sql, "SELECT", strlen("SELECT")) != 0 &&
+		strncmp(sql, "INSERT", strlen("INSERT")) != 0)
 		return SPI_prepare(sql, 0, NULL);
 	if (plans == NULL)
 		plans = hash_create("pg_topics plans", 64,

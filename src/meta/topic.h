@@ -95,6 +95,10 @@ typedef struct Layout
 	Resize	*resizes;
 	bool	 cached; /* and so lasts until the transaction ends */
 
+	/* See placement.h. */
+	int64 *owners; /* NULL unless the topic is distributed */
+	int	   local_node;
+
 	/* See read/erased.h. */
 	int64		erasures;	   /* how many there have ever been */
 	TimestampTz erasing_since; /* 0 unless one has yet to leave the disk */
@@ -159,6 +163,9 @@ extern Topic *topic_get(const char *name, Oid role, TopicAccess access);
 extern Topic *topic_open(const char *name, TopicAccess access);
 extern Topic *topic_open_as(const char *name, Oid role, TopicAccess access);
 extern Topic *topic_open_arg(FunctionCallInfo fcinfo, int n, TopicAccess access);
+
+/* topic_lock sets it, and the end of the transaction clears it. */
+extern bool transaction_has_used_topics;
 
 /* Call when a transaction ends or a subtransaction aborts. */
 extern void topic_locks_released(void);

@@ -14,8 +14,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "meta/placement.h"
 #include "meta/tables.h"
-#include "meta/topic.h"
 #include "util/args.h"
 
 static const LOCKMODE access_locks[] = {
@@ -24,6 +24,8 @@ static const LOCKMODE access_locks[] = {
 	[TOPIC_WRITE] = RowExclusiveLock,
 	[TOPIC_ADMIN] = ShareUpdateExclusiveLock,
 };
+
+bool transaction_has_used_topics;
 
 /* The topic last opened for writing, so that a run of produce calls opens it once. */
 static struct
@@ -100,6 +102,7 @@ topic_lock(const Topic *topic, LOCKMODE mode, bool wait)
 	else if (!ConditionalLockRelationOid(topic->relid, mode))
 		return NULL;
 
+	transaction_has_used_topics = true;
 	locked = topic_find_by_relid(topic->relid);
 	if (locked == NULL)
 		UnlockRelationOid(topic->relid, mode);
@@ -151,7 +154,11 @@ topic_open_arg(FunctionCallInfo fcinfo, int n, TopicAccess access)
 	Topic *topic = last_written.topic;
 
 	if (access != TOPIC_WRITE)
-		return topic_open(text_to_cstring(name), access);
+	{
+		topic = topic_open(text_to_cstring(name), access);
+		topic_note_call(topic, fcinfo);
+		return topic;
+	}
 
 	if (topic != NULL && last_written.catalog_changes == changes &&
 		last_written.user == GetUserId() && last_written.name_length == length &&

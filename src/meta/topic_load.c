@@ -18,7 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "meta/catalog_scan.h"
-#include "meta/topic.h"
+#include "meta/placement.h"
 
 enum
 {
@@ -34,6 +34,7 @@ enum
 	TOPIC_CREATED_AT,
 	TOPIC_ERASURES,
 	TOPIC_ERASING_SINCE,
+	TOPIC_OWNERS,
 	TOPIC_RESTORING
 };
 
@@ -74,6 +75,7 @@ static const CatalogColumn topic_columns[] = {
 	[TOPIC_CREATED_AT] = {"created_at", TIMESTAMPTZOID},
 	[TOPIC_ERASURES] = {"erasures", INT8OID},
 	[TOPIC_ERASING_SINCE] = {"erasing_since", TIMESTAMPTZOID},
+	[TOPIC_OWNERS] = {"owners", INT8ARRAYOID},
 	[TOPIC_RESTORING] = {"restoring", BOOLOID},
 };
 
@@ -250,6 +252,11 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	load_segments(layout, topic->id, snapshot);
 	layout->start_offsets = int64_array_values(scan.values[TOPIC_START_OFFSETS], layout->width);
 	layout->lost_below = int64_array_values(scan.values[TOPIC_LOST_BELOW], layout->width);
+	if (!scan.nulls[TOPIC_OWNERS])
+	{
+		layout->owners = int64_array_values(scan.values[TOPIC_OWNERS], layout->width);
+		layout->local_node = local_node_hook();
+	}
 	layout->erasures = DatumGetInt64(scan.values[TOPIC_ERASURES]);
 	layout->erasing_since = DatumGetTimestampTz(scan.values[TOPIC_ERASING_SINCE]);
 	catalog_scan_end(&scan);

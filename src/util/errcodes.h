@@ -9,5 +9,6 @@
 #define ERRCODE_TOPICS_OUT_OF_RANGE	   MAKE_SQLSTATE('T', 'P', '0', '0', '2')
 #define ERRCODE_TOPICS_OUT_OF_SEQUENCE MAKE_SQLSTATE('T', 'P', '0', '0', '3')
 #define ERRCODE_TOPICS_LOG_CUT		   MAKE_SQLSTATE('T', 'P', '0', '0', '4')
+#define ERRCODE_TOPICS_NOT_OWNER	   MAKE_SQLSTATE('T', 'P', '0', '0', '5')
 
 #endif

@@ -5,8 +5,7 @@
 #ifndef TOPICS_BATCHER_H
 #define TOPICS_BATCHER_H
 
-#include "batch/batch.h"
-#include "meta/topic.h"
+#include "write/writer.h"
 
 typedef struct BufferedRecord
 {
@@ -14,15 +13,6 @@ typedef struct BufferedRecord
 	int	   partition;
 	bool   stray; /* its key hashes, or may hash, to another partition */
 } BufferedRecord;
-
-typedef struct FinishedBatch
-{
-	Batch batch;
-	int	  partition;
-	int64 min_timestamp;
-	bool  strays;
-	bool  full; /* false if it ended only because there were no more records */
-} FinishedBatch;
 
 typedef void (*RecordVisitor)(const BufferedRecord *buffered, void *context);
 typedef void (*BatchVisitor)(const FinishedBatch *finished, void *context);

@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "util/millis.h"
+#include "meta/placement.h"
 #include "write/buffer.h"
 #include "write/flush.h"
+#include "write/forward.h"
 #include "write/writer.h"
 
 typedef struct Flush
@@ -19,29 +19,18 @@ typedef struct Flush
 	int64		 last_offset; /* of that partition */
 } Flush;
 
-/* The gate and the partition's lock are held for one batch at a time. */
 static void
 write_batch(const FinishedBatch *finished, void *context)
 {
 	Flush *flush = context;
-	Batch  batch = finished->batch;
-	int64  min_timestamp = finished->min_timestamp;
-	Writer writer;
-	int64  base_offset;
+	int64  last_offset = -1;
 
-	if (flush->topic->config.append_time)
-	{
-		batch.attributes |= BATCH_APPEND_TIME;
-		batch.max_timestamp = min_timestamp = timestamp_to_millis(GetCurrentTimestamp());
-		batch_set_crc(&batch);
-	}
-
-	writer_open(&writer, flush->topic, true);
-	base_offset =
-		writer_store(&writer, finished->partition, &batch, min_timestamp, finished->strays);
-	writer_close(&writer);
+	if (layout_owns(&flush->topic->layout, finished->partition))
+		last_offset = writer_store_finished(flush->topic, finished);
+	else
+		forward_add(flush->topic, finished);
 	if (finished->partition == flush->partition)
-		flush->last_offset = base_offset + batch.last_offset_delta;
+		flush->last_offset = last_offset;
 }
 
 int64
@@ -58,10 +47,19 @@ buffer_flush(int32 topic_id, int partition)
 						errmsg("cannot write records to a topic that this transaction has dropped"),
 						errhint("Drop the topic in a transaction of its own.")));
 
+	if (topic_is_distributed(flush.topic))
+		flush.topic = placement_lock(flush.topic, ShareLock);
+
 	batcher = batcher_create(flush.topic, write_batch, &flush);
 	buffer_visit(topic_id, batcher_add_record, batcher_add_batch, batcher);
 	batcher_finish(batcher, true);
 	buffer_mark_written(topic_id);
+	if (partition != FLUSH_AT_COMMIT)
+	{
+		forward_send(false);
+		if (!layout_owns(&flush.topic->layout, partition))
+			flush.last_offset = forward_last_offset(flush.topic, partition);
+	}
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

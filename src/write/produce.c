@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/headers_json.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "util/args.h"
 #include "util/millis.h"
@@ -135,6 +136,11 @@ accept_sequence(FunctionCallInfo fcinfo, const Topic *topic)
 			 errmsg("a producer needs a sequence of 0 or more, and a sequence needs a producer"),
 			 errhint(
 				 "Pass both or neither. Each producer numbers its records 0, 1, 2 and so on.")));
+	if (topic_is_distributed(topic))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot name a producer for distributed topic \"%s\"", topic->name),
+						errdetail("A retry through another node would not be recognized."),
+						errhint("Keep the sequence in a table, in the same transaction.")));
 	return producer_accept(topic, name_arg(fcinfo, ARG_PRODUCER, "producer"),
 						   PG_GETARG_INT64(ARG_SEQUENCE));
 }

@@ -16,7 +16,9 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
 #include "read/timeline.h"
@@ -25,6 +27,7 @@
 #include "store/maintenance_request.h"
 #include "store/stored_batch.h"
 #include "store/tail.h"
+#include "util/millis.h"
 #include "write/writer.h"
 
 /* The topics that this transaction has written to. */
@@ -126,6 +129,7 @@ writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batc
 	Assert(min_timestamp <= batch->max_timestamp);
 
 	topic_check_partition(writer->topic, partition, writer->segment->partitions);
+	topic_check_owner(writer->topic, partition);
 	note_written(writer->topic);
 
 	/* Whatever can wait is done first, since a wait for an LWLock cannot be cancelled. */
@@ -149,6 +153,29 @@ writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batc
 					  base_offset, batch);
 	maintenance_note_write(writer->topic, batch->records.len);
 	return base_offset;
+}
+
+/* The gate and the partition's lock are held for this one batch. */
+int64
+writer_store_finished(const Topic *topic, const FinishedBatch *finished)
+{
+	Batch  batch = finished->batch;
+	int64  min_timestamp = finished->min_timestamp;
+	Writer writer;
+	int64  base_offset;
+
+	if (topic->config.append_time)
+	{
+		batch.attributes |= BATCH_APPEND_TIME;
+		batch.max_timestamp = min_timestamp = timestamp_to_millis(GetCurrentTimestamp());
+		batch_set_crc(&batch);
+	}
+
+	writer_open(&writer, topic, true);
+	base_offset =
+		writer_store(&writer, finished->partition, &batch, min_timestamp, finished->strays);
+	writer_close(&writer);
+	return base_offset + batch.last_offset_delta;
 }
 
 /* The next writer then finds the tail in the index, and uses aborted rows' offsets again. */

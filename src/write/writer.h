@@ -35,6 +35,18 @@ writer_store(Writer *writer, int partition, const Batch *batch, int64 min_timest
 	return writer_store_at(writer, partition, 0, batch, min_timestamp, strays);
 }
 
+typedef struct FinishedBatch
+{
+	Batch batch;
+	int	  partition;
+	int64 min_timestamp;
+	bool  strays;
+	bool  full; /* false if it ended only because there were no more records */
+} FinishedBatch;
+
+/* Opens, stores and closes, and returns the batch's last offset. */
+extern int64 writer_store_finished(const Topic *topic, const FinishedBatch *finished);
+
 /* Keeps all writers out until the end of the transaction. */
 extern void writer_close_gate(const Topic *topic);
 

@@ -13,10 +13,12 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "cluster/request.h"
 #include "read/wakeup.h"
 #include "write/buffer.h"
 #include "write/deferral.h"
 #include "write/flush.h"
+#include "write/forward.h"
 #include "write/named_producer.h"
 #include "write/roll.h"
 #include "write/writer.h"
@@ -46,11 +48,13 @@ write_pre_commit(bool prepare)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		producers_pre_commit();
 		foreach (cell, topic_ids)
-			buffer_flush(lfirst_int(cell), 0);
+			buffer_flush(lfirst_int(cell), FLUSH_AT_COMMIT);
 		PopActiveSnapshot();
 	}
 	buffer_close_files();
 	roll_pre_commit();
+	if (!forward_send(true) && transaction_has_used_topics && !prepare)
+		require_two_phase_commit();
 
 	/*
 	 * A commit waits for the disk and for standbys only if this is set.  Unlike
@@ -68,6 +72,8 @@ write_end_transaction(bool commit)
 	if (!commit)
 		writer_forget_tails();
 	expendable_to = InvalidXLogRecPtr;
+	transaction_has_used_topics = false;
+	forward_forget();
 	deferral_end_transaction();
 	wakeup_end_transaction();
 	writer_end_transaction();
@@ -85,6 +91,7 @@ write_end_subtransaction(bool commit)
 	roll_end_subtransaction(commit);
 	if (commit)
 		return;
+	forward_forget();
 	topic_locks_released();
 	if (TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		writer_forget_tails();

@@ -1,0 +1,239 @@
+/*
+ * request.c
+ *	  Running a command on another node, as part of this transaction.
+ *
+ * A request is a row for a shard of topics_cluster.route on that node, or for
+ * the reference table topics_cluster.broadcast.  Their trigger runs the command
+ * and discards the row.  So Citus connects, begins and commits as for any write.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+
+#include "cluster/citus.h"
+#include "cluster/request.h"
+#include "compat.h"
+#include "meta/placement.h"
+#include "meta/tables.h"
+
+typedef struct Route
+{
+	int	   node;
+	int	   slot;
+	int64  shard;
+	uint64 found_at; /* a count of catalog changes, which a shard's move is one of */
+} Route;
+
+static bool running;
+
+static void
+take_route(HeapTuple row, TupleDesc desc, void *context)
+{
+	Route *route = context;
+	bool   isnull;
+
+	route->slot = DatumGetInt32(heap_getattr(row, 1, desc, &isnull));
+	route->shard = DatumGetInt64(heap_getattr(row, 2, desc, &isnull));
+}
+
+/* Returns a slot whose shard is on that node, and keeps Citus from moving the shard. */
+static int
+lock_route(int node)
+{
+	static HTAB *routes;
+	Route		*route;
+	bool		 found;
+
+	if (routes == NULL)
+		routes = hash_create("pg_topics routes", 16,
+							 &(HASHCTL){.keysize = sizeof(int), .entrysize = sizeof(Route)},
+							 HASH_ELEM | HASH_BLOBS);
+	route = hash_search(routes, &node, HASH_ENTER, &found);
+	if (!found)
+		route->found_at = 0;
+	do
+	{
+		uint64 changes = catalog_changes;
+
+		if (route->found_at != changes)
+			catalog_query("SELECT * FROM topics_data.find_route($1)", SQL_ARGS(INT4_ARG(node)),
+						  take_route, route);
+		route->found_at = changes;
+		catalog_execute("SELECT lock_shard_metadata($1, ARRAY[$2])", INT4_ARG(ShareLock),
+						INT8_ARG(route->shard));
+		AcceptInvalidationMessages();
+	} while (route->found_at != catalog_changes);
+	return route->slot;
+}
+
+PG_FUNCTION_INFO_V1(topics_route_to);
+Datum
+topics_route_to(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(lock_route(PG_GETARG_INT32(0)));
+}
+
+/*
+ * Citus does not count this node's own writes, so it would commit a single other
+ * node in one phase.  An INSERT ... SELECT makes it use two, even with no rows.
+ */
+static void
+use_two_phases(void)
+{
+	catalog_query("INSERT INTO topics_cluster.route (slot) SELECT 0 WHERE false", NULL, 0, NULL,
+				  NULL);
+}
+
+/* Under SERIALIZABLE even a transaction that has only read can fail to commit. */
+static bool
+has_nothing_else_to_commit(void)
+{
+	return !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsolationIsSerializable() &&
+		   !citus_is_coordinating();
+}
+
+void
+requests_send(const char *command, List *requests, bool last)
+{
+	SavedUser saved = become_catalog_owner();
+	ListCell *cell;
+
+	/* A trigger on a shard may have produced.  Citus refuses this later if it must prepare us. */
+	if (citus_is_participant())
+		set_config_option("citus.allow_nested_distributed_execution", "on", PGC_SUSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	if (!last || list_length(requests) > 1 || !has_nothing_else_to_commit())
+		use_two_phases();
+	foreach (cell, requests)
+	{
+		const NodeRequest *request = lfirst(cell);
+		Datum			   argument = CStringGetTextDatum(request->argument);
+		ArrayType *arguments = construct_array(&argument, 1, TEXTOID, -1, false, TYPALIGN_INT);
+
+		catalog_execute("INSERT INTO topics_cluster.route VALUES ($1, $2, $3, $4, $5)",
+						INT4_ARG(lock_route(request->node)), INT4_ARG(request->node),
+						TEXT_ARG(command), ((SqlArg){TEXTARRAYOID, PointerGetDatum(arguments)}),
+						((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea(request->payload))}));
+	}
+	restore_user(saved);
+}
+
+/* A table of Citus's that this transaction has written to, or InvalidOid. */
+static Oid
+find_written_table(void)
+{
+	ListCell *cell;
+
+	foreach (cell, catalog_query_ids("SELECT logicalrelid::oid FROM pg_dist_partition", NULL, 0))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
+		if (lock_held_by_me_compat(&tag, RowExclusiveLock))
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+/* A database that has never had a distributed topic has no routes, but any table will do. */
+void
+require_two_phase_commit(void)
+{
+	Oid table;
+
+	if (likely(!citus_is_coordinating()) || !TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+	if (OidIsValid(get_namespace_oid("topics_cluster", true)))
+		use_two_phases();
+	else if (OidIsValid(table = find_written_table()))
+		catalog_execute("SELECT topics_data.insert_nothing($1)", OID_ARG(table));
+}
+
+bool
+request_is_running(void)
+{
+	return running;
+}
+
+static SqlArg
+column_of_request(const TriggerData *trigger, const char *name)
+{
+	TupleDesc desc = RelationGetDescr(trigger->tg_relation);
+	int		  attnum = SPI_fnumber(desc, name);
+	SqlArg	  column;
+
+	if (attnum <= 0)
+		catalog_damaged(psprintf("A table of requests has no column \"%s\".", name));
+	column.type = SPI_gettypeid(desc, attnum);
+	column.value = slot_getattr(trigger->tg_trigslot, attnum, &column.isnull);
+	return column;
+}
+
+static void
+run_command(const TriggerData *trigger, const char *command)
+{
+	SqlArg args[] = {column_of_request(trigger, "arguments"),
+					 column_of_request(trigger, "payload")};
+	bool   was_running = running;
+
+	running = true;
+	PG_TRY();
+	{
+		catalog_query(command, args, lengthof(args), NULL, NULL);
+	}
+	PG_FINALLY();
+	{
+		running = was_running;
+	}
+	PG_END_TRY();
+}
+
+/* A request's "node" is where it is to run, or for a broadcast the one node where it is not. */
+PG_FUNCTION_INFO_V1(topics_take_request);
+Datum
+topics_take_request(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	SqlArg		 command;
+	bool		 is_named;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || !superuser())
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("only pg_topics may write to the tables in schema topics_cluster"),
+						errhint("Leave out that schema.")));
+
+	/* Each shard keeps one row, which gives a query something to run on. */
+	command = column_of_request(trigger, "command");
+	if (command.isnull)
+		return PointerGetDatum(trigger->tg_trigtuple);
+
+	is_named = DatumGetInt32(column_of_request(trigger, "node").value) == citus_local_node();
+	if (trigger->tg_trigger->tgnargs == 0 && !is_named)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("a request of pg_topics has reached the wrong node"),
+				 errdetail("Citus has just moved a shard."), errhint("Retry the transaction.")));
+	if (trigger->tg_trigger->tgnargs == 0 || !is_named)
+		run_command(trigger, TextDatumGetCString(command.value));
+	return PointerGetDatum(NULL);
+}
+
+PG_FUNCTION_INFO_V1(topics_local_node);
+Datum
+topics_local_node(PG_FUNCTION_ARGS)
+{
+	int node = citus_local_node();
+
+	fcinfo->isnull = node == NO_NODE;
+	PG_RETURN_INT32(node);
+}
