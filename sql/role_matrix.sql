@@ -45,6 +45,7 @@ consume_bytes|'t', 'g'
 create_group|'t', 'new'
 create_topic|'new'
 delete_records|'t', 0, 1
+distribute_topic|'t'
 drop_group|'t', 'g'
 drop_topic|'spare'
 erase|'t', 'secret'
@@ -146,7 +147,7 @@ TABLE functions;
 TABLE views;
 
 -- Procedures commit, so they are called one by one.
-SELECT proname FROM pg_proc WHERE pronamespace = 'topics'::regnamespace AND prokind <> 'f';
+SELECT proname FROM pg_proc WHERE pronamespace = 'topics'::regnamespace AND prokind <> 'f' ORDER BY 1;
 \set VERBOSITY terse
 SET ROLE regress_consumer;
 CALL topics.maintain('t');

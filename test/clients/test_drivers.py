@@ -28,6 +28,7 @@ SELECT proname, prokind = 'p', pronargs - pronargdefaults,
 FROM pg_proc
 WHERE pronamespace = 'topics'::regnamespace AND prokind IN ('f', 'p')
   AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+  AND proname NOT IN ('distribute_topic', 'move_partition', 'rebalance')  -- these need Citus
 ORDER BY 1, oid
 """
 
