@@ -43,6 +43,14 @@ groups:
             Group {{ $labels.group }} has tried one record of topic {{ $labels.topic }}
             {{ $value }} times.
 
+      - alert: PgTopicsSubscriptionStopped
+        expr: pg_topics_subscription_stopped > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The handler of group {{ $labels.group }} of topic {{ $labels.topic }} cannot run.
+
       - alert: PgTopicsDeadLetters
         expr: increase(pg_topics_group_dead_letters_total[1h]) > 0
         labels:

@@ -20,6 +20,17 @@ BEGIN
 END
 $$;
 
+-- Only watches, while the server's background workers do the work.
+CREATE PROCEDURE wait_for(group_name text) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR attempt IN 1..6000 LOOP
+        EXIT WHEN (SELECT sum(lag) = 0 FROM topics.lag l WHERE l.group_name = wait_for.group_name);
+        PERFORM pg_sleep(0.02);
+        COMMIT;
+    END LOOP;
+END
+$$;
+
 -- Fails unless the group got each key's events of "input": all, once, and in order.
 CREATE FUNCTION check_delivery(group_name text, OUT events bigint, OUT keys bigint, OUT verdict text)
 LANGUAGE plpgsql AS $$

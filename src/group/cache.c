@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "group/cache.h"
+#include "meta/tables.h"
 
 /* A transaction that leaves more than this many cached empties the cache. */
 #define MAX_CACHED_GROUPS 2000
@@ -80,7 +81,7 @@ group_cache(const ConsumerGroup *group)
 	if (found && cache->context != NULL)
 	{
 		if (cache->secret == group->secret && cache->generation == group->generation &&
-			cache->rollbacks == rollbacks)
+			cache->rollbacks == rollbacks && cache->catalog == catalog_schema())
 			return cache;
 		MemoryContextSetParent(cache->context, CurrentMemoryContext);
 	}
@@ -88,7 +89,8 @@ group_cache(const ConsumerGroup *group)
 	*cache = (GroupCache){.group_id = group->id,
 						  .secret = group->secret,
 						  .generation = group->generation,
-						  .rollbacks = rollbacks};
+						  .rollbacks = rollbacks,
+						  .catalog = catalog_schema()};
 	cache->context = AllocSetContextCreate(cache_context, "pg_topics group", ALLOCSET_SMALL_SIZES);
 	return cache;
 }

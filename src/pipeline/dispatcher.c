@@ -118,15 +118,18 @@ read_subscriptions(void *argument)
 static void
 reload_subscriptions(void)
 {
+	static int failures;
 	List	  *groups = NIL;
 	ErrorData *error = try_transaction(read_subscriptions, &groups);
 
+	failures = error != NULL ? failures + 1 : 0;
 	if (error != NULL)
 	{
-		ereport(error_is_retryable(error) ? DEBUG1 : WARNING,
+		/* One failure may only mean that the extension was being dropped or updated. */
+		ereport(failures == 2 ? WARNING : DEBUG1,
 				(errcode(error->sqlerrcode),
 				 errmsg("could not read the list of subscriptions: %s", error->message)));
-		reload_at = GetCurrentTimestamp() + RELOAD_PAUSE * (error_is_retryable(error) ? 1 : 10);
+		reload_at = GetCurrentTimestamp() + RELOAD_PAUSE;
 		return;
 	}
 	if (pool == NULL && groups != NIL)
@@ -149,8 +152,9 @@ serve_requests(TimestampTz now)
 	bool deliver;
 
 	SpinLockAcquire(&state->mutex);
-	reload = state->reload || now >= reload_at;
-	deliver = now >= state->deliver_at || (reload && awaits_prepared);
+	deliver = now >= state->deliver_at;
+	reload = state->reload || now >= reload_at || (deliver && !has_catalog);
+	deliver |= reload && awaits_prepared;
 	state->reload = false;
 	if (deliver)
 		state->deliver_at = NEVER;

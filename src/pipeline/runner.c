@@ -30,6 +30,9 @@
 /* How often it checks whether another process needs its worker slot. */
 #define LONGEST_NAP (USECS_PER_SEC / 2)
 
+/* A shorter obstacle is normal while a schema is loaded, as functions and grants come late. */
+#define COMPLAIN_AFTER (10 * USECS_PER_SEC)
+
 static RunnerPool *pool;
 static int		   my_slot;
 static bool		   has_records;
@@ -72,11 +75,14 @@ leave_pool(int code, Datum arg)
 static void
 report_obstacle(const Turn *turn)
 {
-	const PoolEntry *entry = &pool->entries[pool->slots[my_slot].entry];
+	PoolEntry *entry = &pool->entries[pool->slots[my_slot].entry];
+	bool	   lasts = turn->obstacle != NULL && entry->stalled_since != 0 &&
+				 GetCurrentTimestamp() >= entry->stalled_since + COMPLAIN_AFTER;
 
-	if (turn->obstacle != NULL && entry->problem[0] == '\0')
+	if (lasts && !entry->complained)
 		ereport(WARNING, (errmsg("a subscription cannot run: %s", turn->obstacle),
 						  errhint("See handler_problem in topics.groups.")));
+	entry->complained = lasts;
 
 	/* The group, its topic or the extension may have been dropped. */
 	if (turn->gone || turn->error != NULL)

@@ -122,7 +122,9 @@ def test_the_rules_and_the_manual_agree(scene):
 
     first_cells = re.findall(r"^\| (`.*?) \|", MANUAL.partition("## Prometheus")[2], re.M)
     documented = set(re.findall(r"\w+", " ".join(first_cells)))
-    assert documented == set(re.findall(r"# TYPE pg_topics_(\w+)", scene.healthy))
+    scene.sql("CREATE FUNCTION handle(topics.record) RETURNS void LANGUAGE sql AS ''")
+    scene.sql("SELECT topics.subscribe('t', 'g', 'handle')")
+    assert documented == set(re.findall(r"# TYPE pg_topics_(\w+)", scene.metrics()))
 
 
 def test_all_is_well(scene):
@@ -246,6 +248,16 @@ def test_paused_group(scene):
     scene.produce()
     scene.pass_time(2 * HOUR)
     scene.expect("GroupPaused", "GroupBehind")
+
+
+def test_stopped_subscription(scene):
+    scene.sql("CREATE FUNCTION handle(topics.record) RETURNS void LANGUAGE sql AS ''")
+    scene.sql("SELECT topics.subscribe('t', 'g', 'handle')")
+    scene.expect()
+    scene.monitor.close()
+    scene.sql(f"ALTER DATABASE {scene.name} SET pg_topics.subscription_workers = 0")
+    scene.monitor = scene.server.connect(scene.name, "monitor")
+    scene.expect("SubscriptionStopped")
 
 
 def test_abandoned_group(scene):

@@ -69,28 +69,18 @@ def test_two_workers_share_a_topic_and_get_past_a_bad_record(dsn, program):
         assert [status for name, status in lines if name == key] == STATUSES
 
 
-def test_the_pipeline_counts_each_payment_once_although_it_is_killed(db, dsn):
+def test_the_pipeline_counts_each_payment_once_although_it_is_killed(db):
     db.execute((EXAMPLES / "pipeline.sql").read_text())
-    run = ["psql", "-X", "-c", "CALL run_balances()"]
-    runners = "FROM pg_stat_activity WHERE query = 'CALL run_balances()'"
+    runners = """FROM pg_stat_activity
+                 WHERE backend_type = 'pg_topics subscription' AND datname = current_database()"""
     with Client(db.info.dsn) as client:
-
-        def pay():
+        for _ in range(4):
             client.sql(
                 """SELECT count(topics.produce('payments', mod(n, 20)::text, '{"amount": 3}'))
                    FROM generate_series(1, 5000) n"""
             )
-
-        for last in (False, False, False, True):
-            with started(run, dsn) as one, started(run, dsn) as another:
-                wait_until(lambda: client.value(f"SELECT count(*) {runners}") == 2, "both to run")
-                pay()
-                if last:
-                    wait_until(
-                        lambda: not client.value("SELECT sum(lag) FROM topics.lag"), "the end"
-                    )
-                client.sql(f"SELECT pg_terminate_backend(pid, 120000) {runners}")
-                assert one.wait(120) != 0 and another.wait(120) != 0
+            wait_until(lambda: client.sql(f"SELECT pg_terminate_backend(pid) {runners}"), "a worker")
+        wait_until(lambda: not client.value("SELECT sum(lag) FROM topics.lag"), "the end")
 
         assert client.sql("SELECT amount, count(*) FROM balance GROUP BY 1") == [(3000, 20)]
         published = client.sql(

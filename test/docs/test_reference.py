@@ -98,6 +98,7 @@ def test_server_settings(server):
         ("Partitions", "MAX_PARTITIONS"),
         ("Lanes of a partition", "MAX_LANES"),
         ("Lanes of a group", "MAX_GROUP_LANES"),
+        ("Subscriptions", "MAX_SUBSCRIPTIONS"),
         ("Members", "MAX_MEMBERS"),
         ("Topic name", "MAX_TOPIC_NAME_BYTES"),
         ("Group, member", "MAX_NAME_BYTES"),

@@ -22,11 +22,12 @@ def verdicts(output):
     return {group: (int(events), int(keys)) for group, events, keys in reversed(rows)}
 
 
-def test_both_groups_get_the_default_input():
+def test_all_groups_get_the_default_input():
     done = demo()
     assert done.returncode == 0, done.stderr
     events = int(re.search(r"holds (\d+) events", done.stdout)[1])
     assert verdicts(done.stdout)["audit"] == verdicts(done.stdout)["search"]
+    assert verdicts(done.stdout)["audit"] == verdicts(done.stdout)["archive"]
     assert verdicts(done.stdout)["audit"][0] == events > 0
 
 
