@@ -74,12 +74,12 @@ def run_through(db: Database, records: int, send: str, take: str, idle: str) -> 
     db.sql("CREATE TABLE pages AS SELECT n, key, value::jsonb FROM input")
     db.sql("CREATE INDEX ON pages (n)")
     db.sql("VACUUM ANALYZE pages")
-    page = f"pages WHERE n >= first AND n < first + {PAGE}"
+    page = f"pages WHERE n >= low AND n < low + {PAGE}"
     with db.usage() as usage:
         db.sql(
             f"""DO $$ DECLARE taken int := 0; got int; total bigint := 0; bytes bigint; ids bigint[];
             BEGIN
-                FOR first IN 0 .. {records - 1} BY {PAGE} LOOP
+                FOR low IN 0 .. {records - 1} BY {PAGE} LOOP
                     {send.format(page=page)}
                     COMMIT;
                 END LOOP;
@@ -114,11 +114,12 @@ def through_topics(records: int, waiting: int, db: Database) -> Sample:
 
 def through_pgmq(pgmq: Pgmq, records: int, waiting: int, db: Database) -> Sample:
     pgmq.create(db)
-    db.sql(
-        """SELECT count(*) FROM pgmq.send_batch('events', ARRAY(
-               SELECT jsonb_build_object('n', n) FROM generate_series(1, %s) n), 86400)""",
-        waiting,
-    )
+    if waiting:
+        db.sql(
+            """SELECT count(*) FROM pgmq.send_batch('events', ARRAY(
+                   SELECT jsonb_build_object('n', n) FROM generate_series(1, %s) n), 86400)""",
+            waiting,
+        )
     db.sql("VACUUM ANALYZE")
     return run_through(
         db,

@@ -86,8 +86,17 @@ hold_is_in_force(const Topic *topic, Snapshot snapshot)
 void
 hold_release(const Topic *topic)
 {
-	CatalogScan scan;
+	static int32			 last_topic_id;
+	static FullTransactionId last_xid;
+	FullTransactionId		 xid = GetCurrentFullTransactionIdIfAny();
+	CatalogScan				 scan;
 
+	/* Our lock on the topic keeps a mirror out, so one look serves a whole transaction. */
+	if (FullTransactionIdIsValid(xid) && FullTransactionIdEquals(xid, last_xid) &&
+		topic->id == last_topic_id)
+		return;
+	last_topic_id = topic->id;
+	last_xid = xid;
 	if (find_hold(&scan, topic))
 	{
 		Relation	   table = catalog_open(&hold_table, RowExclusiveLock);

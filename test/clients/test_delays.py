@@ -103,6 +103,7 @@ def test_calls_for_one_id_take_turns(cluster, database, db, other, end):
     assert not column(db, "SELECT id FROM topics.scheduled")
 
 
+@pytest.mark.slow
 def test_a_record_is_either_withdrawn_or_delivered_once(cluster, database, db, other):
     def work(seed):
         chance = random.Random(seed)
@@ -129,6 +130,7 @@ def test_a_record_is_either_withdrawn_or_delivered_once(cluster, database, db, o
     assert 0 < len(values) == len(set(values)) == kept
 
 
+@pytest.mark.slow
 def test_dead_rows_are_not_read_again_beside_an_old_snapshot(db, other):
     other.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     schedule(other, "undecided")
@@ -158,6 +160,7 @@ def test_dead_rows_are_not_read_again_beside_an_old_snapshot(db, other):
     assert len(column(db, VALUES)) == 5020
 
 
+@pytest.mark.slow
 def test_a_row_that_cannot_be_read_holds_up_no_other(new_cluster):
     cluster = new_cluster({"max_worker_processes": 0})
     with cluster.connect() as db:

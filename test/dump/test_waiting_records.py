@@ -47,6 +47,7 @@ def test_a_dump_has_them(server, blue, green):
     check_copy(green, blue)
 
 
+@pytest.mark.slow
 def test_a_restored_record_is_delivered(server, blue, green):
     blue("SELECT topics.create_topic('t'), topics.schedule('t', 'k', 'v', now() + '1 s')")
     dump = server.client("pg_dump", blue.dbname).stdout
@@ -92,6 +93,7 @@ def test_only_the_source_delivers(blue, green, overdue):
     assert green(SCHEDULED) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "switch",
     [
