@@ -1,4 +1,4 @@
-"""Subscriptions: their rate against a hand-written loop, their latency, and their cost when idle."""
+"""Subscriptions: their rate against a hand-written loop, latency, and cost when idle."""
 
 import time
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ SETUP = """SELECT topics.create_topic('t', 8), topics.create_group('t', 'g');
 
 # What is done with a batch, which is the FROM item.
 WORK = {
-    "adds up each key": """INSERT INTO totals SELECT key, sum(octet_length(value)) FROM {} GROUP BY key
+    "adds up each key": """INSERT INTO totals
+        SELECT key, sum(octet_length(value)) FROM {} GROUP BY key
         ON CONFLICT (key) DO UPDATE SET bytes = totals.bytes + excluded.bytes""",
     "copies to a table": "INSERT INTO copies SELECT key, value FROM {}",
 }
@@ -59,7 +60,7 @@ def drain(contender: str, work: str, pages: int, db: Database) -> Sample:
 
 @workload
 def rate(bench: Bench) -> Iterator[Result]:
-    """A backlog, 500 small records at a time, with the same statement in a loop and in a handler."""
+    """A backlog, 500 small records at a time, with one statement in a loop and in a handler."""
     for name, work in WORK.items():
         yield bench.compare(
             f"Working off a backlog with a statement that {name}",
@@ -85,7 +86,7 @@ def delays(records: int, db: Database) -> Sample:
         transactions=records,
         options=["--rate=500"],
     )
-    wait_until(lambda: db.value("SELECT count(*) FROM delays") == records, "the handler")
+    wait_until(lambda: db.sql("SELECT 1 FROM delays OFFSET %s", records - 1), "the handler")
     median, p99 = db.value(
         "SELECT percentile_cont('{0.5,0.99}'::float[]) WITHIN GROUP (ORDER BY micros) FROM delays"
     )

@@ -71,11 +71,12 @@ static void
 suspend_subscription(ConsumerGroup *group, const char *owner)
 {
 	group_set(group, "suspended", "owner");
-	ereport(WARNING,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("the subscription of group \"%s\" is suspended", group->name),
-			 errdetail("Role \"%s\" does not exist, or you may not run a handler as that role.", owner),
-			 errhint("Call topics.subscribe() as the role that is to run it.")));
+	ereport(
+		WARNING,
+		(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		 errmsg("the subscription of group \"%s\" is suspended", group->name),
+		 errdetail("Role \"%s\" does not exist, or you may not run a handler as that role.", owner),
+		 errhint("Call topics.subscribe() as the role that is to run it.")));
 }
 
 /*

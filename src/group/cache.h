@@ -28,7 +28,7 @@ typedef struct GroupCache
 	int64		  secret; /* ids come again after DROP EXTENSION, but this does not */
 	int32		  generation;
 	uint64		  rollbacks;
-	Oid catalog; /* after pg_restore --clean, all the rest can be as it was */
+	Oid			  catalog; /* after pg_restore --clean, all the rest can be as it was */
 	MemoryContext context;
 
 	int		   nlanes;

@@ -94,7 +94,8 @@ read_subscriptions(void *argument)
 	List	**runnable = argument;
 	ListCell *cell;
 
-	has_catalog = OidIsValid(get_extension_oid(EXTENSION_NAME, true)) && extension_version_matches();
+	has_catalog =
+		OidIsValid(get_extension_oid(EXTENSION_NAME, true)) && extension_version_matches();
 	awaits_prepared = has_catalog && state->prepared_at != 0 &&
 					  catalog_execute("SELECT FROM pg_prepared_xacts"
 									  " WHERE database = current_database() AND prepared <= $1",
@@ -248,7 +249,8 @@ topics_dispatcher_main(Datum database_oid)
 	if (!register_as_dispatcher())
 		proc_exit(0);
 
-	context = AllocSetContextCreate(TopMemoryContext, "pg_topics dispatcher", ALLOCSET_DEFAULT_SIZES);
+	context =
+		AllocSetContextCreate(TopMemoryContext, "pg_topics dispatcher", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
 	for (;;)
 	{

@@ -62,9 +62,9 @@ count_attempt(Failure *failure, LaneScan *scan, const Record *record)
 	int	  attempts = position->suspect_offset == record->offset ? position->attempts : 0;
 
 	attempts += attempts < PG_INT32_MAX;
-	failure->record = psprintf(
-		"group \"%s\" of topic \"%s\" failed at offset " INT64_FORMAT " in partition %d",
-		group->name, scan->topic->name, record->offset, scan->reader->partition);
+	failure->record =
+		psprintf("group \"%s\" of topic \"%s\" failed at offset " INT64_FORMAT " in partition %d",
+				 group->name, scan->topic->name, record->offset, scan->reader->partition);
 	if (group->config.dead_letter_topic != NULL && attempts >= allowed &&
 		dead_letter_is_possible(group, position, &reason) && dead_letter_try_lock(group))
 	{
@@ -138,12 +138,13 @@ note_and_report(Failure *failure)
 	ErrorData *error = turn_transact(failure->turn, note_failure, failure);
 
 	if (error == NULL && failure->record != NULL)
-		ereport(WARNING,
-				(errcode(cause != NULL ? cause->sqlerrcode : ERRCODE_WARNING),
-				 errmsg("the handler of %s: %s", failure->record, reason_for(cause)),
-				 cause != NULL && cause->detail != NULL ? errdetail_internal("%s", cause->detail) : 0,
-				 errhint("%s", failure->outcome),
-				 cause != NULL && cause->context != NULL ? errcontext_msg("%s", cause->context) : 0));
+		ereport(
+			WARNING,
+			(errcode(cause != NULL ? cause->sqlerrcode : ERRCODE_WARNING),
+			 errmsg("the handler of %s: %s", failure->record, reason_for(cause)),
+			 cause != NULL && cause->detail != NULL ? errdetail_internal("%s", cause->detail) : 0,
+			 errhint("%s", failure->outcome),
+			 cause != NULL && cause->context != NULL ? errcontext_msg("%s", cause->context) : 0));
 	return error;
 }
 

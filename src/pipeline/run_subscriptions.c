@@ -49,9 +49,10 @@ stop(const Call *call, Run *run, int code, const char *reason)
 	/* A mirror is not meant to run them, and says nothing unless it was asked for by name. */
 	bool is_expected = run->group->config.suspended == SUSPENDED_MIRROR && call->topic_id == 0;
 
-	ereport(is_expected ? DEBUG1 : WARNING,
-			(errcode(code), errmsg("the subscription of group \"%s\" of topic \"%s\" cannot run: %s",
-								   run->group->name, run->topic_name, reason)));
+	ereport(
+		is_expected ? DEBUG1 : WARNING,
+		(errcode(code), errmsg("the subscription of group \"%s\" of topic \"%s\" cannot run: %s",
+							   run->group->name, run->topic_name, reason)));
 	run->stopped = true;
 }
 

@@ -124,10 +124,9 @@ await_work(TimestampTz idle_since)
 static void
 serve(void)
 {
-	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "pg_topics turn", 1024 * 1024, 8192,
-							  ALLOCSET_DEFAULT_MAXSIZE);
-	TimestampTz idle_since = GetCurrentTimestamp();
+	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_topics turn", 1024 * 1024,
+												  8192, ALLOCSET_DEFAULT_MAXSIZE);
+	TimestampTz	  idle_since = GetCurrentTimestamp();
 
 	MemoryContextSwitchTo(context);
 	for (;;)

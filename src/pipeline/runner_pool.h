@@ -33,7 +33,7 @@ typedef struct PoolEntry
 	Pace		pace;
 	TimestampTz stalled_since; /* 0 unless its turns have been blocked or obstructed since */
 	TimestampTz due_since;	   /* 0 unless the dispatcher has found it without a runner */
-	bool		complained; /* of the problem, in the log */
+	bool		complained;	   /* of the problem, in the log */
 	char		problem[MAX_PROBLEM_BYTES];
 } PoolEntry;
 

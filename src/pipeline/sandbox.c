@@ -60,8 +60,8 @@ outlasts_transaction(Node *statement)
 
 static void
 check_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
-			  ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
-			  DestReceiver *destination, QueryCompletion *completion)
+			  ProcessUtilityContext context, ParamListInfo parameters,
+			  QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
 {
 	if (unlikely(in_sandbox) && outlasts_transaction(statement->utilityStmt))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -38,8 +38,9 @@ blame_records_of(int slot)
 	ErrorData *error;
 
 	if (turn_note_take(slot, &taken) && (error = failure_of_worker(&taken)) != NULL)
-		ereport(WARNING, (errcode(error->sqlerrcode),
-						  errmsg("could not note the end of a handler's worker: %s", error->message)));
+		ereport(WARNING,
+				(errcode(error->sqlerrcode),
+				 errmsg("could not note the end of a handler's worker: %s", error->message)));
 }
 
 void
@@ -107,9 +108,9 @@ start_runner(RunnerPool *pool, dsm_handle handle)
 typedef enum Need
 {
 	NEED_NONE,
-	NEED_NEW,	/* work is due, and a runner may be about to take it */
-	NEED_HELP,	/* a subscription has a runner, and has had work for more since our last look */
-	NEED_FIRST	/* one has been without any */
+	NEED_NEW,  /* work is due, and a runner may be about to take it */
+	NEED_HELP, /* a subscription has a runner, and has had work for more since our last look */
+	NEED_FIRST /* one has been without any */
 } Need;
 
 static Need

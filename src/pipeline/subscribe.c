@@ -131,11 +131,13 @@ static void
 check_owner_may_call(const ConsumerGroup *group, Oid function)
 {
 	if (function_aclcheck_compat(function, group->owner, ACL_EXECUTE) != ACLCHECK_OK ||
-		namespace_aclcheck_compat(get_func_namespace(function), group->owner, ACL_USAGE) != ACLCHECK_OK)
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("role \"%s\" may not execute function %s",
-							   GetUserNameFromId(group->owner, false), format_procedure(function)),
-						errhint("Grant the group's owner EXECUTE on it, and USAGE on its schema.")));
+		namespace_aclcheck_compat(get_func_namespace(function), group->owner, ACL_USAGE) !=
+			ACLCHECK_OK)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("role \"%s\" may not execute function %s",
+						GetUserNameFromId(group->owner, false), format_procedure(function)),
+				 errhint("Grant the group's owner EXECUTE on it, and USAGE on its schema.")));
 }
 
 PG_FUNCTION_INFO_V1(topics_subscribe);
@@ -144,8 +146,9 @@ topics_subscribe(PG_FUNCTION_ARGS)
 {
 	char  *name = name_arg(fcinfo, 1, "group_name");
 	Oid	   function = DatumGetObjectId(required_arg(fcinfo, 2, "handler"));
-	Jsonb *changes = PG_ARGISNULL(3) ? options_merge(group_options, NULL, NULL) : PG_GETARG_JSONB_P(3);
-	Topic *topic;
+	Jsonb *changes =
+		PG_ARGISNULL(3) ? options_merge(group_options, NULL, NULL) : PG_GETARG_JSONB_P(3);
+	Topic		  *topic;
 	ConsumerGroup *group;
 	char		  *handler;
 
@@ -197,7 +200,7 @@ topics_unsubscribe(PG_FUNCTION_ARGS)
 	if (group->config.handler != NULL)
 		subscription_remove(group);
 	else
-		ereport(NOTICE,
-				(errmsg("group \"%s\" of topic \"%s\" has no handler, skipping", name, topic->name)));
+		ereport(NOTICE, (errmsg("group \"%s\" of topic \"%s\" has no handler, skipping", name,
+								topic->name)));
 	PG_RETURN_VOID();
 }

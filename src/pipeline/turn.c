@@ -91,10 +91,12 @@ add_record(Handout *handout, const LaneScan *scan, const Record *record, bool fi
 	/* Bytes that are not text fail here. */
 	handout->narrow_to = taken->count;
 	record_to_values(&handout->format, scan->reader->partition, record, values, nulls);
-	handout->records[taken->count] = HeapTupleGetDatum(heap_form_tuple(handout->desc, values, nulls));
+	handout->records[taken->count] =
+		HeapTupleGetDatum(heap_form_tuple(handout->desc, values, nulls));
 	handout->narrow_to = NO_BLAME;
 
-	handout->bytes += HeapTupleHeaderGetDatumLength(DatumGetPointer(handout->records[taken->count]));
+	handout->bytes +=
+		HeapTupleHeaderGetDatumLength(DatumGetPointer(handout->records[taken->count]));
 	taken->count++;
 	handout->closed = taken->count >= handout->limit || handout->bytes >= MAX_BATCH_BYTES;
 }
@@ -222,7 +224,7 @@ call_handler(void *argument)
 static bool
 handle_batch(void *argument)
 {
-	Handout	*handout = argument;
+	Handout *handout = argument;
 	Turn	*turn = handout->turn;
 	LaneScan scan;
 	Oid		 type;

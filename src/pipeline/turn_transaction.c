@@ -12,7 +12,7 @@
 typedef struct Transaction
 {
 	TransactionBody body;
-	void *argument;
+	void		   *argument;
 } Transaction;
 
 static bool

@@ -31,9 +31,11 @@ worker_problem(const ConsumerGroup *group, bool may_use)
 	if (!pool_report(group->id, &report))
 		return dispatcher->latch == NULL && dispatcher->refused ? NO_SLOT : NULL;
 	if (report.entry.problem[0] != '\0')
-		return may_use ? pstrdup(report.entry.problem) : "an error keeps it from reading its records";
+		return may_use ? pstrdup(report.entry.problem)
+					   : "an error keeps it from reading its records";
 	if (report.entry.running > 0 || report.entry.due_since == 0 ||
-		GetCurrentTimestamp() < report.entry.due_since + (report.refused ? USECS_PER_SEC : LONG_WAIT))
+		GetCurrentTimestamp() <
+			report.entry.due_since + (report.refused ? USECS_PER_SEC : LONG_WAIT))
 		return NULL;
 	return report.refused ? NO_SLOT : "all workers are busy; raise pg_topics.subscription_workers";
 }
@@ -67,7 +69,7 @@ topics_subscription_status(PG_FUNCTION_ARGS)
 	Status		   status;
 	bool		   may_use;
 
-	if (!status_begin(&status, fcinfo, is_subscribed ? group->topic_id : 0))
+	if (!status_begin(&status, fcinfo, is_subscribed ? group->topic_id : 0) || !is_subscribed)
 		return 0;
 	may_use = group_allows(status.topic, group, GetUserId());
 	if (may_use || user_is_monitor())

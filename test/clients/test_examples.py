@@ -79,7 +79,9 @@ def test_the_pipeline_counts_each_payment_once_although_it_is_killed(db):
                 """SELECT count(topics.produce('payments', mod(n, 20)::text, '{"amount": 3}'))
                    FROM generate_series(1, 5000) n"""
             )
-            wait_until(lambda: client.sql(f"SELECT pg_terminate_backend(pid) {runners}"), "a worker")
+            wait_until(
+                lambda: client.sql(f"SELECT pg_terminate_backend(pid) {runners}"), "a worker"
+            )
         wait_until(lambda: not client.value("SELECT sum(lag) FROM topics.lag"), "the end")
 
         assert client.sql("SELECT amount, count(*) FROM balance GROUP BY 1") == [(3000, 20)]

@@ -83,7 +83,7 @@ def test_the_owners_statement_timeout_applies(app):
 def test_a_record_that_ends_its_worker_becomes_a_dead_letter(app):
     app.produce(*range(20), "fatal", *range(20, 40))
     app.subscribe(
-        "IF r.value = 'fatal' THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END IF",
+        "PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9) WHERE r.value = 'fatal'",
         batch=True,
         **GIVE_UP,
     )

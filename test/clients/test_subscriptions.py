@@ -57,13 +57,16 @@ def test_bad_records_become_dead_letters_and_neighbours_are_applied_once(app, ba
 
 
 def test_a_failing_record_holds_up_its_lane_and_shows_there(manual):
-    manual.sql("SELECT topics.produce('t', 'k', v, partition => 0) FROM unnest('{1,bad,2}'::text[]) v")
+    manual.sql(
+        "SELECT topics.produce('t', 'k', v, partition => 0) FROM unnest('{1,bad,2}'::text[]) v"
+    )
     manual.sql("SELECT topics.produce('t', 'other', '3', partition => 1)")
     manual.subscribe(POISON, batch=True, retry_after="2 minutes")
     manual.run()
     assert sorted(manual.got()) == ["1", "3"]
     lane = """SELECT state, record_offset, attempts, last_error,
-              round(extract(epoch FROM retry_at - now()) / 60) FROM topics.lanes WHERE attempts > 0"""
+              round(extract(epoch FROM retry_at - now()) / 60)
+              FROM topics.lanes WHERE attempts > 0"""
     assert manual.sql(lane) == [("waiting to retry", 1, 1, "cannot take bad", 2)]
     assert manual.sql_as("pg_monitor", lane) == [("waiting to retry", 1, 1, None, 2)]
     manual.sql("SELECT topics.skip('t', 'g', 0, 1)")
@@ -85,7 +88,8 @@ def test_filters_bytes_chains_and_resizes(manual):
         CREATE FUNCTION pass_on(batch topics.raw_record[]) RETURNS void LANGUAGE sql AS
             $$ SELECT topics.produce('t', 'k', length(value)::text) FROM unnest(batch) $$;
         CREATE FUNCTION as_text(topics.record) RETURNS int LANGUAGE sql AS 'SELECT 1';
-        SELECT topics.produce_bytes('raw', NULL, v) FROM unnest(ARRAY['\xff', 'ab', 'abc']::bytea[]) v;
+        SELECT topics.produce_bytes('raw', NULL, v)
+        FROM unnest(ARRAY['\xff', 'ab', 'abc']::bytea[]) v;
         SELECT topics.subscribe('raw', 'text', 'as_text', '{"retry_after": "1 hour"}')"""
     )
     manual.subscribe(filter="$.value != 2")
@@ -159,8 +163,14 @@ def test_a_handler_has_only_its_owners_rights(app):
 
 
 def test_so_have_its_parallel_workers(app):
-    setting = "debug_parallel_query" if app.connection.info.server_version >= 160000 else "force_parallel_mode"
-    app.subscribe(f"SET LOCAL {setting} = on; CREATE TEMP TABLE who AS SELECT {WHO}; note := (TABLE who)")
+    setting = (
+        "debug_parallel_query"
+        if app.connection.info.server_version >= 160000
+        else "force_parallel_mode"
+    )
+    app.subscribe(
+        f"SET LOCAL {setting} = on; CREATE TEMP TABLE who AS SELECT {WHO}; note := (TABLE who)"
+    )
     app.produce(1)
     app.run()
     assert app.sql("SELECT note FROM got") == [("sub_ann sub_ann off",)]
@@ -208,7 +218,9 @@ def test_the_caller_keeps_what_is_its_own(manual):
     assert manual.got() == ["1"]
     temporary = "SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()"
     assert manual.sql(temporary) == [("kept",)]
-    assert manual.sql("SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1") == [(9,)]
+    assert manual.sql(
+        "SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1"
+    ) == [(9,)]
 
 
 def test_a_topics_owner_cannot_run_code_as_a_reader(manual):
@@ -241,7 +253,10 @@ def test_a_topics_owner_cannot_run_code_as_a_reader(manual):
     assert "has not agreed" in manual.state("forged")[1]
 
     manual.sql("ALTER FOREIGN TABLE topic.t OWNER TO postgres")
-    assert manual.value("SELECT owner::text FROM topics.groups WHERE group_name = 'own'") == "sub_keeper"
+    assert (
+        manual.value("SELECT owner::text FROM topics.groups WHERE group_name = 'own'")
+        == "sub_keeper"
+    )
 
 
 def test_what_stops_a_subscription_is_shown_and_costs_no_attempt(app):
@@ -271,7 +286,12 @@ def test_unfit_handlers_and_settings_are_refused(manual):
     for name in ["wrong", "two", "rows", "commits", "pg_temp.brief"]:
         with pytest.raises(errors.InvalidFunctionDefinition):
             manual.sql("SELECT topics.subscribe('t', 'g', %s)", name)
-    for config in [{"workers": 0}, {"max_records": 0}, {"retry_after": "soon"}, {"suspended": "no"}]:
+    for config in [
+        {"workers": 0},
+        {"max_records": 0},
+        {"retry_after": "soon"},
+        {"suspended": "no"},
+    ]:
         with pytest.raises(errors.InvalidParameterValue):
             manual.subscribe(**config)
     with pytest.raises(errors.ActiveSqlTransaction), manual.connection.transaction():

@@ -103,8 +103,12 @@ def test_a_mirror_runs_nothing_until_it_is_subscribed(source, target, has_schema
     if has_schema:
         load(target, dump(source, "--schema-only"))
     else:
-        load(target, dump(source, "--schema-only", "--schema=public").replace(
-            "CREATE SCHEMA public;", "CREATE EXTENSION pg_topics;"))
+        load(
+            target,
+            dump(source, "--schema-only", "--schema=public").replace(
+                "CREATE SCHEMA public;", "CREATE EXTENSION pg_topics;"
+            ),
+        )
     target.sql(
         f"""CREATE EXTENSION postgres_fdw;
         CREATE SERVER blue FOREIGN DATA WRAPPER postgres_fdw

@@ -102,8 +102,8 @@ class Subscribed:
 
     def state(self, group: str = "g") -> tuple[str, str | None]:
         query = "SELECT handler_state, handler_problem FROM topics.groups WHERE group_name = %s"
-        [row] = self.sql(query, group)
-        return tuple(row)
+        [(state, problem)] = self.sql(query, group)
+        return state, problem
 
     def runners(self) -> list[int]:
         rows = self.sql(
