@@ -5,7 +5,7 @@ import struct
 import pytest
 from kafka.protocol.group import LeaveGroupRequest
 from kafka_settings import APPEND, BROKER, DELETE, SET, SUBTRACT, change, settings
-from kafka_support import array, batch, call_by_hand, join_request, string
+from kafka_support import array, batch, call_by_hand, join_request, send_by_hand, string
 
 from cluster import wait_until
 
@@ -152,3 +152,23 @@ def test_producers_are_forgotten_a_week_after_their_last_write(new_broker):
     assert send(returned, 0) == (0, 2)
     assert send(gone, 1) == (0, 4)
     assert send(gone, 1) == (0, 4)
+
+
+def test_sizes_of_a_wide_topic_add_up_and_a_locked_one_stalls_nobody(new_broker):
+    broker = new_broker({"autovacuum": "off"})
+    wide, other = broker.topic(3000), broker.topic()
+    broker.sql(f"REVOKE ALL ON topic.{other} FROM guest; ALTER TABLE topic.{other} OWNER TO postgres")
+    broker.produce(wide, "a", "b", "c", partition=7)
+    broker.produce(wide, "d", partition=2999)
+    with broker.connect() as holder, broker.wire() as asker, broker.wire() as bystander:
+        holder.execute("BEGIN")
+        holder.execute("SELECT topics.drop_topic(%s)", [wide])
+        send_by_hand(asker, 35, 1, struct.pack(">i", -1))
+        assert settings(bystander, "1", BROKER)["broker.id"] == "1"
+        assert not asker.has_input()
+        holder.execute("ROLLBACK")
+        answer = asker.read_frame()
+    assert string(other) not in answer[: -21 * 3000]
+    sizes = {p: size for p, size, *_ in struct.iter_unpack(">iqq?", answer[-21 * 3000 :]) if size}
+    total = broker.value("SELECT bytes FROM topics.list WHERE topic = %s", wide)
+    assert sizes == {7: total * 3 // 4, 2999: total // 4}

@@ -41,7 +41,7 @@ def mirror_maker(apache, broker, directory):
     properties, log = directory / "mm2.properties", directory / "mm2.log"
     properties.write_text(recipe.replace("SASL_SSL", "SASL_PLAINTEXT") + HURRY)
     pom, jars = ROOT / "test/clients/mirror_maker/pom.xml", directory / "jars"
-    install = ["mvn", "-qB", "-f", shutil.copy(pom, directory), "dependency:copy-dependencies"]
+    install = ["mvn", "-q", "-B", "-f", shutil.copy(pom, directory), "dependency:copy-dependencies"]
     subprocess.run([*install, f"-DoutputDirectory={jars}"], check=True)
     command = java("org.apache.kafka.connect.mirror.MirrorMaker", properties, heap="512m")
     environment = os.environ | {"CLASSPATH": f"{jars}/*"}
@@ -74,12 +74,10 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
         producer.send("moved-all", value, key, [(name, text.encode())], partition, timestamp).get()
     for value in (b"a", b"b", b"c"):
         producer.send("moved-plain", value).get()
-    producer.close()
 
     with Wire(apache.port) as wire:
         wire.call(GroupCoordinatorRequest[0]("moved-done"))
         wait_until(lambda: wire.commit("moved-done", "moved-plain", 3) == 0, "the coordinator")
-        assert wire.commit("moved-behind", "moved-all", 90) == 0
 
     def position(group):
         query = "SELECT max(committed_offset) FROM topics.lag WHERE group_name = %s AND partition = 0"
@@ -90,18 +88,26 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
             return settings(wire, topic)
 
     with mirror_maker(apache, broker, tmp_path) as wait:
-        wait(lambda: position("moved-done") == 3 and position("moved-behind"), "the groups")
+        wait(lambda: position("moved-done") == 3, "the group")
         broker.sql('GRANT SELECT ON topic."moved-all", topic."moved-plain" TO guest')
-        assert 0 < position("moved-behind") <= 90
         assert shown("moved-all").items() >= chosen.items()
         assert shown("moved-plain")["retention.ms"] == "604800000"
 
         admin.alter_configs([ConfigResource("topic", "moved-plain", {"retention.ms": "86400000"})])
         wait(lambda: shown("moved-plain")["retention.ms"] == "86400000", "the change")
         wait(lambda: broker.value('SELECT count(*) FROM topic."moved-all"') == 300, "records")
-    admin.close()
 
-    assert broker.values("moved-plain") == [b"a", b"b", b"c"]
+        for value in (b"d", b"e", b"f"):
+            producer.send("moved-plain", value).get()
+        with Wire(apache.port) as wire:
+            assert wire.commit("moved-behind", "moved-plain", 5) == 0
+            assert wire.commit("moved-done", "moved-plain", 6) == 0
+        wait(lambda: position("moved-done") == 6 and position("moved-behind"), "the groups")
+        assert 3 <= position("moved-behind") <= 5
+    admin.close()
+    producer.close()
+
+    assert broker.values("moved-plain") == [b"a", b"b", b"c", b"d", b"e", b"f"]
     copied = """SELECT partition, "offset", key, value, headers, extract(epoch FROM ts) * 1000
                 FROM topic."moved-all" ORDER BY ts"""
     assert broker.sql(copied) == [(*r[:4], dict(r[4]), r[5]) for r in sent]
