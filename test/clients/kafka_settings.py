@@ -8,7 +8,7 @@ from kafka_support import array, call_by_hand, string
 SET, DELETE, APPEND, SUBTRACT = range(4)
 TOPIC, BROKER = 2, 4
 
-# All of Kafka 4.4's.  Only remote.storage.enable has its default, as a plain broker allows no other.
+# All of Kafka 4.4's.  remote.storage.enable has its default, as a plain broker allows no other.
 EVERY_SETTING = {
     "cleanup.policy": "delete,compact",
     "compression.gzip.level": "4",

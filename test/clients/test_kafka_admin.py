@@ -157,7 +157,9 @@ def test_producers_are_forgotten_a_week_after_their_last_write(new_broker):
 def test_sizes_of_a_wide_topic_add_up_and_a_locked_one_stalls_nobody(new_broker):
     broker = new_broker({"autovacuum": "off"})
     wide, other = broker.topic(3000), broker.topic()
-    broker.sql(f"REVOKE ALL ON topic.{other} FROM guest; ALTER TABLE topic.{other} OWNER TO postgres")
+    broker.sql(
+        f"REVOKE ALL ON topic.{other} FROM guest; ALTER TABLE topic.{other} OWNER TO postgres"
+    )
     broker.produce(wide, "a", "b", "c", partition=7)
     broker.produce(wide, "d", partition=2999)
     with broker.connect() as holder, broker.wire() as asker, broker.wire() as bystander:

@@ -56,7 +56,10 @@ def test_each_call_gets_a_true_answer_or_a_clear_error(new_broker):
         "deleteTopics": "null",
         "describeCluster": listed(identifier, broker.kafka_port, 1, "[CREATE, DESCRIBE]"),
         "describeAcls": listed(
-            *[f"kafka-cluster User:{role} CREATE" for role in ("ann", "guest", "pg_database_owner")],
+            *[
+                f"kafka-cluster User:{role} CREATE"
+                for role in ("ann", "guest", "pg_database_owner")
+            ],
             *[f"shared User:* {each}" for each in ("DESCRIBE", "DESCRIBE_CONFIGS", "WRITE")],
             *[f"shared User:ann {each}" for each in ("DESCRIBE", "DESCRIBE_CONFIGS", "READ")],
         ),

@@ -61,7 +61,11 @@ HUGE_REQUESTS = {
     "Metadata": lambda topic: ((3, 4, names(MANY) + b"\0"), (b"absent", MANY)),
     "DescribeGroups": lambda topic: ((15, 0, names(30_000)), (b"Dead", 30_000)),
     "DescribeConfigs": lambda topic: (
-        (32, 1, array([b"\2" + string(topic) + array([string("cleanup.policy")])] * 30_000) + b"\0"),
+        (
+            32,
+            1,
+            array([b"\2" + string(topic) + array([string("cleanup.policy")])] * 30_000) + b"\0",
+        ),
         (b"cleanup.policy", 30_000),
     ),
 }

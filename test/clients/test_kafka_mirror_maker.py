@@ -65,7 +65,9 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
     broker = new_broker()
     chosen = {name: value for name, value in EVERY_SETTING.items() if not NOT_COPIED.match(name)}
     admin = KafkaAdminClient(bootstrap_servers=apache.address)
-    admin.create_topics([NewTopic("moved-all", 3, 1, topic_configs=chosen), NewTopic("moved-plain", 1, 1)])
+    admin.create_topics(
+        [NewTopic("moved-all", 3, 1, topic_configs=chosen), NewTopic("moved-plain", 1, 1)]
+    )
     producer = KafkaProducer(
         bootstrap_servers=apache.address, compression_type="gzip", max_request_size=2**22, retries=9
     )
@@ -80,7 +82,9 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
         wait_until(lambda: wire.commit("moved-done", "moved-plain", 3) == 0, "the coordinator")
 
     def position(group):
-        query = "SELECT max(committed_offset) FROM topics.lag WHERE group_name = %s AND partition = 0"
+        query = (
+            "SELECT max(committed_offset) FROM topics.lag WHERE group_name = %s AND partition = 0"
+        )
         return broker.value(query, group)
 
     def shown(topic):
@@ -91,7 +95,7 @@ def test_topics_settings_and_groups_arrive(apache, new_broker, tmp_path):
         wait(lambda: position("moved-done") == 3, "the group")
         broker.sql('GRANT SELECT ON topic."moved-all", topic."moved-plain" TO guest')
         assert shown("moved-all").items() >= chosen.items()
-        assert shown("moved-plain")["retention.ms"] == "604800000"
+        wait(lambda: shown("moved-plain")["retention.ms"] == "604800000", "the inherited setting")
 
         admin.alter_configs([ConfigResource("topic", "moved-plain", {"retention.ms": "86400000"})])
         wait(lambda: shown("moved-plain")["retention.ms"] == "86400000", "the change")

@@ -150,7 +150,11 @@ def test_a_large_record_that_was_sent_small_is_read_by_every_path(broker, wire):
     broker.sql("SELECT topics.roll(%s)", topic)
     broker.sql("CALL topics.maintain(%s)", topic)
     assert wire.fetch(topic, 0)[2] == [(1, value.encode())]
-    for source in [f"topic.{topic}", f"topics.read('{topic}', 0)", f"topics.consume('{topic}', 'a')"]:
+    for source in [
+        f"topic.{topic}",
+        f"topics.read('{topic}', 0)",
+        f"topics.consume('{topic}', 'a')",
+    ]:
         assert broker.sql(f"SELECT value FROM {source}") == [(value,)]
     config = json.dumps({"dead_letter_topic": letters, "max_attempts": 1})
     broker.sql("SELECT topics.create_group(%s, 'b', config => %s)", topic, config)

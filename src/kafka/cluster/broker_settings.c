@@ -12,8 +12,11 @@
 #include "kafka/topics/brokers.h"
 #include "kafka/topics/topic_settings.h"
 
-#define SETTING(name, type_, value) {name, value, true, SOURCE_STATIC, .type = (type_)}
-#define NUMBER(name, number)		SETTING(name, TYPE_INT, psprintf("%d", number))
+#define SETTING(name, type_, value) \
+	{ \
+		name, value, true, SOURCE_STATIC, .type = (type_) \
+	}
+#define NUMBER(name, number) SETTING(name, TYPE_INT, psprintf("%d", number))
 
 static ConfigList
 copy_list(const DescribedConfig *configs, int count, int room)
@@ -58,22 +61,22 @@ broker_settings(void)
 	const Broker		*broker = this_broker();
 	int					 partitions = Max(1, ours->auto_create_partitions);
 	DescribedConfig		 own[] = {
-		SETTING("advertised.listeners", TYPE_LIST, endpoints(broker)),
-		SETTING("auto.create.topics.enable", TYPE_BOOLEAN,
-				ours->auto_create_partitions > 0 ? "true" : "false"),
-		NUMBER("broker.id", broker->node_id),
-		SETTING("connections.max.idle.ms", TYPE_LONG,
-				psprintf("%d", ours->idle_timeout_ms > 0 ? ours->idle_timeout_ms : -1)),
-		NUMBER("default.replication.factor", 1),
-		SETTING("delete.topic.enable", TYPE_BOOLEAN, "true"),
-		NUMBER("max.connections", ours->max_connections),
-		NUMBER("node.id", broker->node_id),
-		NUMBER("num.io.threads", ours->workers),
-		NUMBER("num.partitions", partitions),
-		SETTING("sasl.enabled.mechanisms", TYPE_LIST,
-				ours->tls == TLS_ON ? "SCRAM-SHA-256,PLAIN" : "SCRAM-SHA-256"),
-		NUMBER("socket.request.max.bytes", ours->max_request_bytes),
-	};
+			 SETTING("advertised.listeners", TYPE_LIST, endpoints(broker)),
+			 SETTING("auto.create.topics.enable", TYPE_BOOLEAN,
+				 ours->auto_create_partitions > 0 ? "true" : "false"),
+			 NUMBER("broker.id", broker->node_id),
+			 SETTING("connections.max.idle.ms", TYPE_LONG,
+					 psprintf("%d", ours->idle_timeout_ms > 0 ? ours->idle_timeout_ms : -1)),
+			 NUMBER("default.replication.factor", 1),
+			 SETTING("delete.topic.enable", TYPE_BOOLEAN, "true"),
+			 NUMBER("max.connections", ours->max_connections),
+			 NUMBER("node.id", broker->node_id),
+			 NUMBER("num.io.threads", ours->workers),
+			 NUMBER("num.partitions", partitions),
+			 SETTING("sasl.enabled.mechanisms", TYPE_LIST,
+				 ours->tls == TLS_ON ? "SCRAM-SHA-256,PLAIN" : "SCRAM-SHA-256"),
+			 NUMBER("socket.request.max.bytes", ours->max_request_bytes),
+	 };
 	ConfigList list = copy_list(own, lengthof(own), lengthof(own) + TOPIC_SETTINGS);
 
 	add_topic_defaults(&list, partitions);

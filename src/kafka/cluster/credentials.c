@@ -84,11 +84,12 @@ describe_any_user(Request *request, int item)
 static Outcome
 describe_named_user(Request *request, int item)
 {
-	const char *name = ((DescribeUserScramCredentialsRequest *) request->body)->users.items[item].name;
+	const char *name =
+		((DescribeUserScramCredentialsRequest *) request->body)->users.items[item].name;
 	DescribeUserScramCredentialsResponse *response = request->response;
-	Repeat			 repeat = ((Repeat *) request->progress)[item];
-	const char		*ours = database_string(name);
-	Oid				 role = ours && strlen(ours) < NAMEDATALEN ? get_role_oid(ours, true) : InvalidOid;
+	Repeat								  repeat = ((Repeat *) request->progress)[item];
+	const char							 *ours = database_string(name);
+	Oid role = ours && strlen(ours) < NAMEDATALEN ? get_role_oid(ours, true) : InvalidOid;
 	UserCredentials *out;
 
 	if (repeat == LATER_OF_SEVERAL)

@@ -33,15 +33,17 @@ handle_describe_cluster(Request *request)
 		response->error = body->endpoint_type == ENDPOINT_CONTROLLER
 							  ? KAFKA_MISMATCHED_ENDPOINT_TYPE
 							  : KAFKA_UNSUPPORTED_ENDPOINT_TYPE;
-		response->message = "This is a broker, and there are no controllers. Use bootstrap.servers.";
+		response->message =
+			"This is a broker, and there are no controllers. Use bootstrap.servers.";
 		return OUTCOME_REPLY;
 	}
 	response->cluster_id = cluster_id();
 	response->controller = brokers.controller;
 	wire_allocate(response->brokers, brokers.count);
 	for (int i = 0; i < brokers.count; i++)
-		response->brokers.items[i] = (ClusterBroker){brokers.items[i].node_id, brokers.items[i].host,
-													 brokers.items[i].port, brokers.items[i].rack};
+		response->brokers.items[i] =
+			(ClusterBroker){brokers.items[i].node_id, brokers.items[i].host, brokers.items[i].port,
+							brokers.items[i].rack};
 	if (body->want_operations)
 		response->operations = cluster_operations();
 	return OUTCOME_REPLY;
@@ -59,8 +61,8 @@ describe_wal(const Request *request, QuorumPartition *partition, DescribeQuorumR
 								   .leader_epoch = leader_epoch(),
 								   .high_watermark = (int64) GetFlushRecPtr(NULL)};
 	wire_allocate(partition->voters, 1);
-	partition->voters.items[0] = (QuorumReplica){broker->node_id,
-												 .end_offset = partition->high_watermark, now, now};
+	partition->voters.items[0] =
+		(QuorumReplica){broker->node_id, .end_offset = partition->high_watermark, now, now};
 	wire_allocate(response->nodes, 1);
 	node = &response->nodes.items[0];
 	node->node_id = broker->node_id;

@@ -125,8 +125,9 @@ handle_describe_topic_partitions(Request *request)
 	{
 		wire_allocate(response->topics, body->topics.count);
 		for (int t = 0; t < body->topics.count; t++)
-			response->topics.items[t] = (DescribedTopic){
-				KAFKA_INVALID_REQUEST, body->topics.items[t].name, .operations = OPERATIONS_OMITTED};
+			response->topics.items[t] =
+				(DescribedTopic){KAFKA_INVALID_REQUEST, body->topics.items[t].name,
+								 .operations = OPERATIONS_OMITTED};
 		return OUTCOME_REPLY;
 	}
 	if (!request->resumed)

@@ -40,8 +40,8 @@ template_options(void)
 static TopicTemplate
 parse_template(const char *text)
 {
-	Datum given = DirectFunctionCall1(jsonb_in, CStringGetDatum(text[0] != '\0' ? text : "{}"));
-	Jsonb	   *checked = options_merge(template_options(), NULL, DatumGetJsonbP(given));
+	Datum  given = DirectFunctionCall1(jsonb_in, CStringGetDatum(text[0] != '\0' ? text : "{}"));
+	Jsonb *checked = options_merge(template_options(), NULL, DatumGetJsonbP(given));
 	const char *key_type = options_stored_text(checked, "key_type");
 	const char *value_type = options_stored_text(checked, "value_type");
 

@@ -199,7 +199,8 @@ compare_doomed(const void *a, const void *b)
 	const DoomedTopic *right = b;
 	int				   order = memcmp(&left->id, &right->id, sizeof(KafkaUuid));
 
-	return order != 0 ? order : strcmp(left->name ? left->name : "", right->name ? right->name : "");
+	return order != 0 ? order
+					  : strcmp(left->name ? left->name : "", right->name ? right->name : "");
 }
 
 Outcome

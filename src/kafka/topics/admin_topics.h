@@ -13,6 +13,7 @@ extern Outcome handle_delete_topics(Request *request);
 extern Outcome handle_delete_records(Request *request);
 
 /* For use within admin_attempt. */
-extern void create_kafka_topic(const char *name, int partitions, const ConfigValue *values, int count);
+extern void create_kafka_topic(const char *name, int partitions, const ConfigValue *values,
+							   int count);
 
 #endif

@@ -14,9 +14,9 @@ typedef struct Brokers
 	int32	controller;
 } Brokers;
 
-extern Brokers	   cluster_brokers(void);
-extern Broker	  *this_broker(void);
-extern bool		   is_broker(int32 node_id);
+extern Brokers cluster_brokers(void);
+extern Broker *this_broker(void);
+extern bool	   is_broker(int32 node_id);
 
 extern MetadataPartition place_partition(const Topic *topic, int partition);
 

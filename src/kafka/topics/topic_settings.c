@@ -88,9 +88,13 @@ typedef struct Choice
 static const Choice booleans[] = {{"false"}, {"true"}, {0}};
 static const Choice timestamp_types[] = {
 	{"CreateTime", "create"}, {"LogAppendTime", "append"}, {0}};
-static const Choice compressions[] = {
-	{"uncompressed", "none"}, {"lz4", "lz4"},	  {"zstd", "zstd"}, {"gzip", "gzip"},
-	{"snappy", "snappy"},	  {"producer", NULL}, {0}};
+static const Choice compressions[] = {{"uncompressed", "none"},
+									  {"lz4", "lz4"},
+									  {"zstd", "zstd"},
+									  {"gzip", "gzip"},
+									  {"snappy", "snappy"},
+									  {"producer", NULL},
+									  {0}};
 static const Choice policies[] = {{"", "none"},
 								  {"delete", "delete"},
 								  {"compact", "compact"},

@@ -11,7 +11,7 @@ def blur(value, *fields):
     for name, item in value.items() if isinstance(value, dict) else enumerate(value):
         if name in fields:
             value[name] = "none" if item in ("", 0, -1) else "some"
-        elif isinstance(item, (dict, list)):
+        elif isinstance(item, dict | list):
             blur(item, *fields)
 
 
@@ -124,5 +124,5 @@ KNOWN_DIFFERENCES = {
         "credentials, another's": "ErrorCode",
         "sizes of nothing": "TotalBytes UsableBytes",
         "sizes of some": "TotalBytes UsableBytes",
-    }
+    },
 }

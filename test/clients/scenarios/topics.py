@@ -212,7 +212,6 @@ KNOWN_DIFFERENCES = {
         "create with retention.ms= 5000 ": "Value",
         "max.message.bytes after replacing": "Value",
         "retention.ms after replacing": "Value",
-        "segment.bytes after replacing": "Value",
         "segment.ms after replacing": "Value",
         "describe what kafka-topics needs": "ConfigSource",
         "describe the broker": "ConfigSource",
