@@ -15,8 +15,8 @@
  * A round rereads the clean segments.  So the worker waits until they are cheap
  * to read, or the dirty ones are large beside them, or have waited long.
  */
-#define CHEAP_CLEAN_BYTES	  (16 * 1024 * 1024)
-#define LONGEST_DIRTY_WAIT	  USECS_PER_DAY
+#define CHEAP_CLEAN_BYTES  (16 * 1024 * 1024)
+#define LONGEST_DIRTY_WAIT USECS_PER_DAY
 
 #define MAX_ATTEMPTS 5
 

@@ -65,7 +65,7 @@ def test_each_call_gets_a_true_answer_or_a_clear_error(new_broker):
         ),
         "describeConfigs broker": "1048576",
         "describeConfigs logger": "WARN",
-        "describeConfigs group": "null",
+        "describeConfigs group": "45000",
         "describeConfigs metrics": "",
         "describeLogDirs": f"[shared-0 {size * 3 // 4}, shared-1 {size // 4}, shared-2 0]",
         "describeLogDirs disk": "false",

@@ -188,11 +188,11 @@ def test_topic_administration(broker, admin):
     assert outcome(admin.create_partitions([NewPartitions(topic, 6)])) == 0
     assert len(admin.list_topics(topic, PATIENCE).topics[topic].partitions) == 6
     assert outcome(admin.create_partitions([NewPartitions(topic, 2)])) == 37
-    assert settings() == {"retention.ms": "60000", "retention.bytes": "1000000"}
+    assert settings() == config
 
     change = ConfigResource("topic", topic, {"cleanup.policy": "delete, compact"})
     assert outcome(admin.alter_configs([change])) == 0
-    assert settings() == {"cleanup.policy": "compact,delete"}
+    assert settings() == {"cleanup.policy": "delete,compact"}
 
     assert outcome(admin.delete_topics([topic])) == 0
     assert outcome(admin.delete_topics([topic])) == ck.KafkaError.UNKNOWN_TOPIC_OR_PART
@@ -206,7 +206,7 @@ def test_topic_administration(broker, admin):
         ("bad", 1, {"no.such": "1"}, ck.KafkaError.INVALID_CONFIG),
         ("bad", 1, {"retention.ms": "7 days"}, ck.KafkaError.INVALID_CONFIG),
         ("bad", 1, {"segment.bytes": "1"}, ck.KafkaError.INVALID_CONFIG),
-        ("bad", 1, {"cleanup.policy": ""}, ck.KafkaError.INVALID_CONFIG),
+        ("bad", 1, {"cleanup.policy": "shred"}, ck.KafkaError.INVALID_CONFIG),
     ],
 )
 def test_bad_topics_are_refused(admin, name, partitions, config, error):

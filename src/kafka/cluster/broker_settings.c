@@ -69,6 +69,9 @@ broker_settings(void)
 					 psprintf("%d", ours->idle_timeout_ms > 0 ? ours->idle_timeout_ms : -1)),
 			 NUMBER("default.replication.factor", 1),
 			 SETTING("delete.topic.enable", TYPE_BOOLEAN, "true"),
+			 NUMBER("group.consumer.heartbeat.interval.ms", ours->consumer_heartbeat_interval_ms),
+			 NUMBER("group.consumer.session.timeout.ms", ours->consumer_session_timeout_ms),
+			 NUMBER("group.initial.rebalance.delay.ms", ours->initial_rebalance_delay_ms),
 			 NUMBER("max.connections", ours->max_connections),
 			 NUMBER("node.id", broker->node_id),
 			 NUMBER("num.io.threads", ours->workers),
@@ -76,6 +79,7 @@ broker_settings(void)
 			 SETTING("sasl.enabled.mechanisms", TYPE_LIST,
 				 ours->tls == TLS_ON ? "SCRAM-SHA-256,PLAIN" : "SCRAM-SHA-256"),
 			 NUMBER("socket.request.max.bytes", ours->max_request_bytes),
+			 NUMBER("transaction.max.timeout.ms", ours->max_transaction_timeout_ms),
 	 };
 	ConfigList list = copy_list(own, lengthof(own), lengthof(own) + TOPIC_SETTINGS);
 
@@ -98,10 +102,15 @@ logger_settings(void)
 	return copy_list(&root, 1, 1);
 }
 
+/* All groups have the same. */
 ConfigList
 group_settings(void)
 {
-	return (ConfigList){0};
+	DescribedConfig shared[] = {
+		NUMBER("consumer.heartbeat.interval.ms", kafka_settings.consumer_heartbeat_interval_ms),
+		NUMBER("consumer.session.timeout.ms", kafka_settings.consumer_session_timeout_ms)};
+
+	return copy_list(shared, lengthof(shared), lengthof(shared));
 }
 
 /* No metrics are collected from clients, so every name is as Kafka shows one that is unused. */

@@ -60,7 +60,7 @@ public class AdminCalls {
         .map(a -> a.pattern().name() + " " + a.entry().principal() + " " + a.entry().operation()).toList()));
     show("describeConfigs broker", () -> config(admin, Type.BROKER, "1").get("message.max.bytes").value());
     show("describeConfigs logger", () -> config(admin, Type.BROKER_LOGGER, "1").get("root").value());
-    show("describeConfigs group", () -> config(admin, Type.GROUP, "g").get("consumer.session.timeout.ms"));
+    show("describeConfigs group", () -> config(admin, Type.GROUP, "g").get("consumer.session.timeout.ms").value());
     show("describeConfigs metrics", () -> config(admin, Type.CLIENT_METRICS, "m").get("metrics").value());
     var directory = admin.describeLogDirs(List.of(1)).allDescriptions().get().get(1).values().iterator().next();
     show("describeLogDirs", () -> sorted(directory.replicaInfos().entrySet().stream()
