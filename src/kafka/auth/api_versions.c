@@ -14,34 +14,17 @@
 /* Features change only with the library, and clients only ask whether the epoch has risen. */
 #define FEATURES_EPOCH 1
 
-static bool
-serves(int key, int16 version)
-{
-	return kafka_apis[key].name != NULL && kafka_apis[key].max_version >= version;
-}
+static FeatureRange supported[] = {{"group.version", 0, 1}, {"transaction.version", 0, 2}};
+static FeatureRange finalized[] = {{"group.version", 1, 1}, {"transaction.version", 2, 2}};
 
 static void
-add_feature(Request *request, const char *name, int16 level)
+list_features(ApiVersionsResponse *response, int16 version)
 {
-	ApiVersionsResponse *response = request->response;
-
-	if (request->header.version >= FIRST_VERSION_WITH_LEVEL_ZERO)
-		response->supported.items[response->supported.count++] = (FeatureRange){name, 0, level};
-	response->finalized.items[response->finalized.count++] = (FeatureRange){name, level, level};
-}
-
-static void
-list_features(Request *request)
-{
-	ApiVersionsResponse *response = request->response;
-
+	response->supported.items = supported;
+	response->supported.count = version >= FIRST_VERSION_WITH_LEVEL_ZERO ? lengthof(supported) : 0;
 	response->features_epoch = FEATURES_EPOCH;
-	response->supported.items = palloc(2 * sizeof(FeatureRange));
-	response->finalized.items = palloc(2 * sizeof(FeatureRange));
-	if (serves(68, 0))
-		add_feature(request, "group.version", 1);
-	if (serves(API_EndTxn, 5))
-		add_feature(request, "transaction.version", 2);
+	response->finalized.items = finalized;
+	response->finalized.count = lengthof(finalized);
 }
 
 /* A client may say which broker it means to reach, in case another has taken over the address. */
@@ -74,6 +57,6 @@ handle_api_versions(Request *request)
 		if (kafka_apis[key].name != NULL)
 			response->apis.items[response->apis.count++] =
 				(ApiRange){(int16) key, kafka_apis[key].min_version, kafka_apis[key].max_version};
-	list_features(request);
+	list_features(response, request->header.version);
 	return OUTCOME_REPLY;
 }
