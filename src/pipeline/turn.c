@@ -95,8 +95,7 @@ add_record(Handout *handout, const LaneScan *scan, const Record *record, bool fi
 		HeapTupleGetDatum(heap_form_tuple(handout->desc, values, nulls));
 	handout->narrow_to = NO_BLAME;
 
-	handout->bytes +=
-		HeapTupleHeaderGetDatumLength(DatumGetPointer(handout->records[taken->count]));
+	handout->bytes += VARSIZE(DatumGetPointer(handout->records[taken->count]));
 	taken->count++;
 	handout->closed = taken->count >= handout->limit || handout->bytes >= MAX_BATCH_BYTES;
 }
