@@ -58,7 +58,7 @@ static const MetricQuery queries[] = {
 	   "How long maintenance of the topic has been overdue."}}},
 
 	{"SELECT topic, partitioner AS fits, (last_seen_at > now() - interval '15 minutes')::int"
-	 " FROM topics.kafka_partitioners WHERE NOT matches",
+	 " FROM topics.kafka_partitioners WHERE NOT matches AND partitioner <> 'other'",
 	 {{"topic_partitioner_mismatch", "gauge",
 	   "1 while Kafka producers place keys by another partitioner than the topic's."}}},
 

@@ -176,6 +176,7 @@ def test_refuses_to_grow_under_an_unknown_partitioner(broker, wire):
     send(wire, topic, batches(b"a", 4, lambda key: int(key[4:])))
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="unknown partitioner"):
         resize(broker, topic, 8)
+    assert f'keys of topic "{topic}"' not in broker.log()
     resize(broker, topic, 2)
     send(wire, topic, batches(b"b", 4, lambda key: int(key[4:])))
     assert histories(broker, topic) == {"ab"}

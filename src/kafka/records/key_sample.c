@@ -129,11 +129,8 @@ log_mismatch(const Topic *topic, int found)
 		LOG,
 		(errmsg("Kafka producers do not place the keys of topic \"%s\" as its partitioner %s does",
 				topic->name, partitioner_names[own]),
-		 found == PARTITIONER_OTHER
-			 ? errdetail("No one partitioner fits their keys. They name their partitions, have a "
-						 "partitioner of their own, or differ from each other.")
-			 : errdetail("Their keys fit %s, the default of %s.", partitioner_names[found],
-						 default_of[found]),
+		 errdetail("Their keys fit %s, the default of %s.", partitioner_names[found],
+				   default_of[found]),
 		 errhint("A key that is also produced in SQL ends up in two partitions. Give the "
 				 "producers the topic's partitioner (in librdkafka, partitioner=%s), or create "
 				 "the topic with theirs.",
@@ -152,7 +149,8 @@ key_sample_report(KeySample *sample, const Topic *topic)
 	kafka_partitioner_note(topic, found);
 	sample->next_note_at[found] = now + NOTE_INTERVAL_MS;
 
-	if (found != PARTITIONER_UNKNOWN && found != topic->config.partitioner &&
+	/* Where none fits, producers usually name their partitions on purpose, as Kafka Streams does. */
+	if (found < PARTITIONER_COUNT && found != topic->config.partitioner &&
 		now >= sample->next_log_at)
 	{
 		log_mismatch(topic, found);
