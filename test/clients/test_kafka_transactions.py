@@ -1,6 +1,7 @@
 """Kafka's transactions, one request at a time, as Kafka and SQL readers see them."""
 
 import copy
+import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,8 @@ from transaction_support import (
     UNKNOWN_ID,
     UNSTABLE,
     Producer,
+    call_flexible,
+    compact,
     stable_offset,
 )
 
@@ -182,6 +185,34 @@ def test_an_id_belongs_to_a_role(broker, start):
     assert Producer(producer.wire, own.name).init() == NOT_YOURS
     broker.sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
     assert Producer(producer.wire, own.name).init() == 0
+
+
+def test_a_role_lists_and_describes_only_its_own_ids(broker, wire, start):
+    topic, producer, role = broker.topic(), start(), broker.new_name()
+    broker.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'p'")
+    broker.produce(topic, "before")
+    assert producer.send(topic, b"a") == 0
+    name, identity = compact(producer.name), struct.pack(">q", producer.id)
+
+    def listed(client, pattern):
+        return call_flexible(client, 66, 2, b"\1\1" + struct.pack(">q", -1) + compact(pattern))[4:]
+
+    def described(client):
+        return call_flexible(client, 65, 0, b"\2" + name)[5:]
+
+    def producers(client):
+        reply = call_flexible(client, 61, 0, b"\2" + compact(topic) + b"\2" + bytes(5))
+        return reply[10 + len(compact(topic)) :]
+
+    assert listed(wire, producer.name) == b"\0\0\1\2" + name + identity + b"\x08Ongoing\0\0"
+    assert listed(wire, "(")[:2] == struct.pack(">h", 128)
+    assert producer.identity() + b"\2" + compact(topic) + b"\2" + bytes(4) in described(wire)
+    assert struct.unpack_from(">h2xq20xq", producers(wire)) == (0, producer.id, 1)
+    with broker.wire() as other:
+        assert other.login(role, "p").error_code == 0
+        assert listed(other, ".*") == b"\0\0\1\1\0"
+        assert (described(other)[1], producers(other)[1]) == (NOT_YOURS, 29)
+    assert producer.abort() == 0
 
 
 def test_the_rest_commits_if_a_topic_or_group_is_dropped(broker, wire, start):

@@ -4,14 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
 #include "miscadmin.h"
-#include "regex/regex.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "kafka/coordinator/topic_pattern.h"
 #include "kafka/process/encoding.h"
 #include "kafka/records/topic_access.h"
 #include "kafka/records/transactional_produce.h"
@@ -34,12 +33,6 @@ answer_as_client(Request *request, TransactionBody body)
 
 	if (error == NULL)
 		return OUTCOME_REPLY;
-	if (error->sqlerrcode == ERRCODE_INVALID_REGULAR_EXPRESSION)
-	{
-		*(ListTransactionsResponse *) request->response =
-			(ListTransactionsResponse){.error = KAFKA_INVALID_REGULAR_EXPRESSION};
-		return OUTCOME_REPLY;
-	}
 	log_error(error);
 	return OUTCOME_CLOSE;
 }
@@ -65,32 +58,32 @@ read_state_filter(const ListTransactionsRequest *body, ListTransactionsResponse 
 	return wanted;
 }
 
+/* Kafka's patterns match whole names.  Returns false if this one is invalid or too costly. */
 static bool
-matches(text *pattern, const char *name)
-{
-	return RE_compile_and_execute(pattern, unconstify(char *, name), (int) strlen(name),
-								  REG_ADVANCED, C_COLLATION_OID, 0, NULL);
-}
-
-/* Kafka's patterns match whole names, and have no back references, which can take for ever. */
-static text *
-read_pattern(const char *utf8)
+keep_matching(const char *utf8, List **ids)
 {
 	const char *pattern = database_string(utf8);
-	bool		valid = pattern != NULL && strlen(pattern) <= MAX_PATTERN_BYTES;
+	List	   *kept = NIL;
 	text	   *whole;
+	ListCell   *cell;
 
-	for (const char *c = pattern; valid && *c != '\0'; c++)
-	{
-		if (c[0] == '\\' && c[1] != '\0')
-			valid = *++c < '1' || *c > '9';
-	}
-	if (!valid)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_REGULAR_EXPRESSION),
-						errmsg("invalid pattern for transactional ids")));
+	if (pattern == NULL || strlen(pattern) > MAX_PATTERN_BYTES)
+		return false;
 	whole = cstring_to_text(psprintf("^(?:%s)$", pattern));
-	matches(whole, "");
-	return whole;
+	if (!pattern_match(whole, NIL, 0, NULL))
+		return false;
+	foreach (cell, *ids)
+	{
+		TransactionalId *id = lfirst(cell);
+		List			*match = NIL;
+
+		if (!pattern_match(whole, list_make1(unconstify(char *, id->name)), 0, &match))
+			return false;
+		if (match != NIL)
+			kept = lappend(kept, id);
+	}
+	*ids = kept;
+	return true;
 }
 
 static bool
@@ -111,16 +104,20 @@ list_transactions(void *argument)
 	ListTransactionsRequest	 *body = ((Request *) argument)->body;
 	ListTransactionsResponse *response = ((Request *) argument)->response;
 	int						  states = read_state_filter(body, response);
-	text *pattern = body->pattern != NULL && body->pattern[0] ? read_pattern(body->pattern) : NULL;
-	List *found = NIL;
+	List					 *found = NIL;
 
 	for (TransactionalId *id = transactional_id_before(NULL); id != NULL;
 		 id = transactional_id_before(id->name))
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (has_privs_of_role(GetUserId(), id->owner) && (states & 1 << id->state) &&
-			passes_filters(body, id) && (pattern == NULL || matches(pattern, id->name)))
+			passes_filters(body, id))
 			found = lappend(found, id);
+	}
+	if (body->pattern != NULL && body->pattern[0] != '\0' && !keep_matching(body->pattern, &found))
+	{
+		*response = (ListTransactionsResponse){.error = KAFKA_INVALID_REGULAR_EXPRESSION};
+		return true;
 	}
 	wire_allocate(response->transactions, list_length(found));
 	wire_foreach (ListedTransaction, out, response->transactions)
