@@ -140,6 +140,8 @@ def test_an_idle_producer_wakes_with_stale_metadata(broker, start, client):
         producer.burst()
         producer.resize(count)
     producer.check()
+    partitions = f"SELECT count(DISTINCT partition) FROM topic.{producer.topic}"
+    assert broker.value(partitions) > 8
 
 
 @slow
