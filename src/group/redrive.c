@@ -209,7 +209,7 @@ topics_redrive(PG_FUNCTION_ARGS)
 		wake_lanes(&redrive);
 	if (redrive.unfit > 0)
 		ereport(WARNING,
-				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("passed over dead letters that are not of the types of topic \"%s\"",
 						topic->name),
 				 errdetail("Their number is " INT64_FORMAT ". They stay in topic \"%s\".",
