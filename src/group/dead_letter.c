@@ -226,7 +226,7 @@ static bool
 lock_unless_erased(const Topic *topic, const ConsumerGroup *group, const LanePosition *position,
 				   int64 offset)
 {
-	int partition = real_partition(position->partition);
+	int		 partition = real_partition(position->partition);
 	Snapshot snapshot;
 	Reader	*reader;
 	Record	 record;
@@ -251,7 +251,7 @@ void
 dead_letter_send(const Topic *topic, const ConsumerGroup *group, LanePosition *position,
 				 const Record *record, int attempts, const char *reason)
 {
-	int partition = real_partition(position->partition);
+	int	   partition = real_partition(position->partition);
 	Header origin[] = {
 		{string_bytes("dead_letter.topic"), header_value(topic->name)},
 		{string_bytes("dead_letter.partition"), string_bytes(psprintf("%d", partition))},
@@ -327,7 +327,8 @@ dead_letter_unpack(const Topic *topic, const ConsumerGroup *group, const Record 
 	Bytes		  unused;
 
 	header_reader_open(&reader, letter->headers);
-	headers.items = palloc_extended(sizeof(Header) * ((Size) reader.remaining + 1), MCXT_ALLOC_HUGE);
+	headers.items =
+		palloc_extended(sizeof(Header) * ((Size) reader.remaining + 1), MCXT_ALLOC_HUGE);
 	while (header_reader_next(&reader, &headers.items[headers.count]))
 		headers.count++;
 
@@ -338,7 +339,8 @@ dead_letter_unpack(const Topic *topic, const ConsumerGroup *group, const Record 
 		!take_header(&headers, "dead_letter.attempts", &unused) ||
 		!take_name(&headers, "dead_letter.group", group->name) ||
 		(record->offset = take_number(&headers, "dead_letter.offset", PG_INT64_MAX)) < 0 ||
-		(*partition = (int) take_number(&headers, "dead_letter.partition", topic->layout.width)) < 0 ||
+		(*partition = (int) take_number(&headers, "dead_letter.partition", topic->layout.width)) <
+			0 ||
 		!take_name(&headers, "dead_letter.topic", topic->name))
 		return false;
 	record->headers = headers_encode(headers.items, headers.count);
@@ -370,9 +372,11 @@ dead_letter_count(PositionStore *store, const Topic *topic)
 
 	/* A change to fewer lanes leaves positions behind, and a redrive adds some.  Both start a generation. */
 	if (group->generation > 0)
-		catalog_query("SELECT max(dead_letters) FROM topics_data.cursor"
-					  " WHERE group_id = $1 AND (lane >= $2 OR partition >= $3) AND dead_letters > 0"
-					  " GROUP BY partition, lane",
-					  SQL_ARGS(INT4_ARG(group->id), INT4_ARG(group->lanes), INT4_ARG(MAX_PARTITIONS)), add_count, &total);
+		catalog_query(
+			"SELECT max(dead_letters) FROM topics_data.cursor"
+			" WHERE group_id = $1 AND (lane >= $2 OR partition >= $3) AND dead_letters > 0"
+			" GROUP BY partition, lane",
+			SQL_ARGS(INT4_ARG(group->id), INT4_ARG(group->lanes), INT4_ARG(MAX_PARTITIONS)),
+			add_count, &total);
 	return total;
 }

@@ -69,7 +69,8 @@ fenced(const ReceiptRange *range)
 			(errcode(ERRCODE_TOPICS_FENCED),
 			 errmsg("the receipt for offset " INT64_FORMAT
 					" in partition %d of topic \"%s\" is no longer valid",
-					range->receipt.offset, real_partition(range->receipt.partition), range->source->topic->name),
+					range->receipt.offset, real_partition(range->receipt.partition),
+					range->source->topic->name),
 			 errdetail("Its lane has passed to another member of group \"%s\" or has been moved, "
 					   "or the group's filter has changed.",
 					   range->source->group->name),
@@ -84,8 +85,9 @@ receipt_lock_lane(const ReceiptRange *range, LanePosition *position)
 	PositionStore		*store = positions_open(source->topic, source->group, true);
 
 	if (receipt->lane >= source->group->lanes ||
-		member_list_owner(source->member_list, real_partition(receipt->partition) * source->group->lanes +
-												   receipt->lane) != receipt->member_id)
+		member_list_owner(source->member_list,
+						  real_partition(receipt->partition) * source->group->lanes +
+							  receipt->lane) != receipt->member_id)
 		fenced(range);
 
 	/* Reading all that is done would make each ack cost more than the last. */

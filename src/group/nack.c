@@ -68,7 +68,8 @@ give_up(PositionStore *store, LanePosition *position, const ReceiptRange *range,
 {
 	FoundRecord found;
 
-	if (find_record(&found, range->source->topic, store->group, position->partition, range->receipt.offset))
+	if (find_record(&found, range->source->topic, store->group, position->partition,
+					range->receipt.offset))
 		dead_letter_send(range->source->topic, store->group, position, &found.record, attempts,
 						 reason);
 	release_record(&found);
@@ -153,8 +154,8 @@ topics_nack(PG_FUNCTION_ARGS)
 	if (was_erased(store, &position, &range))
 		position_mark_done(store, &position, range.from, offset + 1);
 	else if (store->group->config.dead_letter_topic != NULL &&
-		attempts >= store->group->config.max_attempts &&
-		dead_letter_is_possible(store->group, &position, &reason))
+			 attempts >= store->group->config.max_attempts &&
+			 dead_letter_is_possible(store->group, &position, &reason))
 		give_up(store, &position, &range, attempts, reason);
 	else
 		schedule_retry(&position, offset, attempts, delay, reason);

@@ -21,9 +21,9 @@
 
 typedef struct WaitCall
 {
-	char *group_name;
-	bool  found;
-	List *passed_over; /* the ids of the topics that have records that the filter rejects */
+	char		 *group_name;
+	bool		  found;
+	List		 *passed_over; /* the ids of the topics that have records that the filter rejects */
 	MemoryContext context;
 } WaitCall;
 
@@ -43,8 +43,7 @@ look_for_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_
 	while (!call->found && lanes_next(&scan))
 	{
 		call->found = lane_has_work(&scan);
-		passed_over |=
-			group->filter != NULL && scan.reader->position > scan.position.next_offset;
+		passed_over |= group->filter != NULL && scan.reader->position > scan.position.next_offset;
 	}
 	lanes_end(&scan);
 	if (passed_over)
@@ -213,7 +212,8 @@ topics_wait_any(PG_FUNCTION_ARGS)
 		bool   created = false;
 
 		candidates[i] = (Candidate){name, i, last_turn(topic, call.group_name)};
-		if (candidates[i].chosen_at == 0 && group_open_or_create(topic, call.group_name, &created) != NULL && !created)
+		if (candidates[i].chosen_at == 0 &&
+			group_open_or_create(topic, call.group_name, &created) != NULL && !created)
 			group_unlock(topic, call.group_name, ShareLock);
 
 		/* Nobody else sees a new group until we commit, so we must not sleep. */

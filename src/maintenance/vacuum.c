@@ -58,7 +58,8 @@ vacuum_table(Task *task, Oid relid, int options)
 	table = try_table_open(relid, NoLock);
 	if (table == NULL)
 		return;
-	params.truncate = (options & VACUUM_SHRINK) && may_shrink(table) ? VACOPTVALUE_ENABLED : VACOPTVALUE_DISABLED;
+	params.truncate =
+		(options & VACUUM_SHRINK) && may_shrink(table) ? VACOPTVALUE_ENABLED : VACOPTVALUE_DISABLED;
 	table_relation_vacuum(table, &params, GetAccessStrategy(BAS_VACUUM));
 	toast = table->rd_rel->reltoastrelid;
 	table_close(table, NoLock);

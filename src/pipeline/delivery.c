@@ -179,7 +179,8 @@ deliver_row(Delivery *delivery)
 	}
 
 	/* A timestamp has only milliseconds, and must not look early for that. */
-	record.timestamp = timestamp_to_millis(Max(delivery->now, delivery->key.due_at + USECS_PER_MSEC - 1));
+	record.timestamp =
+		timestamp_to_millis(Max(delivery->now, delivery->key.due_at + USECS_PER_MSEC - 1));
 	produce_record(topic, &record, topic->key_type, topic->value_type, ANY_PARTITION);
 	maintenance_note_version();
 	delivery->records++;
@@ -236,9 +237,10 @@ plan_return(Delivery *delivery)
 	{
 		int64 waited = delivery->now - row->key.due_at;
 
-		call_again_at(delivery, row->retry_at != 0
-									? row->retry_at
-									: delivery->now + Min(RETRY_AFTER_LOCK + waited / 8, USECS_PER_SEC));
+		call_again_at(delivery,
+					  row->retry_at != 0
+						  ? row->retry_at
+						  : delivery->now + Min(RETRY_AFTER_LOCK + waited / 8, USECS_PER_SEC));
 	}
 }
 

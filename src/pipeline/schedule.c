@@ -41,10 +41,11 @@ static Datum
 schedule_call(FunctionCallInfo fcinfo, Oid value_type)
 {
 	Oid			key_type = value_type == BYTEAOID ? BYTEAOID : TEXTOID;
-	TimestampTz deliver_at = DatumGetTimestampTz(required_arg(fcinfo, ARG_DELIVER_AT, "deliver_at"));
-	char	   *id = PG_ARGISNULL(ARG_ID) ? NULL : name_arg(fcinfo, ARG_ID, "id");
-	Topic	   *topic = open_topic(fcinfo, "topics.schedule()");
-	Record		record = {.key = NULL_BYTES, .value = NULL_BYTES};
+	TimestampTz deliver_at =
+		DatumGetTimestampTz(required_arg(fcinfo, ARG_DELIVER_AT, "deliver_at"));
+	char  *id = PG_ARGISNULL(ARG_ID) ? NULL : name_arg(fcinfo, ARG_ID, "id");
+	Topic *topic = open_topic(fcinfo, "topics.schedule()");
+	Record record = {.key = NULL_BYTES, .value = NULL_BYTES};
 
 	if (!PG_ARGISNULL(ARG_KEY))
 		record.key = bytes_from_datum(PG_GETARG_DATUM(ARG_KEY), key_type);

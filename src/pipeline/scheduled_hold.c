@@ -65,7 +65,8 @@ has_own_records(const Topic *topic, Snapshot snapshot, ArrayType *end_offsets)
 	bool	found = false;
 
 	for (int p = 0; p < reader->layout->width && !found; p++)
-		found = high_watermark(reader, p) > (p < count ? ((int64 *) ARR_DATA_PTR(end_offsets))[p] : 0);
+		found =
+			high_watermark(reader, p) > (p < count ? ((int64 *) ARR_DATA_PTR(end_offsets))[p] : 0);
 	reader_close(reader);
 	return found;
 }

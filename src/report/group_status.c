@@ -75,7 +75,8 @@ lane_owner(const GroupStatus *self, int partition, int lane)
 static Datum
 shown_config(const GroupStatus *self)
 {
-	Datum config = JsonbPGetDatum(options_with_defaults(options_of_group(self->group) + 1, self->group->stored_config));
+	Datum config = JsonbPGetDatum(
+		options_with_defaults(options_of_group(self->group) + 1, self->group->stored_config));
 
 	return self->may_use ? config
 						 : DirectFunctionCall2(jsonb_delete, config, CStringGetTextDatum("filter"));
@@ -284,7 +285,8 @@ add_redriven(GroupStatus *self, bool counting)
 		position.next_offset = lane->position.next_offset;
 		lane->position = position;
 	}
-	return counting && from != END_OF_LOG ? redriven_count(self->group, backlog->partition, from) : 0;
+	return counting && from != END_OF_LOG ? redriven_count(self->group, backlog->partition, from)
+										  : 0;
 }
 
 static void

@@ -32,8 +32,8 @@ topics_overdue_status(PG_FUNCTION_ARGS)
 		return 0;
 	catalog_query("SELECT count(*), coalesce(min(due_at), 'infinity') FROM topics_data.scheduled"
 				  " WHERE topic_id = $1 AND due_at < $2",
-				  SQL_ARGS(INT4_ARG(status.topic->id), TIME_ARG(GetCurrentTimestamp())), put_overdue,
-				  &status);
+				  SQL_ARGS(INT4_ARG(status.topic->id), TIME_ARG(GetCurrentTimestamp())),
+				  put_overdue, &status);
 	status_end(&status);
 	return 0;
 }

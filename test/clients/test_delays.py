@@ -227,7 +227,9 @@ def test_a_promoted_standby_delivers_what_was_waiting(new_cluster):
             await_values(db, ["before"])
             schedule(db, "after", after="3 s")
         primary.stop()
-        assert standby.value("SELECT count(*) FROM topics.scheduled") + len(standby.sql(VALUES)) == 2
+        assert (
+            standby.value("SELECT count(*) FROM topics.scheduled") + len(standby.sql(VALUES)) == 2
+        )
         standby.promote()
         waiting = "SELECT 1 FROM topics_data.stored_scheduled"
         wait_until(lambda: not standby.sql(waiting), "delivery")
@@ -255,7 +257,9 @@ def test_the_table_does_not_grow_under_a_steady_load(new_cluster):
 def dead_letter(db, other):
     """Group "g" has given up on the record "bad", and has yet to read "good"."""
     db.execute("SELECT topics.create_topic('dead')")
-    db.execute("""SELECT topics.create_group('t', 'g', config => '{"dead_letter_topic": "dead"}')""")
+    db.execute(
+        """SELECT topics.create_group('t', 'g', config => '{"dead_letter_topic": "dead"}')"""
+    )
     db.execute("SELECT topics.produce_batch('t', '{k,k}', '{bad,good}')")
     db.execute("SELECT topics.skip('t', 'g', 0, 0)")
 

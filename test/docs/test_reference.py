@@ -17,7 +17,7 @@ SOURCE = "".join(
     for path in ROOT.glob("src/**/*.[ch]")
     if not path.is_relative_to(ROOT / "src/kafka")
 )
-FUNCTION_SECTIONS = ("Topics", "Producing", "Reading", "Groups", "Keys", "Operating")
+FUNCTION_SECTIONS = ("Topics", "Producing", "Reading", "Groups", "Delays", "Keys", "Operating")
 COLUMNS = """
     SELECT relname, array_agg(attname::text)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0

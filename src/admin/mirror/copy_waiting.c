@@ -19,9 +19,10 @@
 void
 scheduled_check_unused(const MirrorStep *step, bool is_first_step)
 {
-	if (is_first_step ? catalog_execute("SELECT FROM topics_data.scheduled WHERE topic_id = $1 LIMIT 1",
-										INT4_ARG(step->topic->id)) > 0
-					  : !hold_exists(step->topic))
+	if (is_first_step
+			? catalog_execute("SELECT FROM topics_data.scheduled WHERE topic_id = $1 LIMIT 1",
+							  INT4_ARG(step->topic->id)) > 0
+			: !hold_exists(step->topic))
 		refuse_target(step, "Records have been scheduled or unscheduled here.");
 }
 
@@ -54,9 +55,10 @@ scheduled_copy(const MirrorStep *step)
 {
 	if (step_is_complete(step))
 	{
-		source_ask(&step->source, "scheduled",
-				   FIELDS("'digests', topics_data.scheduled_digests($1)", INT4_ARG(step->topic->id)),
-				   take_scheduled, (void *) step);
+		source_ask(
+			&step->source, "scheduled",
+			FIELDS("'digests', topics_data.scheduled_digests($1)", INT4_ARG(step->topic->id)),
+			take_scheduled, (void *) step);
 		scheduled_were_loaded(step->topic);
 	}
 	hold_set(step->topic, step->source.server, step->end_offsets);
@@ -91,19 +93,21 @@ take_redriven(Jsonb *fields, Bytes unused, void *context)
 		int count;
 
 		field_numbers(fields, "next_offsets", &count);
-		catalog_execute("INSERT INTO topics_data.redrive_position VALUES ($1, $2, $3)",
-						INT4_ARG(copy->group->id), TEXT_ARG(dead_letters),
-						INT8S_ARG(field_offsets(fields, "next_offsets"), Min(count, MAX_PARTITIONS)));
+		catalog_execute(
+			"INSERT INTO topics_data.redrive_position VALUES ($1, $2, $3)",
+			INT4_ARG(copy->group->id), TEXT_ARG(dead_letters),
+			INT8S_ARG(field_offsets(fields, "next_offsets"), Min(count, MAX_PARTITIONS)));
 		return;
 	}
 
 	partition = (int) field_number(fields, "partition", 0, copy->topic->layout.width - 1);
-	record = (Record){field_number(fields, "record_offset", 0, MAX_MIRRORED_OFFSET),
-					  field_number(fields, "ts", PG_INT64_MIN, PG_INT64_MAX),
-					  bytes_field(fields, "key"), bytes_field(fields, "value"),
-					  bytes_field(fields, "headers")};
+	record =
+		(Record){field_number(fields, "record_offset", 0, MAX_MIRRORED_OFFSET),
+				 field_number(fields, "ts", PG_INT64_MIN, PG_INT64_MAX), bytes_field(fields, "key"),
+				 bytes_field(fields, "value"), bytes_field(fields, "headers")};
 	record.headers.len = Max(record.headers.len, 0);
-	if (headers_check(record.headers) != NULL || record_content_bytes(&record) > MAX_BATCH_RAW_BYTES)
+	if (headers_check(record.headers) != NULL ||
+		record_content_bytes(&record) > MAX_BATCH_RAW_BYTES)
 		bad_field("headers");
 	redriven_add(copy->group, partition, &record);
 	copy->has_records[partition] = true;
