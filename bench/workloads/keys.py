@@ -11,6 +11,7 @@ OURS, THEIRS, LATER = "index_keys", "indexed table", "index_keys, turned on late
 RATE = "records/s"
 INPUT = 10_000
 RECORDS_PER_KEY = 10
+LOOK_UPS = 5000
 INDEX_KEYS = '{"index_keys": true}'
 
 # Spreads the keys of neighbouring records over the whole index, as customers' ids are.
@@ -32,12 +33,12 @@ def create(table: str, db: Database, config: str = INDEX_KEYS) -> None:
 
 def fill(table: str, records: int, page: int, db: Database) -> Sample:
     """Each key's records lie far apart, so no two share a batch or a page."""
-    key = KEY.format(number=f"(first - first % {INPUT} + n)", keys=records // RECORDS_PER_KEY)
+    key = KEY.format(number=f"(done - done % {INPUT} + n)", keys=records // RECORDS_PER_KEY)
     with db.usage() as usage:
         seconds = db.time_in_server(
-            f"""FOR first IN 0..{records - 1} BY {page} LOOP
+            f"""FOR done IN 0..{records - 1} BY {page} LOOP
                 INSERT INTO {table} (key, value) SELECT {key}, value FROM input
-                WHERE n >= first % {INPUT} AND n < first % {INPUT} + {page};
+                WHERE n >= done % {INPUT} AND n < done % {INPUT} + {page};
                 COMMIT;
             END LOOP;"""
         )
@@ -78,9 +79,11 @@ def look_up(table: str, records: int, db: Database, later: bool = False) -> Samp
         ("planned", f"{table} WHERE key = {key}", "simple"),
         ("latest", latest, "prepared"),
     ):
-        script = f"\\set k random(0, {records // RECORDS_PER_KEY - 1})\nSELECT value FROM {source}"
-        rate = db.pgbench(script, transactions=5000, options=[f"--protocol={protocol}"])
+        script = f"\\set k random(0, {records // RECORDS_PER_KEY - 1})\nSELECT value FROM {source};"
+        with db.usage() as usage:
+            rate = db.pgbench(script, transactions=LOOK_UPS, options=[f"--protocol={protocol}"])
         sample[f"{name}, µs"] = 1e6 / rate
+        sample[f"{name}, server CPU µs"] = usage.cpu_seconds * 1e6 / LOOK_UPS
     return sample
 
 
@@ -119,7 +122,7 @@ def write_singly(table: str, records: int, db: Database) -> Sample:
     )
     with db.usage() as usage:
         rate = db.pgbench(
-            f"\\set k random(0, {records // RECORDS_PER_KEY})\n{write}",
+            f"\\set k random(0, {records // RECORDS_PER_KEY})\n{write};",
             transactions=records,
             variables={"value": value},
         )
