@@ -85,6 +85,7 @@ reader_resume(Reader *reader, int partition, int64 from, int64 end)
 	reader->partition = partition;
 	reader->position = reader->finished ? from : Max(from, layout->start_offsets[partition]);
 	reader->end = end;
+	reader->last_row_end = END_OF_LOG;
 	reader->blocker = InvalidTransactionId;
 	reader->segment = -1;
 	reader->positioned = false;
@@ -198,14 +199,14 @@ enter_segment(Reader *reader, ScanDirection direction)
 			continue;
 
 		scan = reader_use_segment(reader, reader->segment);
+		segment_scan_range(scan, partition, from, reader->last_row_end, ForwardScanDirection);
 		if (!forward)
 		{
 			/* The batch that holds the last offset may end beyond it. */
-			segment_scan_seek(scan, partition, from, ForwardScanDirection);
 			if (segment_scan_next(scan) && scan->state == ROW_COMMITTED)
 				from = scan->row.last_offset;
+			segment_scan_range(scan, partition, reader->position, from, direction);
 		}
-		segment_scan_seek(scan, partition, from, direction);
 		return true;
 	}
 	return false;

@@ -34,6 +34,12 @@ typedef struct Reader
 	/* The caller supplies records that are not in the log, so a result cannot read them later. */
 	bool has_copies;
 
+	/*
+	 * A caller that knows where the range's last row ends may say so.  The index
+	 * then does not list the rest of its page.  Each new range clears it.
+	 */
+	int64 last_row_end;
+
 	/* The inserter of the undecided row that ended the range, if any.  It may be Kafka's, and over. */
 	TransactionId blocker;
 

@@ -15,20 +15,30 @@
 #include "store/key_index.h"
 
 /* What the columns of a key row stand for. */
-#define KEY_COLUMN_HASH		 SEGMENT_COLUMN_LAST_OFFSET
-#define KEY_COLUMN_FIRST	 SEGMENT_COLUMN_MAX_TIMESTAMP
-#define KEY_COLUMN_LAST		 SEGMENT_COLUMN_WATERMARK /* null if it is the first */
-#define KEY_COLUMN_PARTITION SEGMENT_COLUMN_LATENESS
+#define KEY_COLUMN_HASH	 SEGMENT_COLUMN_LAST_OFFSET /* with the partition in its low bits */
+#define KEY_COLUMN_FIRST SEGMENT_COLUMN_MAX_TIMESTAMP
+#define KEY_COLUMN_REST	 SEGMENT_COLUMN_LATENESS /* how many offsets follow in the batch */
+
+#define PARTITION_BITS 16
+#define PARTITION_MASK ((1 << PARTITION_BITS) - 1)
+
+StaticAssertDecl(MAX_PARTITIONS <= PARTITION_MASK, "a key row must have room for its partition");
+
+static inline int64
+hash_column(uint32 hash, int partition)
+{
+	return (int64) hash << PARTITION_BITS | partition;
+}
 
 static void
-insert_key_row(OpenSegment open, uint32 hash, int partition, int64 first, int64 last)
+insert_key_row(OpenSegment open, uint32 hash, int partition, int64 first, int32 rest)
 {
 	Datum	  values[SEGMENT_COLUMNS] = {[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(KEY_ROW),
-										 [KEY_COLUMN_HASH] = Int64GetDatum(hash),
+										 [KEY_COLUMN_HASH] =
+											 Int64GetDatum(hash_column(hash, partition)),
 										 [KEY_COLUMN_FIRST] = Int64GetDatum(first),
-										 [KEY_COLUMN_LAST] = Int64GetDatum(last),
-										 [KEY_COLUMN_PARTITION] = Int32GetDatum(partition)};
-	bool	  nulls[SEGMENT_COLUMNS] = {[KEY_COLUMN_LAST] = first == last,
+										 [KEY_COLUMN_REST] = Int32GetDatum(rest)};
+	bool	  nulls[SEGMENT_COLUMNS] = {[SEGMENT_COLUMN_WATERMARK] = true,
 										[SEGMENT_COLUMN_STRAYS] = true,
 										[SEGMENT_COLUMN_BATCH] = true};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
@@ -68,13 +78,15 @@ key_index_add(OpenSegment open, Partitioner partitioner, int partition, int64 ba
 		elog(ERROR, "could not index the keys of a batch: %s", decoder.error);
 
 	sort_entries(entries, count);
-	for (int first = 0, last = 0; first < count; first = ++last)
+	for (int i = 0; i < count; i++)
 	{
+		uint32 hash = (uint32) (entries[i] >> 32);
+		int32  delta = (int32) (entries[i] & PG_INT32_MAX);
+
 		CHECK_FOR_INTERRUPTS();
-		while (last + 1 < count && entries[last + 1] >> 32 == entries[first] >> 32)
-			last++;
-		insert_key_row(open, (uint32) (entries[first] >> 32), partition,
-					   base_offset + (uint32) entries[first], base_offset + (uint32) entries[last]);
+		if (i == 0 || entries[i - 1] >> 32 != hash)
+			insert_key_row(open, hash, partition, base_offset + delta,
+						   batch->last_offset_delta - delta);
 	}
 	pfree(inflated.data);
 	pfree(entries);
@@ -83,11 +95,12 @@ key_index_add(OpenSegment open, Partitioner partitioner, int partition, int64 ba
 bool
 key_index_find(SegmentScan *scan, uint32 hash, int limit, KeyRanges *ranges)
 {
-	segment_scan_range(scan, KEY_ROW, hash, hash, ForwardScanDirection);
+	segment_scan_range(scan, KEY_ROW, hash_column(hash, 0), hash_column(hash, PARTITION_MASK),
+					   ForwardScanDirection);
 	while (segment_scan_next(scan))
 	{
 		const Datum *values = scan->slot->tts_values;
-		int last = scan->slot->tts_isnull[KEY_COLUMN_LAST] ? KEY_COLUMN_FIRST : KEY_COLUMN_LAST;
+		int64		 first = DatumGetInt64(values[KEY_COLUMN_FIRST]);
 
 		if (ranges->count >= limit)
 			return false;
@@ -99,8 +112,8 @@ key_index_find(SegmentScan *scan, uint32 hash, int limit, KeyRanges *ranges)
 								: repalloc_huge(ranges->items, sizeof(KeyRange) * ranges->capacity);
 		}
 		ranges->items[ranges->count++] =
-			(KeyRange){DatumGetInt32(values[KEY_COLUMN_PARTITION]),
-					   DatumGetInt64(values[KEY_COLUMN_FIRST]), DatumGetInt64(values[last]) + 1};
+			(KeyRange){(int) (DatumGetInt64(values[KEY_COLUMN_HASH]) & PARTITION_MASK), first,
+					   first + DatumGetInt32(values[KEY_COLUMN_REST]) + 1};
 	}
 	return true;
 }

@@ -14,7 +14,7 @@
 /* A look-up inflates a batch for each record, so we keep those of an indexed topic this small. */
 #define INDEXED_BATCH_BYTES 4096
 
-/* Offsets of one batch, from <= offset < end, that may have a key's records. */
+/* Offsets that may have a key's records: from its first in a batch, to that batch's end. */
 typedef struct KeyRange
 {
 	int	  partition;

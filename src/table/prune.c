@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "read/offset_search.h"
+#include "read/watermark_cache.h"
 #include "table/prune.h"
 
 /* Listed offsets this close are likely to share a batch, so one span takes them. */
@@ -181,6 +182,7 @@ cut_span(PrunedScan *pruned)
 		last = end_of_cluster(offsets, first, last, down);
 
 	pruned->segment = segment;
+	pruned->last_row_end = END_OF_LOG;
 	pruned->from = Min(first, last);
 	pruned->end = Max(first, last) + 1;
 	if (down)
@@ -278,6 +280,7 @@ narrow_span_by_index(PrunedScan *pruned)
 		ranges->items[i].from >= pruned->end || ranges->items[i].end <= pruned->from)
 		return false;
 
+	pruned->last_row_end = ranges->items[i].end - 1;
 	pruned->from = Max(pruned->from, ranges->items[i].from);
 	pruned->end = Min(pruned->end, ranges->items[i].end);
 	if (down)
@@ -300,8 +303,13 @@ narrow_span_by_key(PrunedScan *pruned)
 static bool
 narrow_span_by_watermark(PrunedScan *pruned)
 {
-	int64 watermark = pruned_scan_watermark(pruned, pruned->partition);
+	int64 watermark;
 
+	if (pruned->end <= watermark_recalled(pruned->reader, pruned->partition))
+		return true;
+	watermark = pruned_scan_watermark(pruned, pruned->partition);
+	if (!pruned->estimating)
+		watermark_remember(pruned->reader, pruned->partition, watermark);
 	pruned->rest_end = Min(pruned->rest_end, watermark);
 	pruned->end = Min(pruned->end, watermark);
 	return pruned->from < pruned->end;
@@ -336,7 +344,7 @@ pruned_scan_next_span(PrunedScan *pruned)
 				 (!selection->by_time || narrow_span_by_time(pruned)))
 			break;
 	}
-	Assert(pruned->from < pruned->end && pruned->end < pruned->watermarks[pruned->partition]);
+	Assert(pruned->from < pruned->end);
 	pruned->counts.partitions += !pruned->partition_counted;
 	pruned->partition_counted = true;
 	return true;
@@ -414,6 +422,7 @@ read_batch(PrunedScan *pruned)
 		if (!pruned->in_span)
 			return false;
 		reader_resume(reader, pruned->partition, pruned->from, pruned->end);
+		reader->last_row_end = pruned->last_row_end;
 	}
 }
 

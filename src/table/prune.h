@@ -58,8 +58,9 @@ typedef struct PrunedScan
 	int64			*watermarks;	/* by partition, plus one; 0 until known */
 	int				 first_segment; /* the scan keeps to these */
 	int				 last_segment;
-	Bitmapset		*dropped;	/* partitions */
-	bool			 looked_up; /* the next two are those of this start */
+	Bitmapset		*dropped;	   /* partitions */
+	bool			 looked_up;	   /* the next two are those of this start */
+	int64			 last_row_end; /* of the span, as the reader has it */
 	KeyRanges		 key_ranges;
 	Bitmapset		*indexed; /* the segments whose records of the keys are all in those */
 	int64			 next_partition;

@@ -84,6 +84,17 @@ def test_nothing_past_an_undecided_row(db, other):
     assert [row[3] for row in rows(db, ONE_KEY)] == ["first", "second"]
 
 
+def test_a_later_snapshots_watermark_does_not_serve_an_earlier_one(cluster, database, db, other):
+    create(db, index_keys=True)
+    with cluster.connect(database) as slow, db.transaction():
+        with slow.transaction():
+            slow.execute("SELECT topics.append('t', 'k1', 'first')")
+            other.execute("SELECT topics.produce('t', 'k7', 'second')")
+            db.execute(f"DECLARE earlier CURSOR FOR SELECT value FROM {ONE_KEY}")
+        assert len(rows(db, ONE_KEY)) == 1
+        assert column(db, "FETCH ALL FROM earlier") == []
+
+
 @pytest.mark.parametrize("pending_erasure", [False, True])
 def test_a_restore_keeps_it(cluster, database, db, pending_erasure):
     create(db, index_keys=True)
