@@ -112,7 +112,7 @@ def test_a_record_is_either_withdrawn_or_delivered_once(cluster, database, db, o
             for _ in range(300):
                 id = str(chance.randrange(4))
                 with session.transaction() as transaction:
-                    # No other session may come between the next two calls, or it would go uncounted.
+                    # This keeps other sessions from coming between the next two calls.
                     schedule(session, "turn", f"lock {id}", after="1 hour")
                     [gone] = column(session, "SELECT topics.unschedule('t', %s)", id)
                     schedule(session, f"{seed} {added}", id, after=f"{chance.randrange(4)} ms")

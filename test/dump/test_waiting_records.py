@@ -62,7 +62,8 @@ def test_a_mirror_follows_them(blue, green):
     places = "SELECT id, ctid FROM topics_data.scheduled"
     before = set(green.admin(places))
     blue(
-        "SELECT topics.unschedule('t', '1'), topics.schedule('t', 'other', 'v', 'infinity', id => '2')",
+        "SELECT topics.unschedule('t', '1')",
+        "SELECT topics.schedule('t', 'other', 'v', 'infinity', id => '2')",
         "SELECT topics.schedule('t', 'k', 'v', 'infinity', id => 'new')",
     )
     green(MIRROR)
