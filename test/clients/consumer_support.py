@@ -66,13 +66,17 @@ def describe(wire, group):
         fields = "id instance rack epoch client host topics pattern assigned target type"
         values = [reply.text(), reply.text(), reply.text(), reply.number(), reply.text()]
         values += [reply.text(), reply.items(reply.text), reply.text(), assignment(), assignment()]
-        return SimpleNamespace(**dict(zip(fields.split(), [*values, reply.number(">b")], strict=True)))
+        return SimpleNamespace(
+            **dict(zip(fields.split(), [*values, reply.number(">b")], strict=True))
+        )
 
     assert read_varint(reply) == 2
     error, _, _, state = reply.number(">h"), reply.text(), reply.text(), reply.text()
     epoch, _, assignor = reply.number(), reply.number(), reply.text()
     members = {each.id: each for each in reply.structs(member)}
-    return SimpleNamespace(error=error, state=state, epoch=epoch, assignor=assignor, members=members)
+    return SimpleNamespace(
+        error=error, state=state, epoch=epoch, assignor=assignor, members=members
+    )
 
 
 def assigned_topics(wire, group):
@@ -93,7 +97,9 @@ def committed(wire, topic, *groups, member=None, epoch=-1):
     reply = call(wire, 9, 9, asked, b"\0")
 
     def partition():
-        return [reply.number(), reply.number(">q"), reply.number(), reply.text(), reply.read(2)][1:4]
+        return [reply.number(), reply.number(">q"), reply.number(), reply.text(), reply.read(2)][
+            1:4
+        ]
 
     def group():
         _, topics = reply.text(), reply.structs(lambda: (reply.text(), reply.structs(partition)))
@@ -121,7 +127,9 @@ class Consumer:
         rest = int32(self.timeout), listed(self.topics, text), text(self.pattern)
         rest += text(self.assignor), listed(owned, bytes)
         unchanged = int32(-1), text(None) * 4
-        reply = call(self.wire, 68, 1, *who, text(self.instance), text(None), *(rest if full else unchanged))
+        reply = call(
+            self.wire, 68, 1, *who, text(self.instance), text(None), *(rest if full else unchanged)
+        )
         error, self.message = reply.number(">h"), reply.text()
         if error == 0:
             _, self.epoch, self.interval = reply.text(), reply.number(), reply.number()

@@ -106,8 +106,18 @@ def test_many_random_changes(wire, sizes, assignor, alike):
         run_model(wire, sizes, seed, assignor, alike, changes=100)
 
 
+@pytest.mark.slow
 def test_a_large_group_is_balanced(broker, wire):
     group = topic = broker.topic(2000)
     members = [Consumer(wire, group, topic).step() for _ in range(60)]
     converge(*members)
     assert {len(member.owned) for member in members} == {33, 34}
+
+
+@pytest.mark.slow
+def test_unlike_subscriptions_to_large_topics_are_balanced(broker, wire):
+    first, second = broker.topic(6000), broker.topic(6000)
+    wishes = [(first, second), (), (first,), (second,)]
+    members = [Consumer(wire, first, *topics).step() for topics in wishes]
+    converge(*members)
+    assert [len(member.owned) for member in members] == [4000, 0, 4000, 4000]

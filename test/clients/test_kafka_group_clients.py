@@ -98,8 +98,12 @@ class Scene:
 
     def settle(self, *shares):
         """Waits for the members to have these many partitions, and to have committed everything."""
-        owned = "SELECT cardinality(partitions) FROM topics.members WHERE topic = 'orders' ORDER BY 1"
-        wait_until(lambda: self.broker.sql(owned) == [(each,) for each in shares], "shares", PATIENCE)
+        owned = (
+            "SELECT cardinality(partitions) FROM topics.members WHERE topic = 'orders' ORDER BY 1"
+        )
+        wait_until(
+            lambda: self.broker.sql(owned) == [(each,) for each in shares], "shares", PATIENCE
+        )
         self.send()
         lag = "SELECT sum(lag) FROM topics.lag"
         wait_until(lambda: self.broker.value(lag) == 0, "the commits", PATIENCE)

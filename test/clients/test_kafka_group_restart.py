@@ -64,7 +64,9 @@ def check_members_outlast(server, fault):
         assert describe(wire, modern).epoch == before.epoch
 
 
-@pytest.mark.parametrize("fault", [restart, crash, pytest.param(end_listener, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "fault", [restart, crash, pytest.param(end_listener, marks=pytest.mark.slow)]
+)
 def test_members_outlast(server, fault):
     check_members_outlast(server, fault)
 

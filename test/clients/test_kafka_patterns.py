@@ -1,6 +1,8 @@
 """Subscriptions by regular expression, in RE2's syntax."""
 
 import itertools
+import random
+import re
 
 import pytest
 from consumer_support import Consumer, assigned_topics
@@ -57,6 +59,34 @@ def test_what_patterns_match(wire):
 def test_mistakes_are_refused(wire):
     errors = {each: Consumer(wire, "mistaken", pattern=each).beat() for each in MISTAKES}
     assert errors == dict.fromkeys(MISTAKES, INVALID_REGULAR_EXPRESSION)
+
+
+@pytest.mark.slow
+def test_random_patterns_match_as_in_python(wire):
+    """The pieces mean the same there.  Random text must be either served or refused."""
+    chance = random.Random(1)
+    atoms = [*"aeuU.-", r"\.", r"\w", r"\W", r"\D", "[a-f]", "[^.]", "orders", "(?i:eu)", ".*"]
+
+    def piece(depth):
+        if depth and chance.random() < 0.3:
+            atom = f"({sequence(depth - 1)}|{sequence(depth - 1)})"
+            return atom + chance.choice(["", "?"])
+        atom = chance.choice(atoms)
+        return atom + chance.choice(["", "", "*", "+?", "{0,2}"]) * (atom != ".*")
+
+    def sequence(depth):
+        return chance.choice(["", "", r"\b"]).join(
+            piece(depth) for _ in range(chance.randint(1, 3))
+        )
+
+    member = Consumer(wire, next(groups))
+    for _ in range(300):
+        member.pattern = sequence(2)
+        expected = {name for name in NAMES if re.fullmatch(member.pattern, name)}
+        assert assigned_topics(wire, member.step().step().group) == expected, member.pattern
+    for _ in range(2000):
+        member.pattern = "".join(chance.choices(r"\\[]()?:^${},-*|PQExip<>01é", k=8))
+        assert member.beat() in (0, INVALID_REGULAR_EXPRESSION)
 
 
 def test_a_long_list_of_names_is_a_fair_pattern(wire):

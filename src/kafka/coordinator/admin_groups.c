@@ -28,7 +28,8 @@ await_member_lists(Request *request)
 {
 	Millis now = clock_now();
 
-	if ((!leases_have_unpublished() && !groups_have_unsaved()) || now > request->received_at + MEMBER_LIST_PATIENCE_MS)
+	if ((!leases_have_unpublished() && !groups_have_unsaved()) ||
+		now > request->received_at + MEMBER_LIST_PATIENCE_MS)
 		return OUTCOME_FORWARD;
 	request->retry_at = now + MEMBER_LIST_RECHECK_MS;
 	return OUTCOME_RETRY;
@@ -44,7 +45,8 @@ passes_filter(const Word *words, int count, const char *value)
 }
 
 static void
-list_group(const Request *request, const char *name, const char *protocol_type, const char *state, bool is_consumer)
+list_group(const Request *request, const char *name, const char *protocol_type, const char *state,
+		   bool is_consumer)
 {
 	const ListGroupsRequest *body = request->body;
 	ListGroupsResponse		*response = request->response;
@@ -66,7 +68,8 @@ list_live_groups(Request *request, List *live)
 		List			*usable = usable_groups(group->name);
 
 		if (usable != NIL && linitial(usable) == group)
-			list_group(request, group->name, group->protocol_type, live_group_state(group), group->is_consumer);
+			list_group(request, group->name, group->protocol_type, live_group_state(group),
+					   group->is_consumer);
 	}
 }
 
@@ -75,7 +78,7 @@ typedef struct Listing
 	List	   *ids;	  /* of the stored groups, in order of name */
 	const char *previous; /* the last name that the user may see */
 	List	   *names;
-	List *rows; /* the user's saved groups, in the same order */
+	List	   *rows; /* the user's saved groups, in the same order */
 } Listing;
 
 static Outcome
@@ -103,7 +106,7 @@ list_empty_groups(Request *request, const Listing *listing)
 	for (int n = 0, r = 0; n < list_length(listing->names) || r < list_length(listing->rows);)
 	{
 		const GroupRow *row = r < list_length(listing->rows) ? list_nth(listing->rows, r) : NULL;
-		const char *name = n < list_length(listing->names) ? list_nth(listing->names, n) : NULL;
+		const char	   *name = n < list_length(listing->names) ? list_nth(listing->names, n) : NULL;
 		const SavedGroup *state = &never_joined;
 
 		if (row != NULL && (name == NULL || strcmp(row->name, name) <= 0))
@@ -115,7 +118,8 @@ list_empty_groups(Request *request, const Listing *listing)
 		else
 			n++;
 		if (strcmp(name, previous) != 0 && usable_groups(client_string(name)) == NIL)
-			list_group(request, client_string(name), state->protocol_type, live_group_state(NULL), state->is_consumer);
+			list_group(request, client_string(name), state->protocol_type, live_group_state(NULL),
+					   state->is_consumer);
 		previous = name;
 	}
 }
@@ -138,7 +142,8 @@ handle_list_groups(Request *request)
 
 	live = live_groups();
 	response->groups.items =
-		palloc((list_length(listing->names) + list_length(listing->rows) + list_length(live)) * sizeof(ListedGroup));
+		palloc((list_length(listing->names) + list_length(listing->rows) + list_length(live)) *
+			   sizeof(ListedGroup));
 	list_live_groups(request, live);
 	list_empty_groups(request, listing);
 	return OUTCOME_REPLY;
@@ -163,7 +168,7 @@ begin_deletion(Deletion *deletion)
 {
 	const char *name = group_name_in_database(deletion->name);
 	List	   *ids = name != NULL ? stored_group_ids(name) : NIL;
-	List *rows = name != NULL ? own_saved_groups(name) : NIL;
+	List	   *rows = name != NULL ? own_saved_groups(name) : NIL;
 	bool		denied = false;
 	StoredGroup stored;
 	ListCell   *cell;
@@ -230,7 +235,8 @@ handle_delete_groups(Request *request)
 		do
 			error = admin_attempt(&call, delete_group, &deletion, &message);
 		while (error == KAFKA_OK && deletion.ids != NIL);
-		response->groups.items[i] = (DeletedGroup){deletion.name, error, error != KAFKA_OK ? message : NULL};
+		response->groups.items[i] =
+			(DeletedGroup){deletion.name, error, error != KAFKA_OK ? message : NULL};
 	}
 	return OUTCOME_REPLY;
 }

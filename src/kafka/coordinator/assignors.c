@@ -112,7 +112,8 @@ static bool
 subscribes(Deal *plan, int member, int topic)
 {
 	plan->effort++;
-	return set_find_topic(plan->members[member].subscribed, plan->topics.items[topic].topic_id) >= 0;
+	return set_find_topic(plan->members[member].subscribed, plan->topics.items[topic].topic_id) >=
+		   0;
 }
 
 /* The member first changes places with the outermost of its equals, so the order holds. */
@@ -180,31 +181,48 @@ emptiest_subscriber(Deal *plan, int partition)
 	return list_nth_int(subscribers, partition % list_length(subscribers));
 }
 
-/* Moves one of the member's partitions, the newest if it can, to a member with two fewer. */
+/*
+ * Moves up to "most" partitions, the newest first, that the taker subscribes to.
+ * Returns whether it moved any.
+ */
 static bool
-relieve(Deal *plan, int member)
+hand_over(Plan *plan, int member, int taker, int most)
 {
-	for (int r = 0; plan->load[plan->by_load[r]] + 2 <= plan->load[member]; r++)
+	int *link = &plan->newest[member];
+	int	 moved = 0;
+
+	while (*link != NOBODY && moved < most && plan->effort < MAX_EFFORT)
 	{
-		int taker = plan->by_load[r];
-		int refused = NOBODY;
+		int partition = *link;
 
-		for (int *link = &plan->newest[member]; *link != NOBODY; link = &plan->older[*link])
+		if (!subscribes(plan, taker, plan->topic_of[partition]))
 		{
-			int partition = *link;
-
-			if (++plan->effort >= MAX_EFFORT)
-				return false;
-			if (plan->topic_of[partition] != refused &&
-				subscribes(plan, taker, plan->topic_of[partition]))
-			{
-				*link = plan->older[partition];
-				change_load(plan, member, -1);
-				give(plan, partition, taker);
-				return true;
-			}
-			refused = plan->topic_of[partition];
+			link = &plan->older[partition];
+			continue;
 		}
+		*link = plan->older[partition];
+		change_load(plan, member, -1);
+		give(plan, partition, taker);
+		moved++;
+	}
+	return moved > 0;
+}
+
+/*
+ * Hands some partitions to the emptiest member that can take them and has at least
+ * two fewer.  They are so few that neither passes the group's average.
+ */
+static bool
+relieve(Plan *plan, int member)
+{
+	for (int r = 0; plan->effort < MAX_EFFORT; r++)
+	{
+		int gap = plan->load[member] - plan->load[plan->by_load[r]];
+
+		if (gap < 2)
+			break;
+		if (hand_over(plan, member, plan->by_load[r], Max(1, gap / plan->nmembers)))
+			return true;
 	}
 	return false;
 }

@@ -32,7 +32,8 @@ topic_names(const CommitTopic *topics, int count)
 		const Topic *topic = topics[i].name == NULL ? committed_topic(&topics[i]) : NULL;
 
 		if (topics[i].name != NULL || topic != NULL)
-			names = lappend(names, topic != NULL ? topic->name : unconstify(char *, topics[i].name));
+			names =
+				lappend(names, topic != NULL ? topic->name : unconstify(char *, topics[i].name));
 	}
 	return sort_distinct(names);
 }
@@ -47,7 +48,7 @@ has_owned_since(const ConsumerState *consumer, int32 epoch, const CommitTopic *t
 
 		for (int p = 0; topic != NULL && p < topics[t].partitions.count; p++)
 		{
-			int32 index = topics[t].partitions.items[p].index;
+			int32				index = topics[t].partitions.items[p].index;
 			const SetPartition *owned = set_find(consumer->assigned, topic->id, index);
 
 			if (owned == NULL)
@@ -60,16 +61,19 @@ has_owned_since(const ConsumerState *consumer, int32 epoch, const CommitTopic *t
 }
 
 static KafkaError
-check_epoch(const Committer *committer, const GroupMember *member, const CommitTopic *topics, int count)
+check_epoch(const Committer *committer, const GroupMember *member, const CommitTopic *topics,
+			int count)
 {
 	int32 epoch = committer->generation;
 
 	if (!member_is_classic(member) && !committer->knows_epochs && !committer->transactional)
 		return KAFKA_UNSUPPORTED_VERSION;
 	if (epoch == member->consumer.epoch ||
-		(epoch < member->consumer.epoch && has_owned_since(&member->consumer, epoch, topics, count)))
+		(epoch < member->consumer.epoch &&
+		 has_owned_since(&member->consumer, epoch, topics, count)))
 		return KAFKA_OK;
-	return member_is_classic(member) || !committer->knows_epochs ? KAFKA_ILLEGAL_GENERATION : KAFKA_STALE_MEMBER_EPOCH;
+	return member_is_classic(member) || !committer->knows_epochs ? KAFKA_ILLEGAL_GENERATION
+																 : KAFKA_STALE_MEMBER_EPOCH;
 }
 
 /* The error for a member of a group that has no members. */
@@ -86,8 +90,8 @@ refuse_stranger(const Committer *committer)
 KafkaError
 check_fetcher(const char *name, const char *member_id, int32 epoch)
 {
-	List *groups = member_id != NULL || epoch >= 0 ? usable_groups(name) : NIL;
-	const LiveGroup *group;
+	List			  *groups = member_id != NULL || epoch >= 0 ? usable_groups(name) : NIL;
+	const LiveGroup	  *group;
 	const GroupMember *member;
 
 	if (groups == NIL)
@@ -128,12 +132,15 @@ check_committer(const Committer *committer, const CommitTopic *topics, int count
 	}
 	if (live_groups_named(committer->group) == NIL)
 		return refuse_stranger(committer);
-	error = identify_member(committer->group, member_id, committer->instance_id, NULL, &group, &member);
+	error =
+		identify_member(committer->group, member_id, committer->instance_id, NULL, &group, &member);
 	if (error != KAFKA_OK)
 		return error;
 	if (group->is_consumer)
 		return check_epoch(committer, member, topics, count);
 	if (committer->generation != group->generation)
 		return KAFKA_ILLEGAL_GENERATION;
-	return group->state == GROUP_COMPLETING_REBALANCE && !committer->transactional ? KAFKA_REBALANCE_IN_PROGRESS : KAFKA_OK;
+	return group->state == GROUP_COMPLETING_REBALANCE && !committer->transactional
+			   ? KAFKA_REBALANCE_IN_PROGRESS
+			   : KAFKA_OK;
 }

@@ -103,7 +103,8 @@ check_request(const Beat *beat)
 		strcmp(assignor, RANGE_ASSIGNOR) != 0)
 		return refuse(beat, KAFKA_UNSUPPORTED_ASSIGNOR, "The assignors are uniform and range.");
 	if (group_name_in_database(beat->body->group) == NULL)
-		return refuse(beat, KAFKA_INVALID_GROUP_ID, "The group id is too long, or cannot be stored.");
+		return refuse(beat, KAFKA_INVALID_GROUP_ID,
+					  "The group id is too long, or cannot be stored.");
 	return true;
 }
 
@@ -213,7 +214,8 @@ check_resolution(const Beat *beat, const Resolution *resolution, List **related)
 	if (beat->group != NULL)
 		*related = lcons(beat->group, list_delete_ptr(*related, beat->group));
 	if (subscribes_to_too_many(*related, resolution->topics) ||
-		has_too_many_partitions(*related != NIL ? linitial(*related) : NULL, resolution->subscribed))
+		has_too_many_partitions(*related != NIL ? linitial(*related) : NULL,
+								resolution->subscribed))
 		return refuse(beat, KAFKA_INVALID_REQUEST, "The group has too many topics or partitions.");
 	return true;
 }
@@ -268,7 +270,8 @@ join(Beat *beat)
 
 	if (same_id != NULL && (same_id != member || member_is_classic(same_id)))
 		return refuse(beat, KAFKA_INVALID_REQUEST, "Another member has this id.");
-	if (member != same_id && !member_is_classic(member) && member->consumer.epoch != STATIC_LEAVE_EPOCH)
+	if (member != same_id && !member_is_classic(member) &&
+		member->consumer.epoch != STATIC_LEAVE_EPOCH)
 		return refuse(beat, KAFKA_UNRELEASED_INSTANCE_ID, "Another member has this instance id.");
 	if (member == NULL && live_group_is_full(beat->group))
 		return refuse(beat, KAFKA_GROUP_MAX_SIZE_REACHED, NULL);
@@ -325,8 +328,9 @@ static bool
 apply_resolution(const Beat *beat, const Resolution *resolution)
 {
 	ConsumerState *own = &beat->member->consumer;
-	bool		   changed = !same_names(own->names, beat->names) || !same_string(own->pattern, beat->pattern);
-	ListCell	  *cell;
+	bool		   changed =
+		!same_names(own->names, beat->names) || !same_string(own->pattern, beat->pattern);
+	ListCell *cell;
 
 	if (changed)
 	{
@@ -356,8 +360,8 @@ update_details(const Beat *beat)
 	GroupMember							*member = beat->member;
 	bool new_assignor = body->assignor && !same_string(body->assignor, member->consumer.assignor);
 	bool new_rack = body->rack != NULL && !same_string(body->rack, member->consumer.rack);
-	bool new_timeout =
-		body->rebalance_timeout_ms != -1 && body->rebalance_timeout_ms != member->rebalance_timeout_ms;
+	bool new_timeout = body->rebalance_timeout_ms != -1 &&
+					   body->rebalance_timeout_ms != member->rebalance_timeout_ms;
 
 	member->session_timeout_ms = kafka_settings.consumer_session_timeout_ms;
 	if (new_assignor)
@@ -402,7 +406,8 @@ enter_group(Beat *beat, const Resolution *resolution, List *related)
 {
 	LiveGroup *group;
 
-	if (beat->resubscribes && !coordinator_has_room(beat->request, subscription_size(beat, resolution)))
+	if (beat->resubscribes &&
+		!coordinator_has_room(beat->request, subscription_size(beat, resolution)))
 		return refuse(beat, KAFKA_GROUP_MAX_SIZE_REACHED, NULL);
 	group = settle_on_group(related, resolution->topics);
 	if (beat->member != NULL)
@@ -433,8 +438,9 @@ handle_consumer_group_heartbeat(Request *request)
 	if (!request->resumed)
 	{
 		request->progress = progress = palloc(sizeof(Progress));
-		*progress = (Progress){request_client_id(request),
-							   needs_resolution(&beat) ? resolution_begin(beat.names, beat.pattern) : NULL};
+		*progress =
+			(Progress){request_client_id(request),
+					   needs_resolution(&beat) ? resolution_begin(beat.names, beat.pattern) : NULL};
 	}
 	if (progress->resolution != NULL)
 	{
@@ -452,7 +458,7 @@ handle_consumer_group_heartbeat(Request *request)
 	if (needs_targets || beat.member->consumer.previous_epoch == NO_EPOCH)
 		advance_group_epoch(beat.group);
 	answer(&beat, reconcile(beat.group, beat.member, beat.owned));
-	
+
 	/* A heartbeat that has nothing new to say need not wait for the other members' changes. */
 	if (beat.member->last_change <= beat.group->saving.saved)
 		return OUTCOME_REPLY;

@@ -36,7 +36,7 @@ static Found
 find_group(const char *name, bool is_consumer)
 {
 	List	 *usable = usable_groups(name);
-	Found	  found = {.group = usable != NIL ? linitial(usable) : NULL};
+	Found	  found = {.group = usable != NIL ? linitial(usable) : NULL, .empty = &never_joined};
 	ListCell *cell;
 
 	if (usable == NIL)
@@ -47,8 +47,8 @@ find_group(const char *name, bool is_consumer)
 		found.message = psprintf("Group %s not found.", name);
 	else if (found.error == KAFKA_OK &&
 			 is_consumer != (found.group ? found.group->is_consumer : found.empty->is_consumer))
-		return (Found){KAFKA_GROUP_ID_NOT_FOUND, psprintf("Group %s is not a %s group.", name,
-														  group_type_name(is_consumer))};
+		return (Found){KAFKA_GROUP_ID_NOT_FOUND,
+					   psprintf("Group %s is not a %s group.", name, group_type_name(is_consumer))};
 	foreach (cell, usable)
 		found.members = list_concat(found.members, ((LiveGroup *) lfirst(cell))->members);
 	return found;
@@ -101,8 +101,8 @@ static Outcome
 describe_classic_item(Request *request, int item)
 {
 	DescribeGroupsRequest *body = request->body;
-	DescribedGroup		  *out = &((DescribeGroupsResponse *) request->response)->groups.items[item];
-	Found				   found = find_group(body->groups.items[item].value, false);
+	DescribedGroup *out = &((DescribeGroupsResponse *) request->response)->groups.items[item];
+	Found			found = find_group(body->groups.items[item].value, false);
 
 	*out = (DescribedGroup){found.error, found.message, body->groups.items[item].value};
 	if (found.error == KAFKA_OK)
@@ -135,6 +135,18 @@ describe_set(PartitionSet set)
 	return assignment;
 }
 
+/* A partition counts as the member's until it says that it has given it up. */
+static PartitionSet
+held_partitions(const ConsumerState *consumer)
+{
+	PartitionSet held = set_difference(consumer->assigned, consumer->revoking);
+
+	for (int i = 0; i < consumer->revoking.count; i++)
+		set_append(&held, consumer->revoking.items[i]);
+	set_sort(&held);
+	return held;
+}
+
 static DescribedConsumer
 describe_consumer(const GroupMember *member)
 {
@@ -147,11 +159,12 @@ describe_consumer(const GroupMember *member)
 								copy_string(member->client_id),
 								copy_string(member->host),
 								.pattern = consumer->pattern != NULL ? pstrdup(consumer->pattern) : "",
-								describe_set(consumer->assigned),
+								describe_set(held_partitions(consumer)),
 								describe_set(consumer->target),
 								classic ? CLASSIC_MEMBER : CONSUMER_MEMBER};
 
-	out.topics.items = names_as_words(classic ? member->topics : consumer->names, &out.topics.count);
+	out.topics.items =
+		names_as_words(classic ? member->topics : consumer->names, &out.topics.count);
 	wire_foreach (Word, topic, out.topics)
 		topic->value = pstrdup(topic->value);
 	return out;
@@ -164,7 +177,7 @@ describe_consumer_item(Request *request, int item)
 	DescribedConsumerGroup		 *out =
 		&((ConsumerGroupDescribeResponse *) request->response)->groups.items[item];
 	const char *name = body->groups.items[item].value;
-	Found found = name[0] != '\0' ? find_group(name, true) : (Found){KAFKA_INVALID_GROUP_ID};
+	Found		found = name[0] != '\0' ? find_group(name, true) : (Found){KAFKA_INVALID_GROUP_ID};
 
 	*out = (DescribedConsumerGroup){found.error, found.message, name,
 									.operations = operations(body->want_operations, found.error)};

@@ -26,10 +26,12 @@ refuse_join(Request *request, KafkaError error)
 {
 	if (request->header.key == API_ConsumerGroupHeartbeat)
 		*(ConsumerGroupHeartbeatResponse *) request->response = (ConsumerGroupHeartbeatResponse){
-			.error = error, error == KAFKA_INCONSISTENT_GROUP_PROTOCOL ? "The group has SQL members, or a filter." : NULL};
+			.error = error,
+			error == KAFKA_INCONSISTENT_GROUP_PROTOCOL ? "The group has SQL members, or a filter."
+													   : NULL};
 	else
-	*(JoinGroupResponse *) request->response = (JoinGroupResponse){
-		.error = error, -1, .member_id = ((JoinGroupRequest *) request->body)->member_id};
+		*(JoinGroupResponse *) request->response = (JoinGroupResponse){
+			.error = error, -1, .member_id = ((JoinGroupRequest *) request->body)->member_id};
 	return OUTCOME_REPLY;
 }
 
@@ -50,12 +52,13 @@ typedef struct Admission
 static Admission
 begin_admission(const Request *request)
 {
-	const JoinGroupRequest *join = request->body;
+	const JoinGroupRequest				*join = request->body;
 	const ConsumerGroupHeartbeatRequest *beat = request->body;
 
 	if (request->header.key == API_JoinGroup)
 		return (Admission){group_name_in_database(join->group), subscribed_topics(join)};
-	return (Admission){group_name_in_database(beat->group), words_as_names(beat->topics.items, beat->topics.count)};
+	return (Admission){group_name_in_database(beat->group),
+					   words_as_names(beat->topics.items, beat->topics.count)};
 }
 
 /* The items are the topics twice over, so that a join which is refused has taken no lease. */
@@ -98,9 +101,9 @@ admit_to_topic(Request *request, int item)
 Outcome
 admit_to_group(Request *request)
 {
-	Admission		 *admission = request->progress;
-	Outcome			  outcome;
-	bool			  denied;
+	Admission *admission = request->progress;
+	Outcome	   outcome;
+	bool	   denied;
 
 	if (!client_may_write(request->client))
 		return refuse_join(request, KAFKA_GROUP_AUTHORIZATION_FAILED);

@@ -69,9 +69,9 @@ static void
 restore_group(const GroupRow *row, List *members)
 {
 	const SavedGroup *state = &row->state;
-	LiveGroup		 *group =
-		live_group_create(row->name, (Client){row->founder, state->anonymous}, state->protocol_type);
-	ListCell *cell;
+	LiveGroup		 *group = live_group_create(row->name, (Client){row->founder, state->anonymous},
+												state->protocol_type);
+	ListCell		 *cell;
 
 	group->is_consumer = state->is_consumer;
 	group->state = members != NIL ? state->phase : GROUP_EMPTY;

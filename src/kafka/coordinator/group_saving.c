@@ -24,6 +24,7 @@
 /* A full disk or a stalled worker must not stop the groups, so answers wait only so long. */
 #define ANSWER_PATIENCE_MS 3000
 #define FAILURE_PAUSE_MS   2000
+#define SEND_RETRY_MS	   20
 
 typedef struct Answer
 {
@@ -103,14 +104,26 @@ static Bytes
 encode_member(const GroupMember *member)
 {
 	const ConsumerState *consumer = &member->consumer;
-	SavedMember			 saved = {
-				 SAVED_FORMAT, member->number, member->id, member->instance_id, member->role,
-				 member->client_id, member->host, member->session_timeout_ms,
-				 member->rebalance_timeout_ms, member->assignment,
-				 consumer->epoch, consumer->previous_epoch, consumer->is_waiting,
-				 consumer->rack, consumer->assignor, consumer->pattern,
-				 set_as_bytes(consumer->subscribed), set_as_bytes(consumer->target),
-				 set_as_bytes(consumer->assigned), set_as_bytes(consumer->revoking)};
+	SavedMember			 saved = {SAVED_FORMAT,
+								  member->number,
+								  member->id,
+								  member->instance_id,
+								  member->role,
+								  member->client_id,
+								  member->host,
+								  member->session_timeout_ms,
+								  member->rebalance_timeout_ms,
+								  member->assignment,
+								  consumer->epoch,
+								  consumer->previous_epoch,
+								  consumer->is_waiting,
+								  consumer->rack,
+								  consumer->assignor,
+								  consumer->pattern,
+								  set_as_bytes(consumer->subscribed),
+								  set_as_bytes(consumer->target),
+								  set_as_bytes(consumer->assigned),
+								  set_as_bytes(consumer->revoking)};
 
 	wire_allocate(saved.protocols, list_length(member->protocols));
 	for (int i = 0; i < saved.protocols.count; i++)
@@ -137,43 +150,53 @@ encode_changes(const LiveGroup *group, bool with_members)
 {
 	GroupChanges changes = {group->name, group->members == NIL,
 							!group->saving.has_rows || !with_members};
-	SavedGroup	 state = {SAVED_FORMAT, group->founder.anonymous, group->is_consumer,
-						  (int8) group->state, group->generation, group->target_epoch,
+	SavedGroup	 state = {SAVED_FORMAT,
+						  group->founder.anonymous,
+						  group->is_consumer,
+						  (int8) group->state,
+						  group->generation,
+						  group->target_epoch,
 						  with_members ? ((GroupMember *) linitial(group->members))->number : 0,
-						  group->protocol_type, group->protocol};
+						  group->protocol_type,
+						  group->protocol};
 	ListCell	*cell;
 
 	changes.state = encode(SavedGroup_layout, &state);
 	changes.members.items = palloc(
 		(list_length(group->members) + list_length(group->saving.departed)) * sizeof(MemberChange));
 	foreach (cell, changes.replaces_all ? NIL : group->saving.departed)
-		changes.members.items[changes.members.count++] = (MemberChange){lfirst_int(cell), NULL_BYTES};
+		changes.members.items[changes.members.count++] =
+			(MemberChange){lfirst_int(cell), NULL_BYTES};
 	foreach (cell, with_members ? group->members : NIL)
 	{
 		const GroupMember *member = lfirst(cell);
 
-		if (member->number != 0 && (member->last_change > group->saving.sent || changes.replaces_all))
+		if (member->number != 0 &&
+			(member->last_change > group->saving.sent || changes.replaces_all))
 			changes.members.items[changes.members.count++] =
 				(MemberChange){member->number, encode_member(member)};
 	}
 	return encode(GroupChanges_layout, &changes);
 }
 
-static void
+/* Returns false if the worker cannot take them yet. */
+static bool
 send_changes(LiveGroup *group)
 {
 	JobHeader job = {JOB_GROUP_CHANGES,
-					 GROUP_CHANGES_SENDER | string_hash(group->name, GROUP_KEY_BYTES), group->founder,
+					 GROUP_CHANGES_SENDER | string_hash(group->name, GROUP_KEY_BYTES),
+					 {group->founder.role},
 					 clock_now()};
 	Worker	 *worker = pool_choose(POOL_GROUP);
 	bool	  with_members = group->members != NIL && !is_too_large(group);
 
 	if (worker == NULL || !pool_send(worker, &job, encode_changes(group, with_members)))
-		return;
+		return false;
 	list_free(group->saving.departed);
 	group->saving.departed = NIL;
 	group->saving.has_rows = with_members;
 	group->saving.sent = group->saving.changes;
+	return true;
 }
 
 /* After a failure we cannot tell which rows were written, so the next round replaces them all. */
@@ -233,6 +256,7 @@ Millis
 groups_save(void)
 {
 	static Millis paused_until;
+	static Millis next_round;
 	Millis		  now = clock_now();
 	Millis		  next;
 	bool		  failed;
@@ -251,9 +275,10 @@ groups_save(void)
 		return Min(next, paused_until);
 	}
 	next = deliver_answers(now);
-	foreach (cell, unsaved_groups)
-		send_changes(lfirst(cell));
-	return unsaved_groups != NIL ? Min(next, now + WORKER_RETRY_MS) : next;
+	foreach (cell, now >= next_round ? unsaved_groups : NIL)
+		if (!send_changes(lfirst(cell)))
+			next_round = now + SEND_RETRY_MS;
+	return unsaved_groups != NIL ? Min(next, now + SEND_RETRY_MS) : next;
 }
 
 bool

@@ -28,7 +28,7 @@ bool
 member_is_reconciled(const LiveGroup *group, const GroupMember *member)
 {
 	return member->consumer.epoch == group->target_epoch && !member->consumer.is_waiting &&
-		member->consumer.revoking.count == 0;
+		   member->consumer.revoking.count == 0;
 }
 
 const char *
@@ -36,7 +36,7 @@ live_group_state(const LiveGroup *group)
 {
 	static const char *const phase_names[] = {"Empty", "PreparingRebalance", "CompletingRebalance",
 											  "Stable"};
-	ListCell *cell;
+	ListCell				*cell;
 
 	if (group == NULL || !group->is_consumer)
 		return phase_names[group != NULL ? group->state : GROUP_EMPTY];
@@ -104,10 +104,10 @@ live_groups_with_empty(void)
 LiveGroup *
 live_group_create(const char *name, Client founder, const char *protocol_type)
 {
-	Namesakes			   *namesakes;
-	LiveGroup			   *group = NULL;
-	ListCell			   *cell;
-	bool					exists;
+	Namesakes *namesakes;
+	LiveGroup *group = NULL;
+	ListCell  *cell;
+	bool	   exists;
 
 	if (names == NULL)
 	{

@@ -14,7 +14,7 @@
 #define GROUP_KEY_BYTES (4 * MAX_NAME_BYTES + 1)
 
 /* Each topic may cost a look-up at every request of a member. */
-#define MAX_GROUP_TOPICS 30000
+#define MAX_GROUP_TOPICS  30000
 #define MAX_GROUP_MEMBERS 10000
 
 /* The epoch of a consumer-protocol group before its first member, as in Kafka. */
@@ -35,24 +35,24 @@ typedef struct GroupSaving
 	uint64 changes; /* these three count the group's changes */
 	uint64 sent;
 	uint64 saved;
-	bool has_rows; /* the members' rows are as last sent */
-	int32 last_number; /* of its members */
-	List *departed; /* the numbers of those that have left since then */
+	bool   has_rows;	/* the members' rows are as last sent */
+	int32  last_number; /* of its members */
+	List  *departed;	/* the numbers of those that have left since then */
 } GroupSaving;
 
 typedef struct LiveGroup
 {
 	const char *name; /* other groups may have it too: see group_choice.h */
 	GroupPhase	state;
-	bool is_consumer; /* it uses the consumer protocol, and not the classic one */
-	int32		generation; /* or the group's epoch */
-	int32 target_epoch; /* that the members' targets were computed for */
-	Client		founder; /* its first member's login, which the leases are taken as */
+	bool		is_consumer;  /* it uses the consumer protocol, and not the classic one */
+	int32		generation;	  /* or the group's epoch */
+	int32		target_epoch; /* that the members' targets were computed for */
+	Client		founder;	  /* its first member's login, which the leases are taken as */
 	char	   *protocol_type;
 	char	   *protocol;
 	List	   *members;		/* the first is the leader */
 	Millis		phase_deadline; /* of the two rebalancing states */
-	Millis gather_until; /* a new group waits so long for more members, or 0 */
+	Millis		gather_until;	/* a new group waits so long for more members, or 0 */
 	GroupSaving saving;
 
 	/*
@@ -86,7 +86,7 @@ extern GroupMember *live_group_member(const LiveGroup *group, const char *member
 extern List *live_group_topics(const LiveGroup *group);
 
 /* The group may be NULL in these two, and is then empty. */
-extern bool live_group_is_full(const LiveGroup *group);
+extern bool		   live_group_is_full(const LiveGroup *group);
 extern const char *live_group_state(const LiveGroup *group);
 
 extern const char *group_type_name(bool is_consumer);

@@ -46,7 +46,7 @@ named_bytes_size(const NamedBytes *item)
 Size
 names_size(List *names)
 {
-	Size size = 0;
+	Size	  size = 0;
 	ListCell *cell;
 
 	foreach (cell, names)
@@ -64,9 +64,11 @@ Size
 member_size(const GroupMember *member)
 {
 	const ConsumerState *consumer = &member->consumer;
-	Size size = MEMBER_OVERHEAD_BYTES + Max(member->assignment.len, 0) + names_size(member->topics) + names_size(consumer->names) +
-		string_size(consumer->pattern) + string_size(consumer->rack) +
-		sizeof(SetPartition) * (consumer->subscribed.count + consumer->target.count + consumer->assigned.count);
+	Size				 size =
+		MEMBER_OVERHEAD_BYTES + Max(member->assignment.len, 0) + names_size(member->topics) +
+		names_size(consumer->names) + string_size(consumer->pattern) + string_size(consumer->rack) +
+		sizeof(SetPartition) *
+			(consumer->subscribed.count + consumer->target.count + consumer->assigned.count);
 	ListCell *cell;
 
 	foreach (cell, member->protocols)
@@ -174,7 +176,8 @@ members_support(List *members, const char *protocol, const GroupMember *except)
 	ListCell *cell;
 
 	foreach (cell, members)
-		if (lfirst(cell) != except && member_is_classic(lfirst(cell)) && find_protocol(lfirst(cell), protocol) == NULL)
+		if (lfirst(cell) != except && member_is_classic(lfirst(cell)) &&
+			find_protocol(lfirst(cell), protocol) == NULL)
 			return false;
 	return true;
 }
@@ -311,8 +314,8 @@ make_member_id(const char *prefix)
 
 	if (!pg_strong_random(random, sizeof(random)))
 		elog(ERROR, "could not generate a member id");
-	return psprintf("%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", prefix, random[0],
-					random[1], random[2], random[3], random[4], random[5], random[6], random[7]);
+	return psprintf("%s-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", prefix, random[0], random[1],
+					random[2], random[3], random[4], random[5], random[6], random[7]);
 }
 
 GroupMember *

@@ -10,12 +10,12 @@
 #include "kafka/coordinator/partition_set.h"
 #include "kafka/server/connection.h"
 
-#define MAX_GROUP_PROTOCOLS 32
+#define MAX_GROUP_PROTOCOLS	  32
 #define MAX_INSTANCE_ID_BYTES 249
 
 /* Epochs with a meaning of their own.  A member that leaves for good sends -1. */
-#define JOIN_EPOCH 0
-#define NO_EPOCH (-1)
+#define JOIN_EPOCH		   0
+#define NO_EPOCH		   (-1)
 #define STATIC_LEAVE_EPOCH (-2)
 
 /* A JoinGroup or SyncGroup whose response must wait for other members. */
@@ -28,10 +28,10 @@ typedef struct HeldRequest
 /* What a member has in a group of the consumer protocol, even a classic member. */
 typedef struct ConsumerState
 {
-	int32 epoch;
-	int32 previous_epoch; /* NO_EPOCH until it first gets one */
-	bool is_waiting; /* for others to give up part of its target */
-	PartitionSet subscribed; /* the last partition of each of its topics */
+	int32		 epoch;
+	int32		 previous_epoch; /* NO_EPOCH until it first gets one */
+	bool		 is_waiting;	 /* for others to give up part of its target */
+	PartitionSet subscribed;	 /* the last partition of each of its topics */
 	PartitionSet target;
 	PartitionSet assigned;
 	PartitionSet revoking; /* no longer assigned, but not yet given up */
@@ -43,7 +43,7 @@ typedef struct ConsumerState
 	char *rack;
 
 	/* These are not saved. */
-	bool is_admitted; /* it has the leases of its topics */
+	bool   is_admitted;		 /* it has the leases of its topics */
 	uint64 resolved_changes; /* catalog_changes when its topics were looked up */
 	Millis resolve_after;
 } ConsumerState;
@@ -61,10 +61,10 @@ typedef struct GroupMember
 	List	   *topics;	   /* the names that it subscribes to */
 	Bytes		assignment;
 	Millis		expires_at; /* unless it has a held request */
-	Millis deadline; /* for a step that a consumer-protocol group awaits, or 0 */
+	Millis		deadline;	/* for a step that a consumer-protocol group awaits, or 0 */
 	HeldRequest held;
-	int32 number; /* of its saved row, or 0 */
-	uint64 last_change; /* by its group's count */
+	int32		number;		 /* of its saved row, or 0 */
+	uint64		last_change; /* by its group's count */
 
 	ConsumerState consumer;
 } GroupMember;
@@ -83,8 +83,8 @@ extern void			member_free(GroupMember *member);
 
 /* Copies the member's timeouts, protocols and other details from its JoinGroup. */
 extern void	 member_update(GroupMember *member, const Request *request, List *topics);
-extern void member_set_client(GroupMember *member, const Request *request, const char *client_id);
-extern void member_set_protocols(GroupMember *member, const NamedBytes *protocols, int count);
+extern void	 member_set_client(GroupMember *member, const Request *request, const char *client_id);
+extern void	 member_set_protocols(GroupMember *member, const NamedBytes *protocols, int count);
 extern bool	 member_has_protocols(const GroupMember *member, const JoinGroupRequest *body);
 extern Bytes member_metadata(const GroupMember *member, const char *protocol);
 
@@ -110,7 +110,7 @@ extern Size member_size(const GroupMember *member);
 extern void	 replace_string(char **place, const char *string);
 extern void	 replace_bytes(Bytes *place, Bytes bytes);
 extern void	 replace_names(List **place, List *names);
-extern void replace_set(PartitionSet *place, PartitionSet set);
+extern void	 replace_set(PartitionSet *place, PartitionSet set);
 extern List *keep_in_list(List *list, void *item);
 extern List *keep_in_int_list(List *list, int item);
 extern void *keep_zeroed(Size size);

@@ -30,7 +30,7 @@ identify_member(const char *name, const char *member_id, const char *instance_id
 /* The same for the classic protocol's requests, which the other protocol's members may not send. */
 static KafkaError
 identify_classic(const char *name, const char *member_id, const char *instance_id,
-				const int32 *generation, LiveGroup **group, GroupMember **member)
+				 const int32 *generation, LiveGroup **group, GroupMember **member)
 {
 	KafkaError error = identify_member(name, member_id, instance_id, generation, group, member);
 
@@ -83,20 +83,21 @@ handle_join_group(Request *request)
 	List			  *related = NIL;
 	LiveGroup		  *group = NULL;
 	GroupMember		  *member;
-	bool mixed;
+	bool			   mixed;
 
 	*response = (JoinGroupResponse){
 		.error = check_join(body, topics, &related), -1, .member_id = body->member_id};
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (body->member_id[0] == '\0')
-		new_id = make_member_id(body->instance_id != NULL ? body->instance_id : request_client_id(request));
+		new_id = make_member_id(body->instance_id != NULL ? body->instance_id
+														  : request_client_id(request));
 	else if (connection->offered_member_id != NULL &&
 			 strcmp(connection->offered_member_id, body->member_id) == 0)
 		new_id = body->member_id;
 	else
-		response->error =
-			identify_classic(body->group, body->member_id, body->instance_id, NULL, &group, &member);
+		response->error = identify_classic(body->group, body->member_id, body->instance_id, NULL,
+										   &group, &member);
 
 	if (body->member_id[0] == '\0' && body->instance_id == NULL && request->header.version >= 4)
 	{
@@ -116,7 +117,8 @@ handle_join_group(Request *request)
 		related = lcons(group, list_delete_ptr(related, group));
 	group = settle_on_group(related, topics);
 	mixed = group != NULL && group->is_consumer;
-	response->error = mixed ? mixed_join(request, group, new_id) : coordinator_join(request, group, new_id);
+	response->error =
+		mixed ? mixed_join(request, group, new_id) : coordinator_join(request, group, new_id);
 	if (response->error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	if (new_id == body->member_id)
@@ -133,7 +135,7 @@ handle_sync_group(Request *request)
 	GroupMember		  *member;
 
 	response->error = identify_classic(body->group, body->member_id, body->instance_id,
-									  &body->generation, &group, &member);
+									   &body->generation, &group, &member);
 	if (response->error == KAFKA_OK && group->is_consumer)
 	{
 		response->error = mixed_sync(request, member);
@@ -153,7 +155,7 @@ handle_heartbeat(Request *request)
 	GroupMember		  *member;
 
 	response->error = identify_classic(body->group, body->member_id, body->instance_id,
-									  &body->generation, &group, &member);
+									   &body->generation, &group, &member);
 	if (response->error == KAFKA_OK && group->is_consumer)
 		response->error = mixed_heartbeat(group, member);
 	else if (response->error == KAFKA_OK && group->state == GROUP_PREPARING_REBALANCE)

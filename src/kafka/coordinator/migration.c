@@ -50,10 +50,12 @@ read_assignment(const LiveGroup *group, const GroupMember *member, PartitionSet 
 	WireReader		reader = {.rest = member->assignment};
 	WholeAssignment assignment = {0};
 
-	if (reader.rest.len > 0 && (!wire_read(&reader, WholeAssignment_layout, &assignment) ||
-								(assignment.user_data.len > 0 && !is_stock_assignor(group->protocol))))
+	if (reader.rest.len > 0 &&
+		(!wire_read(&reader, WholeAssignment_layout, &assignment) ||
+		 (assignment.user_data.len > 0 && !is_stock_assignor(group->protocol))))
 		return false;
-	*assigned = named_partitions(assignment.topics.items, assignment.topics.count, group->generation);
+	*assigned =
+		named_partitions(assignment.topics.items, assignment.topics.count, group->generation);
 	return true;
 }
 
@@ -82,6 +84,7 @@ upgrade_group(LiveGroup *group)
 
 	group->is_consumer = true;
 	group->state = GROUP_STABLE;
+	group->gather_until = 0;
 	group->target_epoch = group->generation;
 	for (int i = 0; i < count; i++)
 	{

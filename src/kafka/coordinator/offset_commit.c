@@ -22,7 +22,7 @@ answer_commit(Request *request, KafkaError error)
 	wire_allocate(response->topics, body->topics.count);
 	for (int t = 0; t < body->topics.count; t++)
 	{
-		CommitTopic *in = &body->topics.items[t];
+		CommitTopic	 *in = &body->topics.items[t];
 		CommitErrors *out = &response->topics.items[t];
 
 		*out = (CommitErrors){in->name, in->id};
@@ -43,8 +43,8 @@ Outcome
 check_offset_commit(Request *request)
 {
 	OffsetCommitRequest *body = request->body;
-	Committer committer = {body->group, body->member_id, body->instance_id, body->generation,
-						   .knows_epochs = request->header.version >= EPOCH_VERSION};
+	Committer  committer = {body->group, body->member_id, body->instance_id, body->generation,
+							.knows_epochs = request->header.version >= EPOCH_VERSION};
 	KafkaError error = check_committer(&committer, body->topics.items, body->topics.count);
 
 	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
@@ -96,7 +96,7 @@ commit_item(Request *request, int item)
 {
 	OffsetCommitRequest *body = request->body;
 	CommitTopic			*in = &body->topics.items[item];
-	PartitionError *out =
+	PartitionError		*out =
 		((OffsetCommitResponse *) request->response)->topics.items[item].partitions.items;
 	const char *name = group_name_in_database(body->group);
 	StoredGroup stored;
@@ -108,7 +108,7 @@ commit_item(Request *request, int item)
 	if (error == KAFKA_GROUP_ID_NOT_FOUND)
 	{
 		/* A commit that fails must not leave a new group behind. */
-		if (refuses_all(stored.topic, in, out))
+		if (refuses_all(topic, in, out))
 			return OUTCOME_REPLY;
 		error = open_group_to_commit(topic->name, name, true, &stored);
 	}
@@ -143,7 +143,8 @@ delete_item(Request *request, int item)
 	wire_allocate_once(out->partitions, in->partitions.count);
 	for (int p = request->part; p < in->partitions.count; p++)
 	{
-		removals[p] = (CommitPartition){in->partitions.items[p].value, .offset = -1, .leader_epoch = -1};
+		removals[p] =
+			(CommitPartition){in->partitions.items[p].value, .offset = -1, .leader_epoch = -1};
 		out->partitions.items[p].index = removals[p].index;
 		if (error == KAFKA_GROUP_ID_NOT_FOUND)
 			out->partitions.items[p].error = check_partition(stored.topic, removals[p].index, -1);
@@ -151,7 +152,8 @@ delete_item(Request *request, int item)
 	if (error == KAFKA_OK && stored_group_has_members(stored.group))
 		error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
 	if (error != KAFKA_GROUP_ID_NOT_FOUND)
-		outcome = commit_topic(request, &stored, error, removals, out->partitions.items, in->partitions.count);
+		outcome = commit_topic(request, &stored, error, removals, out->partitions.items,
+							   in->partitions.count);
 	pfree(removals);
 	return outcome;
 }
@@ -162,7 +164,7 @@ handle_offset_delete(Request *request)
 	OffsetDeleteRequest	 *body = request->body;
 	OffsetDeleteResponse *response = request->response;
 	const char			 *name = group_name_in_database(body->group);
-	const SavedGroup *state;
+	const SavedGroup	 *state;
 
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (name == NULL)

@@ -119,7 +119,8 @@ store_offset(PositionStore *positions, const Topic *topic, const CommitPartition
 		return KAFKA_OK;
 	}
 	lock_quota_charge(positions->group->lanes);
-	return positions_set_offset(positions, topic, commit->index, Max(commit->offset, -1), note, false)
+	return positions_set_offset(positions, topic, commit->index, Max(commit->offset, -1), note,
+								false)
 			   ? KAFKA_OK
 			   : KAFKA_BUSY;
 }

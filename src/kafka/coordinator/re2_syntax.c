@@ -40,17 +40,36 @@ typedef struct NamedClass
 	const char *members;
 } NamedClass;
 
-static const NamedClass posix_classes[] = {
-	{"alnum", LETTERS DIGITS}, {"alpha", LETTERS}, {"ascii", ALPHABET}, {"blank", ""},
-	{"cntrl", ""}, {"digit", DIGITS}, {"graph", ALPHABET}, {"lower", LOWER},
-	{"print", ALPHABET}, {"punct", "_.-"}, {"space", ""}, {"upper", UPPER},
-	{"word", WORD}, {"xdigit", HEX}, {NULL}};
+static const NamedClass posix_classes[] = {{"alnum", LETTERS DIGITS},
+										   {"alpha", LETTERS},
+										   {"ascii", ALPHABET},
+										   {"blank", ""},
+										   {"cntrl", ""},
+										   {"digit", DIGITS},
+										   {"graph", ALPHABET},
+										   {"lower", LOWER},
+										   {"print", ALPHABET},
+										   {"punct", "_.-"},
+										   {"space", ""},
+										   {"upper", UPPER},
+										   {"word", WORD},
+										   {"xdigit", HEX},
+										   {NULL}};
 
 /* Unicode's other classes have no character of a name. */
-static const NamedClass unicode_classes[] = {
-	{"Any", ALPHABET}, {"Common", DIGITS "_.-"}, {"L", LETTERS}, {"Latin", LETTERS},
-	{"Ll", LOWER}, {"Lu", UPPER}, {"N", DIGITS}, {"Nd", DIGITS},
-	{"P", "_.-"}, {"Pc", "_"}, {"Pd", "-"}, {"Po", "."}, {NULL}};
+static const NamedClass unicode_classes[] = {{"Any", ALPHABET},
+											 {"Common", DIGITS "_.-"},
+											 {"L", LETTERS},
+											 {"Latin", LETTERS},
+											 {"Ll", LOWER},
+											 {"Lu", UPPER},
+											 {"N", DIGITS},
+											 {"Nd", DIGITS},
+											 {"P", "_.-"},
+											 {"Pc", "_"},
+											 {"Pd", "-"},
+											 {"Po", "."},
+											 {NULL}};
 
 typedef struct Parser
 {
@@ -365,7 +384,8 @@ read_bounds(Parser *parser)
 static bool
 translate_repetition(Parser *parser)
 {
-	const char *ours = strchr("*+?", parser->at[0]) ? pnstrdup(parser->at++, 1) : read_bounds(parser);
+	const char *ours =
+		strchr("*+?", parser->at[0]) ? pnstrdup(parser->at++, 1) : read_bounds(parser);
 
 	if (ours == NULL)
 		return false;

@@ -129,9 +129,10 @@ answer_join(LiveGroup *group, GroupMember *member)
 static void
 answer_sync(LiveGroup *group, GroupMember *member)
 {
-	release(group, member, &(SyncGroupResponse){.protocol_type = group->protocol_type,
-										 .protocol = group->protocol,
-										 .assignment = member->assignment});
+	release(group, member,
+			&(SyncGroupResponse){.protocol_type = group->protocol_type,
+								 .protocol = group->protocol,
+								 .assignment = member->assignment});
 }
 
 static void
@@ -210,14 +211,15 @@ rebalance(LiveGroup *group)
 bool
 coordinator_downgrade(LiveGroup *group)
 {
-	int32 epoch = ((GroupMember *) linitial(group->members))->consumer.epoch;
+	int32	  epoch = ((GroupMember *) linitial(group->members))->consumer.epoch;
 	ListCell *cell;
 
 	foreach (cell, group->members)
 	{
 		const GroupMember *member = lfirst(cell);
 
-		if (!member_is_classic(member) || member->consumer.epoch != epoch || member->consumer.revoking.count > 0)
+		if (!member_is_classic(member) || member->consumer.epoch != epoch ||
+			member->consumer.revoking.count > 0)
 			return false;
 	}
 	group->is_consumer = false;
@@ -268,7 +270,8 @@ coordinator_identify(LiveGroup *group, const char *member_id, const char *instan
 		return KAFKA_UNKNOWN_MEMBER_ID;
 	if (member_id != NULL && strcmp((*member)->id, member_id) != 0)
 		return KAFKA_FENCED_INSTANCE_ID;
-	if (generation != NULL && *generation != (group->is_consumer ? (*member)->consumer.epoch : group->generation))
+	if (generation != NULL &&
+		*generation != (group->is_consumer ? (*member)->consumer.epoch : group->generation))
 		return KAFKA_ILLEGAL_GENERATION;
 	coordinator_note_alive(*member);
 	return KAFKA_OK;
@@ -341,7 +344,7 @@ KafkaError
 coordinator_enrol(Request *request, const char *new_id, Enrolment *enrolment)
 {
 	JoinGroupRequest *body = request->body;
-	LiveGroup *group = enrolment->group;
+	LiveGroup		 *group = enrolment->group;
 	GroupMember		 *member = live_group_member(group, body->member_id, body->instance_id);
 	List			 *topics = subscribed_topics(body);
 	const char		 *former_id = NULL;
@@ -397,8 +400,8 @@ gather_members(LiveGroup *group)
 KafkaError
 coordinator_join(Request *request, LiveGroup *group, const char *new_id)
 {
-	Enrolment joined = {group};
-	KafkaError error = coordinator_enrol(request, new_id, &joined);
+	Enrolment	 joined = {group};
+	KafkaError	 error = coordinator_enrol(request, new_id, &joined);
 	GroupMember *member = joined.member;
 
 	if (error != KAFKA_OK)
@@ -484,7 +487,8 @@ expire_members(LiveGroup *group, Millis now)
 	foreach (cell, members)
 	{
 		GroupMember *member = lfirst(cell);
-		Millis due = member->deadline != 0 ? Min(member->deadline, member->expires_at) : member->expires_at;
+		Millis		 due =
+			  member->deadline != 0 ? Min(member->deadline, member->expires_at) : member->expires_at;
 
 		if (member->held.connection != 0)
 			continue;

@@ -18,10 +18,10 @@ extern KafkaError coordinator_identify(LiveGroup *group, const char *member_id,
 
 typedef struct Enrolment
 {
-	LiveGroup *group; /* NULL to found one */
+	LiveGroup	*group; /* NULL to found one */
 	GroupMember *member;
-	const char *former_id; /* of a static member that has restarted */
-	bool unchanged; /* it asks for what it had */
+	const char	*former_id; /* of a static member that has restarted */
+	bool		 unchanged; /* it asks for what it had */
 } Enrolment;
 
 /* Checks a JoinGroup, and adds or updates its member.  The caller gives the group. */

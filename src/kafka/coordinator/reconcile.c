@@ -212,7 +212,8 @@ reconcile(LiveGroup *group, GroupMember *member, const PartitionSet *owned)
 		epoch = group->target_epoch;
 		revoking.count = 0;
 		for (int i = 0; i < gained.count; i++)
-			set_append(&assigned, (SetPartition){gained.items[i].topic_id, gained.items[i].index, epoch});
+			set_append(&assigned,
+					   (SetPartition){gained.items[i].topic_id, gained.items[i].index, epoch});
 		set_sort(&assigned);
 	}
 	changed = !sets_are_equal(assigned, consumer->assigned);

@@ -70,7 +70,8 @@ add_matches(Resolution *resolution, int batch)
 	List	 *matches = NIL;
 	ListCell *cell;
 
-	if (!pattern_match(resolution->pattern, resolution->candidates, batch * NAMES_PER_MATCH, &matches))
+	if (!pattern_match(resolution->pattern, resolution->candidates, batch * NAMES_PER_MATCH,
+					   &matches))
 		resolution->bad_pattern = "it is too complex";
 	foreach (cell, matches)
 		add_topic(resolution, lfirst(cell), TOPIC_READ);
@@ -90,8 +91,8 @@ resolution_continue(Resolution *resolution, Request *request)
 	{
 		if (request->item >= named)
 			add_matches(resolution, request->item - named);
-		else if (add_topic(resolution, list_nth(resolution->names, request->item), TOPIC_DESCRIBE) ==
-				 KAFKA_TOPIC_AUTHORIZATION_FAILED)
+		else if (add_topic(resolution, list_nth(resolution->names, request->item),
+						   TOPIC_DESCRIBE) == KAFKA_TOPIC_AUTHORIZATION_FAILED)
 			resolution->names_a_forbidden_topic = true;
 		if (++request->item < steps && request_must_pause(request))
 			break;

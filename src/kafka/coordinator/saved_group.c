@@ -19,8 +19,9 @@
 
 #define BYTES_ARG(v) ((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea(v)), false})
 
-#define SELECT_GROUPS "SELECT name, founder, emptied_at IS NOT NULL, state FROM topics_data.kafka_group"
-#define OF_GROUP	  " WHERE name = $1 AND founder = $2"
+#define SELECT_GROUPS \
+	"SELECT name, founder, emptied_at IS NOT NULL, state FROM topics_data.kafka_group"
+#define OF_GROUP " WHERE name = $1 AND founder = $2"
 
 bool
 saved_groups_exist(void)
@@ -66,7 +67,8 @@ saved_groups(const char *name)
 	if (name == NULL)
 		catalog_query(SELECT_GROUPS " ORDER BY name", NULL, 0, append_group, &rows);
 	else
-		catalog_query(SELECT_GROUPS " WHERE name = $1", SQL_ARGS(TEXT_ARG(name)), append_group, &rows);
+		catalog_query(SELECT_GROUPS " WHERE name = $1", SQL_ARGS(TEXT_ARG(name)), append_group,
+					  &rows);
 	return rows;
 }
 
@@ -131,14 +133,15 @@ save_group_changes(Request *request, Bytes encoded)
 	name = TEXT_ARG(row.name);
 	saved_group_delete(&row);
 	catalog_execute("INSERT INTO topics_data.kafka_group VALUES ($1, $2, $3, $4)", name, founder,
-					TIME_ARG(changes.is_empty ? GetCurrentTimestamp() : 0), BYTES_ARG(changes.state));
+					TIME_ARG(changes.is_empty ? GetCurrentTimestamp() : 0),
+					BYTES_ARG(changes.state));
 	if (changes.replaces_all)
 		catalog_execute("DELETE FROM topics_data.kafka_member" OF_GROUP, name, founder);
 	wire_foreach (MemberChange, member, changes.members)
 	{
 		if (!changes.replaces_all)
-			catalog_execute("DELETE FROM topics_data.kafka_member" OF_GROUP " AND number = $3", name,
-							founder, INT4_ARG(member->number));
+			catalog_execute("DELETE FROM topics_data.kafka_member" OF_GROUP " AND number = $3",
+							name, founder, INT4_ARG(member->number));
 		if (!bytes_is_null(member->state))
 			catalog_execute("INSERT INTO topics_data.kafka_member VALUES ($1, $2, $3, $4)", name,
 							founder, INT4_ARG(member->number), BYTES_ARG(member->state));
@@ -151,10 +154,11 @@ static bool
 delete_unused_groups(void *unused)
 {
 	if (saved_groups_exist())
-		catalog_query("DELETE FROM topics_data.kafka_group WHERE emptied_at < now() - interval '10 min'"
-					  " AND NOT EXISTS (SELECT FROM topics_data.consumer_group g"
-					  " WHERE g.name = kafka_group.name)",
-					  NULL, 0, NULL, NULL);
+		catalog_query(
+			"DELETE FROM topics_data.kafka_group WHERE emptied_at < now() - interval '10 min'"
+			" AND NOT EXISTS (SELECT FROM topics_data.consumer_group g"
+			" WHERE g.name = kafka_group.name)",
+			NULL, 0, NULL, NULL);
 	return true;
 }
 

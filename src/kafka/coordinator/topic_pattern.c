@@ -50,7 +50,8 @@ match_names(text *pattern, List *names, int first, List **matches)
 	{
 		char *name = list_nth(names, i);
 
-		if (RE_compile_and_execute(pattern, name, (int) strlen(name), flags, C_COLLATION_OID, 0, NULL))
+		if (RE_compile_and_execute(pattern, name, (int) strlen(name), flags, C_COLLATION_OID, 0,
+								   NULL))
 			*matches = lappend(*matches, name);
 	}
 }

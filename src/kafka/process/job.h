@@ -39,9 +39,9 @@ typedef enum JobKind
 {
 	JOB_REQUEST, /* these two are followed by the content of a frame */
 	JOB_BARE_TOKEN,
-	JOB_MEMBER_LIST,  /* followed by a GroupMembers */
+	JOB_MEMBER_LIST,   /* followed by a GroupMembers */
 	JOB_GROUP_CHANGES, /* followed by a GroupChanges */
-	JOB_LOOK_UP_PEER, /* see auth/peer.c */
+	JOB_LOOK_UP_PEER,  /* see auth/peer.c */
 	JOB_EXPIRE_PRODUCERS
 } JobKind;
 

@@ -54,7 +54,7 @@ typedef struct Request
 	struct Connection *connection;
 	bool			   approved;
 	Millis			   retry_at;
-	Bytes substitute; /* if not empty, the frame to forward instead of the client's */
+	Bytes			   substitute; /* if not empty, the frame to forward instead of the client's */
 	bool			   cramped;	   /* the budget has no room, so only a small response will do */
 	bool			   needs_room; /* the handler can tell that its response would not be small */
 

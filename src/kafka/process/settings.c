@@ -134,14 +134,14 @@ kafka_define_settings(void)
 							&settings->max_transaction_timeout_ms, 15 * 60 * 1000, 1, PG_INT32_MAX,
 							PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 	define_group_time("pg_topics.kafka_initial_rebalance_delay",
-		"Time for which a new classic group waits for more members.",
-		&settings->initial_rebalance_delay_ms, 3000, 0);
+					  "Time for which a new classic group waits for more members.",
+					  &settings->initial_rebalance_delay_ms, 3000, 0);
 	define_group_time("pg_topics.kafka_consumer_session_timeout",
-		"Time after which a silent member of the consumer protocol is removed.",
-		&settings->consumer_session_timeout_ms, 45000, 100);
+					  "Time after which a silent member of the consumer protocol is removed.",
+					  &settings->consumer_session_timeout_ms, 45000, 100);
 	define_group_time("pg_topics.kafka_consumer_heartbeat_interval",
-		"Time between the heartbeats of a member of the consumer protocol.",
-		&settings->consumer_heartbeat_interval_ms, 5000, 10);
+					  "Time between the heartbeats of a member of the consumer protocol.",
+					  &settings->consumer_heartbeat_interval_ms, 5000, 10);
 	DefineCustomIntVariable("pg_topics.kafka_idle_timeout",
 							"Time after which an idle Kafka connection is closed.",
 							"0 keeps it for ever.", &settings->idle_timeout_ms, 10 * 60 * 1000, 0,

@@ -71,10 +71,10 @@ typedef struct Connection
 	bool		   closed;
 
 	Client		  client;
-	struct Login *login;			 /* during SASL */
-	Bytes		  lookup;			 /* the reply to its JOB_LOOK_UP_PEER */
-	bool		  lookup_sent;		 /* and not yet answered */
-	bool		  bare_tokens;		 /* see BARE_TOKEN_VERSION */
+	struct Login *login;	   /* during SASL */
+	Bytes		  lookup;	   /* the reply to its JOB_LOOK_UP_PEER */
+	bool		  lookup_sent; /* and not yet answered */
+	bool		  bare_tokens; /* see BARE_TOKEN_VERSION */
 	bool		  asked_versions;
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
 	char		 *offered_member_id; /* see handle_join_group */

@@ -54,10 +54,10 @@ struct Worker
 	shm_mq_handle		   *replies;
 	Oid						role; /* of its last job */
 	int						unanswered;
-	int						member_lists; /* among those */
-	int group_changes; /* likewise */
-	List				   *large_lists;  /* the low halves of those lists' senders */
-	Share					shares[2];	  /* of its jobs, by whether their size is usual */
+	int						member_lists;  /* among those */
+	int						group_changes; /* likewise */
+	List				   *large_lists;   /* the low halves of those lists' senders */
+	Share					shares[2];	   /* of its jobs, by whether their size is usual */
 	Millis					idle_since;
 	dlist_head				pending;
 	uint32					parts_sent;
@@ -79,7 +79,7 @@ static const struct
 
 static Worker workers[MAX_KAFKA_WORKERS + ADMIN_WORKERS + 2];
 static int	  nworkers;
-static bool lost_group_changes;
+static bool	  lost_group_changes;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
 #define foreach_worker(worker) for (Worker *worker = workers; worker < workers + nworkers; worker++)

@@ -6,7 +6,6 @@ Kafka computes targets in the background, so the steps that are compared come on
 import struct
 
 from kafka_scenarios import TIMEOUT, make
-
 from scenarios.groups import Member, commit
 
 
@@ -172,6 +171,26 @@ def consumer_migration(server):
     describe(server, "after the downgrade", group)
 
 
-SCENARIOS = [consumer_mistakes, consumer_membership, consumer_static_membership, consumer_migration]
+def consumer_privileges(server):
+    if server.age > 0:
+        return
+    allowed, hidden = make(server, "allowed", 2), make(server, "hidden", 3)
+    group, user = server.name("group"), server.add_user("ann")
+    server.grant(user, "SELECT", allowed)
+    with server.acting_as(user):
+        Consumer(server, group, "a", allowed, hidden).beat("name a hidden topic")
+        member = Consumer(server, group, "b", SubscribedTopicRegex=server.name(".*"))
+        member.take(2)
+        member.commit("commit to an allowed topic", allowed)
+        member.commit("commit to a hidden topic", hidden)
+
+
+SCENARIOS = [
+    consumer_mistakes,
+    consumer_membership,
+    consumer_static_membership,
+    consumer_migration,
+    consumer_privileges,
+]
 
 KNOWN_DIFFERENCES = {"Empty groups": {"beat in a missing group": "ErrorCode"}}
