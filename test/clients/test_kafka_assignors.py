@@ -120,4 +120,5 @@ def test_unlike_subscriptions_to_large_topics_are_balanced(broker, wire):
     wishes = [(first, second), (), (first,), (second,)]
     members = [Consumer(wire, first, *topics).step() for topics in wishes]
     converge(*members)
-    assert [len(member.owned) for member in members] == [4000, 0, 4000, 4000]
+    check_balanced(members, targets(wire, first))
+    assert sum(len(member.owned) for member in members) == 12000

@@ -105,11 +105,11 @@ list_empty_groups(Request *request, const Listing *listing)
 
 	for (int n = 0, r = 0; n < list_length(listing->names) || r < list_length(listing->rows);)
 	{
-		const GroupRow *row = r < list_length(listing->rows) ? list_nth(listing->rows, r) : NULL;
-		const char	   *name = n < list_length(listing->names) ? list_nth(listing->names, n) : NULL;
+		const GroupRow	 *row = r < list_length(listing->rows) ? list_nth(listing->rows, r) : NULL;
+		const char		 *name = n < list_length(listing->names) ? list_nth(listing->names, n) : "";
 		const SavedGroup *state = &never_joined;
 
-		if (row != NULL && (name == NULL || strcmp(row->name, name) <= 0))
+		if (row != NULL && (name[0] == '\0' || strcmp(row->name, name) <= 0))
 		{
 			name = row->name;
 			state = &row->state;

@@ -178,7 +178,7 @@ emptiest_subscriber(Deal *plan, int partition)
 	for (int r = 0; list_length(subscribers) > 1 && plan->effort < MAX_EFFORT; r++)
 		if (subscribes(plan, plan->by_load[r], topic))
 			return plan->by_load[r];
-	return list_nth_int(subscribers, partition % list_length(subscribers));
+	return list_nth_int(subscribers, partition % subscribers->length);
 }
 
 /*
@@ -186,7 +186,7 @@ emptiest_subscriber(Deal *plan, int partition)
  * Returns whether it moved any.
  */
 static bool
-hand_over(Plan *plan, int member, int taker, int most)
+hand_over(Deal *plan, int member, int taker, int most)
 {
 	int *link = &plan->newest[member];
 	int	 moved = 0;
@@ -213,7 +213,7 @@ hand_over(Plan *plan, int member, int taker, int most)
  * two fewer.  They are so few that neither passes the group's average.
  */
 static bool
-relieve(Plan *plan, int member)
+relieve(Deal *plan, int member)
 {
 	for (int r = 0; plan->effort < MAX_EFFORT; r++)
 	{

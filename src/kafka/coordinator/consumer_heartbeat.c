@@ -454,6 +454,8 @@ handle_consumer_group_heartbeat(Request *request)
 			return OUTCOME_REPLY;
 		needs_targets = apply_resolution(&beat, progress->resolution);
 	}
+	if (beat.member == NULL)
+		elog(ERROR, "a Kafka member has joined without a subscription");
 	needs_targets |= update_details(&beat);
 	if (needs_targets || beat.member->consumer.previous_epoch == NO_EPOCH)
 		advance_group_epoch(beat.group);

@@ -39,6 +39,8 @@ find_group(const char *name, bool is_consumer)
 	Found	  found = {.group = usable != NIL ? linitial(usable) : NULL, .empty = &never_joined};
 	ListCell *cell;
 
+	foreach (cell, usable)
+		found.members = list_concat(found.members, ((LiveGroup *) lfirst(cell))->members);
 	if (usable == NIL)
 		found.error = find_empty_group(name, &found.empty);
 	if (found.error == KAFKA_GROUP_ID_NOT_FOUND && live_groups_named(name) != NIL)
@@ -49,8 +51,6 @@ find_group(const char *name, bool is_consumer)
 			 is_consumer != (found.group ? found.group->is_consumer : found.empty->is_consumer))
 		return (Found){KAFKA_GROUP_ID_NOT_FOUND,
 					   psprintf("Group %s is not a %s group.", name, group_type_name(is_consumer))};
-	foreach (cell, usable)
-		found.members = list_concat(found.members, ((LiveGroup *) lfirst(cell))->members);
 	return found;
 }
 
