@@ -97,6 +97,35 @@ def test_an_answer_waits_until_it_is_saved(server):
         assert wire.receive().generation_id == 1
 
 
+@pytest.mark.slow
+def test_groups_go_on_while_they_cannot_be_saved(server):
+    group = topic = server.topic()
+    saved = "SELECT count(*) FROM topics_data.kafka_member WHERE name = %s"
+    with server.wire() as wire, server.connect() as locker, locker.transaction():
+        locker.execute("LOCK topics_data.kafka_member IN SHARE MODE")
+        member = settle(wire, topic)
+        assert server.value(saved, group) == 0
+    wait_until(lambda: server.value(saved, group) == 1, "the group to be saved")
+    with crash(server).wire() as wire:
+        assert wire.commit(group, topic, 0, 1, member) == 0
+
+
+@pytest.mark.slow
+def test_an_empty_group_without_offsets_is_forgotten(server):
+    unused, used = server.topic(), server.topic()
+    age = "UPDATE topics_data.kafka_group SET emptied_at = emptied_at - interval '11 min'"
+    with server.wire() as wire:
+        Consumer(wire, unused, unused).step().leave()
+        member = Consumer(wire, used, used).step()
+        assert member.commit(used, 0) == 0
+        member.leave()
+    wait_until(lambda: not server.sql("SELECT FROM topics.groups WHERE topic = %s", unused), "it")
+    server.sql(age)
+    with restart(server).wire() as wire:
+        wait_until(lambda: describe(wire, unused).error == 69, "the group to be forgotten")
+        assert describe(wire, used).state == "Empty"
+
+
 def test_a_rebalance_goes_on_and_the_departed_stay_away(server):
     group = topic = server.topic()
     with server.wire() as wire, server.wire() as other:
@@ -135,6 +164,7 @@ def test_members_that_start_together_need_one_rebalance(server):
     assert server.value(boot, DELAY) == "3000"
 
 
+@pytest.mark.slow
 def test_a_dump_has_offsets_but_no_members_or_leader_epochs(new_broker):
     source, target = new_broker(), new_broker()
     group = topic = source.topic()

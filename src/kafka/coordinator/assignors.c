@@ -282,7 +282,7 @@ assign_partitions(const char *assignor, Assignee *members, int count)
 
 	if (strcmp(assignor, RANGE_ASSIGNOR) == 0)
 		assign_ranges(&plan);
-	else
+	else if (plan.topics.items != NULL)
 		assign_uniformly(&plan);
 	for (int m = 0; m < count; m++)
 		members[m].target = (PartitionSet){0};
