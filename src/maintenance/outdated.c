@@ -264,8 +264,8 @@ static bool
 scrub_catalog(Task *task, TransactionId erased_by)
 {
 	static const char *const tables[] = {"scheduled", "redriven", "cursor"};
-	Task					 trimming = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, task->forced);
-	bool					 done = true;
+	Task trimming = task_begin(NO_TOPIC, InvalidOid, WORKER_RETENTION, task->forced);
+	bool done = true;
 
 	trim_catalog(&trimming, &(Trim){0});
 	for (size_t i = 0; i < lengthof(tables); i++)

@@ -1,5 +1,6 @@
 """What the tests of latest, erase and index_keys share.  Most have one topic, "t"."""
 
+import contextlib
 import json
 
 from maintenance_support import column
@@ -48,8 +49,11 @@ def files_with(cluster, db, *words):
         WHERE pg_relation_filepath(oid) IS NOT NULL
           AND oid IN (SELECT oid FROM ours UNION SELECT reltoastrelid FROM ours)"""
     ).fetchall()
-    return sorted(
-        name
-        for name, path in files
-        if any(word.encode() in (cluster.data / path).read_bytes() for word in words)
-    )
+    found = []
+    for name, path in files:
+        # A worker may have dropped it since.
+        with contextlib.suppress(FileNotFoundError):
+            content = (cluster.data / path).read_bytes()
+            if any(word.encode() in content for word in words):
+                found.append(name)
+    return sorted(found)

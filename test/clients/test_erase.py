@@ -7,6 +7,7 @@ from kafka_support import batch
 from keys_support import create, erase, files_with, produce, rows, segments
 from maintenance_support import MAINTAIN, column, db, other, restored_values, values
 from psycopg import errors
+from transaction_support import Producer
 
 from cluster import wait_until
 
@@ -30,7 +31,7 @@ def without_ann(records):
     return [record for record in records if record[2] != ANN]
 
 
-@pytest.mark.parametrize("compression", ["none", "zstd"])
+@pytest.mark.parametrize("compression", ["none", pytest.param("zstd", marks=pytest.mark.slow)])
 def test_no_path_shows_the_key(cluster, db, compression):
     create(db, 2, compression=compression)
     mixed(db, 300)
@@ -304,6 +305,7 @@ def test_a_dump_lacks_them(cluster, database, db):
     assert restored_values(cluster, script) == values(db)
 
 
+@pytest.mark.slow
 def test_a_compaction_beside_a_pending_erasure(cluster, db):
     create(db, cleanup="compact", compression="none")
     for _ in range(2):
@@ -316,6 +318,7 @@ def test_a_compaction_beside_a_pending_erasure(cluster, db):
     assert files_with(cluster, db, ANN, SECRET) == []
 
 
+@pytest.mark.slow
 def test_many_erasures_leave_few_segments(db):
     create(db)
     for number in range(16):
@@ -334,6 +337,24 @@ def test_kafka_fetches_the_rest_of_a_batch(broker, wire):
     broker.as_guest(produce_here, topic, ["c"])
     broker.as_guest("SELECT topics.erase(%s, %s)", topic, ANN)
     assert wire.fetch(topic, 0)[-1] == [(0, b"a"), (2, b"b"), (6, b"c")]
+
+
+@pytest.mark.parametrize("ending", ["aborted before", "aborted after", "committed after"])
+def test_batches_of_kafka_transactions(broker, wire, ending):
+    topic, secret = broker.topic(), f"{SECRET} {ending}"
+    producer = Producer(wire, topic).started()
+    assert producer.send(topic, secret.encode(), key=ANN.encode()) == 0
+    assert producer.send(topic, b"b", key=b"bob") == 0
+    if ending == "aborted before":
+        assert producer.abort() == 0
+    with broker.connect() as session:
+        assert files_with(broker, session, secret)
+        assert erase(session, ANN, topic) == 1
+        if ending != "aborted before":
+            assert producer.end(ending == "committed after") == 0
+        assert broker.values(topic) == ([b"b"] if ending == "committed after" else [])
+        session.execute("CALL topics.maintain(%s)", [topic])
+        wait_until(lambda: not files_with(broker, session, secret), "clean files", 30)
 
 
 def test_refusals(db):

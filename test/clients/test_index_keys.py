@@ -95,7 +95,7 @@ def test_a_later_snapshots_watermark_does_not_serve_an_earlier_one(cluster, data
         assert column(db, "FETCH ALL FROM earlier") == []
 
 
-@pytest.mark.parametrize("pending_erasure", [False, True])
+@pytest.mark.parametrize("pending_erasure", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_restore_keeps_it(cluster, database, db, pending_erasure):
     create(db, index_keys=True)
     fill(db, 2000)
