@@ -41,8 +41,11 @@ def by_subscription(db: Database, work: str) -> None:
             AS $$ BEGIN {work.format("unnest(batch)")}; {NOTE_TIME}; END $$;
         SELECT topics.subscribe('t', 'g', 'handle', '{{"max_records": {BATCH}}}')"""
     )
-    while db.value("SELECT sum(lag) FROM topics.lag"):
-        time.sleep(0.1)
+    # Counting a backlog takes CPU time that the loop does not have to share, so that comes last.
+    batches = None
+    while batches != (batches := db.value("SELECT count(*) FROM batches")):
+        time.sleep(0.2)
+    wait_until(lambda: not db.value("SELECT sum(lag) FROM topics.lag"), "the handler")
 
 
 def drain(contender: str, work: str, pages: int, db: Database) -> Sample:

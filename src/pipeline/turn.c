@@ -37,6 +37,7 @@ typedef struct Handout
 	Handler		   handler;
 	TupleDesc	   desc;
 	RowFormat	   format;
+	PGAlignedBlock fields; /* of the record that is being added */
 	Datum		  *records;
 	int			   capacity;
 	int			   limit;
@@ -87,6 +88,10 @@ add_record(Handout *handout, const LaneScan *scan, const Record *record, bool fi
 		handout->capacity *= 2;
 		handout->records = repalloc(handout->records, sizeof(Datum) * handout->capacity);
 	}
+
+	/* A key and a value that fit here are checked as they are copied, and need no allocation. */
+	handout->format.space = handout->fields.data;
+	handout->format.space_left = sizeof(handout->fields.data);
 
 	/* Bytes that are not text fail here. */
 	handout->narrow_to = taken->count;
