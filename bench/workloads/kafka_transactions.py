@@ -70,7 +70,9 @@ def java_load() -> Iterator[Load]:
             assert jvm.stdin and jvm.stdout
             words = topic.server.address, topic.name, topic.partitions, RECORDS, seconds
             print(*words, file=jvm.stdin, flush=True)
-            count, elapsed = jvm.stdout.readline().split()
+            if (answer := jvm.stdout.readline().strip()).startswith("failed"):
+                raise RuntimeError(f"the client {answer}")
+            count, elapsed = answer.split()
             return int(count), float(elapsed)
 
         yield load
@@ -113,7 +115,10 @@ def commits(bench: Bench) -> Iterator[Result]:
     with java_load() as from_java:
         # This warms both JVMs up, and makes Kafka create its log of transactions.
         for server in kafka, ours:
-            measure(from_java, 16, 5 * seconds, server)
+            try:
+                measure(from_java, 16, 5 * seconds, server)
+            except RuntimeError as error:
+                print(f"In the warm-up of {server.name}, {error}\n", flush=True)
         durable = "--alter", "--topic", "__transaction_state", "--add-config", "flush.messages=1"
         run_tool("configs", "--bootstrap-server", kafka.address, *durable)
         for client, load in ("Java", from_java), ("librdkafka", librdkafka_load):
