@@ -295,7 +295,8 @@ def test_a_dead_letter_in_flight(cluster, db, other, first):
 def test_a_dump_lacks_them(cluster, database, db):
     create(db, compression="none")
     db.execute(
-        f"SELECT topics.produce('t', k, v || {LARGE}) FROM (VALUES (%s, %s), ('bob', 'b')) r (k, v)",
+        f"SELECT topics.produce('t', k, v || {LARGE}) "
+        " FROM (VALUES (%s, %s), ('bob', 'b')) r (k, v)",
         [ANN, SECRET],
     )
     mixed(db, 9)
