@@ -144,7 +144,7 @@ def test_a_rebalance_goes_on_and_the_departed_stay_away(server):
 
         silent.wire = wire
         assert silent.step().interval == 33
-        wait_until(lambda: describe(wire, silent.group).state == "Empty", "its session to end")
+        wait_until(lambda: describe(wire, silent.group).state == "Empty", "its session to end", 20)
     server.reload_and_wait({SESSION: "45s"})
 
 

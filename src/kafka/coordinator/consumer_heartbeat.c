@@ -364,6 +364,7 @@ update_details(const Beat *beat)
 					   body->rebalance_timeout_ms != member->rebalance_timeout_ms;
 
 	member->session_timeout_ms = kafka_settings.consumer_session_timeout_ms;
+	coordinator_note_alive(member);
 	if (new_assignor)
 		replace_string(&member->consumer.assignor, body->assignor);
 	if (new_rack)
