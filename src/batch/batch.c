@@ -9,9 +9,9 @@
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
-#include "port/pg_crc32c.h"
 
 #include "batch/batch.h"
+#include "batch/crc32c.h"
 #include "batch/varint.h"
 
 #define HAS_LAST_OFFSET_DELTA 0x01 /* else it is one below the count */
@@ -88,7 +88,7 @@ compute_crc(const Batch *batch)
 	put_checksummed_fields(batch, header);
 	INIT_CRC32C(crc);
 	COMP_CRC32C(crc, header + AT_ATTRIBUTES, sizeof(header) - AT_ATTRIBUTES);
-	COMP_CRC32C(crc, batch->records.data, batch->records.len);
+	crc = crc32c_add(crc, batch->records);
 	FIN_CRC32C(crc);
 	return crc;
 }
@@ -284,10 +284,8 @@ batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset)
 }
 
 void
-batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch, StringInfo out)
+batch_kafka_header(const Batch *batch, int64 base_offset, int32 leader_epoch, char *header)
 {
-	char header[KAFKA_BATCH_HEADER_SIZE];
-
 	put_big_endian(header + AT_BASE_OFFSET, base_offset, sizeof(int64));
 	put_big_endian(header + AT_LENGTH,
 				   (int64) batch->records.len + KAFKA_BATCH_HEADER_SIZE - AT_LEADER_EPOCH,
@@ -296,11 +294,15 @@ batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch, String
 	header[AT_MAGIC] = KAFKA_MAGIC;
 	put_big_endian(header + AT_CRC, batch->crc, sizeof(uint32));
 	put_checksummed_fields(batch, header);
+}
 
+void
+batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch, StringInfo out)
+{
 	/* appendBinaryStringInfo adds a zero byte, which would overwrite records that are in place. */
-	enlargeStringInfo(out, sizeof(header));
-	memcpy(out->data + out->len, header, sizeof(header));
-	out->len += sizeof(header);
+	enlargeStringInfo(out, KAFKA_BATCH_HEADER_SIZE);
+	batch_kafka_header(batch, base_offset, leader_epoch, out->data + out->len);
+	out->len += KAFKA_BATCH_HEADER_SIZE;
 	if (batch->records.data == out->data + out->len)
 		out->len += batch->records.len;
 	else

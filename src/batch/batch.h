@@ -93,6 +93,10 @@ extern const char *batch_from_kafka(Bytes wire, Batch *batch, int64 *base_offset
 extern void		   batch_to_kafka(const Batch *batch, int64 base_offset, int32 leader_epoch,
 								  StringInfo out);
 
+/* The first KAFKA_BATCH_HEADER_SIZE bytes of that, for which the records need not be loaded. */
+extern void batch_kafka_header(const Batch *batch, int64 base_offset, int32 leader_epoch,
+							   char *header);
+
 /* Where batch_to_kafka will want the records.  If they are there already, it copies nothing. */
 extern char *batch_place_in_kafka(const Batch *batch, StringInfo out);
 

@@ -3,7 +3,7 @@
  *	  A batch as a Kafka client sends it.
  *
  * Sources: src/batch/batch.c src/batch/codec.c src/batch/headers.c src/batch/records.c
- * Sources: src/util/bytes.c test/fuzz/batches.c
+ * Sources: src/batch/crc32c.c src/util/bytes.c test/fuzz/batches.c
  */
 #include "postgres.h"
 
