@@ -29,6 +29,7 @@
 #include "kafka/records/idempotence.h"
 #include "kafka/routes.h"
 #include "kafka/transactions/end_transaction.h"
+#include "store/extend.h"
 
 #define MAX_JOBS_PER_ROUND	1024
 #define MAX_BYTES_PER_ROUND ((Size) 16 * 1024 * 1024)
@@ -378,6 +379,8 @@ kafka_worker_main(Datum segment_handle)
 	MemoryContextSwitchTo(TopMemoryContext);
 	attach_queues(DatumGetUInt32(segment_handle));
 	process_start(shares_commits ? SHARED_LOCK_TIMEOUT_MS : 0);
+	if (pool == POOL_PRODUCE)
+		write_chunks_through_ring();
 	round_context = AllocSetContextCreate(TopMemoryContext, "Kafka round", ALLOCSET_DEFAULT_SIZES);
 
 	for (;;)

@@ -11,7 +11,6 @@
 #include "access/htup_details.h"
 #include "port/pg_bswap.h"
 #include "storage/bufmgr.h"
-#include "storage/smgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -27,57 +26,56 @@
 #define ROW_OVERHEAD \
 	((int) (MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(SEGMENT_COLUMNS)) + 2 * sizeof(int64)) + \
 	 VARHDRSZ + POSITION_SIZE)
+#define MAX_COLUMN_BYTES ((int) MaxHeapTupleSize - ROW_OVERHEAD + VARHDRSZ + POSITION_SIZE)
 
-/* The first chunk fills the page where this backend last inserted. */
-static int
-first_row_size(Relation heap)
+/* A row with room for the largest chunk, which each of the batch's chunks uses in turn. */
+static HeapTuple
+form_largest_row(Relation heap, Datum *values)
 {
-	BlockNumber block = RelationGetTargetBlock(heap);
-	Buffer		buffer;
-	int			room;
+	bool	  nulls[SEGMENT_COLUMNS];
+	bytea	 *column = palloc0(MAX_COLUMN_BYTES);
+	HeapTuple tuple;
 
-	if (block == InvalidBlockNumber)
-		return MaxHeapTupleSize;
-	buffer = ReadBuffer(heap, block);
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	room = (int) MAXALIGN_DOWN(PageGetHeapFreeSpace(BufferGetPage(buffer)));
-	UnlockReleaseBuffer(buffer);
-	return room >= MIN_CHUNK_ROW_BYTES ? room : MaxHeapTupleSize;
+	memset(nulls, true, sizeof(nulls));
+	nulls[SEGMENT_COLUMN_PARTITION] = nulls[SEGMENT_COLUMN_LAST_OFFSET] = false;
+	nulls[SEGMENT_COLUMN_BATCH] = false;
+	SET_VARSIZE(column, MAX_COLUMN_BYTES);
+	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(column);
+	tuple = heap_form_tuple(RelationGetDescr(heap), values, nulls);
+	Assert(tuple->t_len <= MaxHeapTupleSize);
+	pfree(column);
+	return tuple;
 }
 
 void
 chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records)
 {
-	Datum		values[SEGMENT_COLUMNS] = {0};
-	bool		nulls[SEGMENT_COLUMNS];
-	bytea	   *column = palloc(MaxHeapTupleSize);
-	int			row_size = first_row_size(open.heap);
+	Datum values[SEGMENT_COLUMNS] = {
+		[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(chunk_partition(row->partition)),
+		[SEGMENT_COLUMN_LAST_OFFSET] = Int64GetDatum(row->last_offset)};
+	HeapTuple	tuple = form_largest_row(open.heap, values);
+	char	   *column = (char *) tuple->t_data + tuple->t_len - MAX_COLUMN_BYTES;
 	BlockNumber known_size = 0;
 
-	memset(nulls, true, sizeof(nulls));
-	nulls[SEGMENT_COLUMN_PARTITION] = nulls[SEGMENT_COLUMN_LAST_OFFSET] = false;
-	nulls[SEGMENT_COLUMN_BATCH] = false;
-	values[SEGMENT_COLUMN_PARTITION] = Int32GetDatum(chunk_partition(row->partition));
-	values[SEGMENT_COLUMN_LAST_OFFSET] = Int64GetDatum(row->last_offset);
-	values[SEGMENT_COLUMN_BATCH] = PointerGetDatum(column);
+	/* The first chunk fills the page where this backend last inserted. */
+	int	 row_size = room_in_target_page(open.heap);
+	bool fits_target = row_size >= MIN_CHUNK_ROW_BYTES;
 
-	for (int32 done = 0; done < records.len; row_size = MaxHeapTupleSize)
+	for (int32 done = 0; done < records.len; fits_target = false)
 	{
-		int		  size = Min(records.len - done, row_size - ROW_OVERHEAD);
-		uint32	  position = pg_hton32(done);
-		HeapTuple tuple;
+		int	   most = (fits_target ? row_size : (int) MaxHeapTupleSize) - ROW_OVERHEAD;
+		int	   size = Min(records.len - done, most);
+		uint32 position = pg_hton32(done);
 
 		SET_VARSIZE(column, VARHDRSZ + POSITION_SIZE + size);
 		memcpy(VARDATA(column), &position, POSITION_SIZE);
 		memcpy(VARDATA(column) + POSITION_SIZE, records.data + done, size);
-		tuple = heap_form_tuple(RelationGetDescr(open.heap), values, nulls);
-		Assert(tuple->t_len <= (uint32) row_size);
-		indexed_insert(open, tuple, values);
-		heap_freetuple(tuple);
+		tuple->t_len = (uint32) (column + VARSIZE(column) - (char *) tuple->t_data);
+		insert_chunk_row(open, tuple, values, fits_target);
 		done += size;
 		grow_if_at_end(open.heap, records.len - done, &known_size);
 	}
-	pfree(column);
+	heap_freetuple(tuple);
 }
 
 /* Chunks are read through a small ring, so that a backlog does not empty shared buffers. */

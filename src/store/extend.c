@@ -1,6 +1,6 @@
 /*
  * extend.c
- *	  Adding pages to a segment many at a time.
+ *	  Finding pages for a segment's large rows, and adding them many at a time.
  *
  * An insert that finds no room adds one page, by writing zeros to the file.
  * We have the file system reserve a run of pages instead, which then wait in
@@ -17,6 +17,7 @@
 #include "storage/smgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "store/extend.h"
@@ -26,6 +27,17 @@
 
 /* Spare pages stay below the sixteenth at which VACUUM would lock the table to truncate it. */
 #define SPARE_FRACTION 32
+
+static BufferAccessStrategy writing_ring; /* NULL unless this process has asked for one */
+
+void
+write_chunks_through_ring(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	writing_ring = GetAccessStrategy(BAS_BULKWRITE);
+	MemoryContextSwitchTo(caller);
+}
 
 /* add_pages returns how many it added, and sets *first to where they begin. */
 #if HAVE_BULK_EXTENSION
@@ -40,7 +52,8 @@ add_pages(Relation heap, uint32 count, BlockNumber *first)
 {
 	Buffer buffers[MAX_RUN_PAGES];
 
-	*first = ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, NULL, 0, count, buffers, &count);
+	*first =
+		ExtendBufferedRelBy(BMR_REL(heap), MAIN_FORKNUM, writing_ring, 0, count, buffers, &count);
 	for (uint32 i = 0; i < count; i++)
 		ReleaseBuffer(buffers[i]);
 	return count;
@@ -97,7 +110,7 @@ add_pages(Relation heap, uint32 count, BlockNumber *first)
 	/* The buffers come first, while nobody else can reach these pages. */
 	for (uint32 i = 0; i < count; i++)
 		UnlockReleaseBuffer(
-			ReadBufferExtended(heap, MAIN_FORKNUM, *first + i, RBM_ZERO_AND_LOCK, NULL));
+			ReadBufferExtended(heap, MAIN_FORKNUM, *first + i, RBM_ZERO_AND_LOCK, writing_ring));
 	if (count > 0 && !reserve_in_file(heap, *first, count))
 		count = 0;
 	UnlockRelationForExtension(heap, ExclusiveLock);
@@ -126,6 +139,51 @@ grow_if_at_end(Relation heap, int more_bytes, BlockNumber *known_size)
 	FreeSpaceMapVacuumRange(heap, first, first + count);
 	*known_size = first + count;
 #endif
+}
+
+static Buffer
+pin_page(Relation heap, BlockNumber block)
+{
+	return ReadBufferExtended(heap, MAIN_FORKNUM, block, RBM_NORMAL, writing_ring);
+}
+
+int
+room_in_target_page(Relation heap)
+{
+	BlockNumber block = RelationGetTargetBlock(heap);
+	Buffer		buffer;
+	int			room;
+
+	if (block == InvalidBlockNumber)
+		return 0;
+	buffer = pin_page(heap, block);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	room = (int) MAXALIGN_DOWN(PageGetHeapFreeSpace(BufferGetPage(buffer)));
+	UnlockReleaseBuffer(buffer);
+	return room;
+}
+
+/*
+ * A buffer that is used twice leaves the ring.  So we find the page that the
+ * insert would and pin it first, and the insert's own pin then does not count.
+ * If another backend fills the page meanwhile, the insert finds the next.
+ */
+void
+insert_chunk_row(IndexedTable table, HeapTuple tuple, Datum *key, bool fits_target)
+{
+	BlockNumber block = RelationGetTargetBlock(table.heap);
+	Buffer		buffer = InvalidBuffer;
+
+	if (block != InvalidBlockNumber && !fits_target)
+		block = RecordAndGetPageWithFreeSpace(table.heap, block, 0, MAXALIGN(tuple->t_len));
+	if (block != InvalidBlockNumber)
+	{
+		buffer = pin_page(table.heap, block);
+		RelationSetTargetBlock(table.heap, block);
+	}
+	indexed_insert(table, tuple, key);
+	if (BufferIsValid(buffer))
+		ReleaseBuffer(buffer);
 }
 
 void

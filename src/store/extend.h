@@ -1,11 +1,20 @@
 /*
  * extend.h
- *	  Adding pages to a segment many at a time.
+ *	  Finding pages for a segment's large rows, and adding them many at a time.
  */
 #ifndef TOPICS_EXTEND_H
 #define TOPICS_EXTEND_H
 
 #include "meta/indexed_table.h"
+
+/* For a process that stores a stream of large batches, which would empty shared buffers. */
+extern void write_chunks_through_ring(void);
+
+/* The largest row that fits the page where this backend last inserted. */
+extern int room_in_target_page(Relation heap);
+
+/* Inserts into that page or, if the caller knows it to be full, into the next that has room. */
+extern void insert_chunk_row(IndexedTable table, HeapTuple tuple, Datum *key, bool fits_target);
 
 /*
  * Call it after inserting a large row, with the bytes that are still to come.
