@@ -15,6 +15,7 @@
 #include "kafka/server/buffers.h"
 #include "kafka/server/pool.h"
 #include "kafka/server/reply.h"
+#include "kafka/server/socket_io.h"
 
 /* Limits that keep one connection from taking the listener's time or memory. */
 #define REQUESTS_PER_TURN	 64
@@ -182,7 +183,10 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 						 request->retry_at);
 	else if (outcome != OUTCOME_HELD)
 	{
-		request_write_response(request, outcome, connection_output(connection));
+		Patchwork out = patchwork_on(connection_output(connection));
+
+		request_lend_response(request, outcome, &out);
+		connection_transmit_borrowed(connection, &out);
 		connection_apply_outcome(connection, outcome);
 		connection_consume(connection);
 	}

@@ -65,7 +65,7 @@ answer_when_saved(LiveGroup *group, const HeldRequest *held, const void *respons
 	StringInfoData frame;
 
 	initStringInfo(&frame);
-	protocol_write_response(&frame, &held->header, response);
+	protocol_write_response(&frame, NULL, &held->header, response);
 	if (live_group_is_saved(group))
 		connection_deliver(held->connection, OUTCOME_REPLY, (Bytes){frame.data, frame.len}, 0);
 	else

@@ -74,12 +74,16 @@ request_client_id(const Request *request)
 }
 
 void
-request_write_response(const Request *request, Outcome outcome, StringInfo out)
+request_lend_response(const Request *request, Outcome outcome, Patchwork *borrower)
 {
+	StringInfo out = borrower->buffer;
+
 	if (request->header.version != BARE_TOKEN_VERSION)
 	{
 		if (outcome == OUTCOME_REPLY || outcome == OUTCOME_LAST_REPLY)
-			protocol_write_response(out, &request->header, request->response);
+			protocol_write_response(out, borrower, &request->header, request->response);
+		if (request->records != NULL)
+			patchwork_see_through(borrower, request->records);
 	}
 	else if (outcome == OUTCOME_REPLY)
 	{
@@ -90,4 +94,13 @@ request_write_response(const Request *request, Outcome outcome, StringInfo out)
 			appendBinaryStringInfo(out, token.data, token.len);
 		wire_end_frame(out, start);
 	}
+}
+
+void
+request_write_response(const Request *request, Outcome outcome, StringInfo out)
+{
+	Patchwork borrower = patchwork_on(out);
+
+	request_lend_response(request, outcome, &borrower);
+	patchwork_fill(&borrower, 0);
 }

@@ -57,6 +57,7 @@ typedef struct Request
 	Bytes			   substitute; /* if not empty, the frame to forward instead of the client's */
 	bool			   cramped;	   /* the budget has no room, so only a small response will do */
 	bool			   needs_room; /* the handler can tell that its response would not be small */
+	const Patchwork	  *records;	   /* into whose buffer a Fetch's response points */
 
 	/*
 	 * For a handler that works in steps.  What it allocates lasts from one step
@@ -97,5 +98,8 @@ extern const char *request_client_id(const Request *request);
 
 /* Appends the response's frame, if the outcome has one. */
 extern void request_write_response(const Request *request, Outcome outcome, StringInfo out);
+
+/* The same, with holes for its long fields.  They must be filled before another request runs. */
+extern void request_lend_response(const Request *request, Outcome outcome, Patchwork *borrower);
 
 #endif

@@ -47,7 +47,8 @@ protocol_read_request(Bytes frame, RequestHeader *header, void **body)
 }
 
 void
-protocol_write_response(StringInfo out, const RequestHeader *header, const void *response)
+protocol_write_response(StringInfo out, Patchwork *borrower, const RequestHeader *header,
+						const void *response)
 {
 	const Api *api = &kafka_apis[header->key];
 	bool	   flexible = header->version >= api->first_flexible;
@@ -57,6 +58,6 @@ protocol_write_response(StringInfo out, const RequestHeader *header, const void 
 	/* A client reads ApiVersions before it knows our versions, so that header is never flexible. */
 	if (flexible && header->key != API_ApiVersions)
 		wire_write_integer(out, 0, 1);
-	wire_write(out, api->response, response, header->version, flexible);
+	wire_write_borrowing(out, borrower, api->response, response, header->version, flexible);
 	wire_end_frame(out, start);
 }

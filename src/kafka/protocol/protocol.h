@@ -43,7 +43,7 @@ extern const Api kafka_apis[API_KEY_LIMIT];
 extern const char *protocol_read_request(Bytes frame, RequestHeader *header, void **body);
 
 /* Appends a whole frame. */
-extern void protocol_write_response(StringInfo out, const RequestHeader *header,
-									const void *response);
+extern void protocol_write_response(StringInfo out, Patchwork *borrower,
+									const RequestHeader *header, const void *response);
 
 #endif

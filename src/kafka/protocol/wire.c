@@ -352,7 +352,8 @@ load_bytes(const WireField *field, const void *place)
 }
 
 static inline void
-write_field(StringInfo out, const WireField *field, const void *place, int16 version, bool flexible)
+write_field(StringInfo out, Patchwork *borrower, const WireField *field, const void *place,
+			int16 version, bool flexible)
 {
 	if (field->type < WIRE_UUID)
 		wire_write_integer(out, load_integer(field, place), field->size);
@@ -364,7 +365,8 @@ write_field(StringInfo out, const WireField *field, const void *place, int16 ver
 
 		write_length(out, field, array->count, version, flexible);
 		for (int64 i = 0; i < array->count; i++)
-			wire_write(out, field->element, array->items + i * field->size, version, flexible);
+			wire_write_borrowing(out, borrower, field->element, array->items + i * field->size,
+								 version, flexible);
 	}
 	else if (field->type == WIRE_NESTED)
 	{
@@ -375,14 +377,16 @@ write_field(StringInfo out, const WireField *field, const void *place, int16 ver
 		else if (part == NULL)
 			part = palloc0(field->size);
 		if (part != NULL)
-			wire_write(out, field->element, part, version, flexible);
+			wire_write_borrowing(out, borrower, field->element, part, version, flexible);
 	}
 	else
 	{
 		Bytes bytes = load_bytes(field, place);
 
 		write_length(out, field, bytes.len, version, flexible);
-		if (bytes.len > 0)
+		if (bytes.len > 0 && borrower != NULL)
+			patchwork_borrow(borrower, bytes);
+		else if (bytes.len > 0)
 			appendBinaryStringInfo(out, bytes.data, bytes.len);
 	}
 }
@@ -418,7 +422,7 @@ write_tagged_fields(StringInfo out, const WireField *field, const void *message,
 		if (!field_exists(field, version) || is_left_out(field, place))
 			continue;
 		initStringInfo(&value);
-		write_field(&value, field, place, version, true);
+		write_field(&value, NULL, field, place, version, true);
 		write_varint(out, field->tag);
 		write_varint(out, value.len);
 		appendBinaryStringInfo(out, value.data, value.len);
@@ -428,14 +432,16 @@ write_tagged_fields(StringInfo out, const WireField *field, const void *message,
 }
 
 void
-wire_write(StringInfo out, WireLayout layout, const void *message, int16 version, bool flexible)
+wire_write_borrowing(StringInfo out, Patchwork *borrower, WireLayout layout, const void *message,
+					 int16 version, bool flexible)
 {
 	const WireField *fields = layout();
 	const WireField *field;
 
 	for (field = fields; field->type != WIRE_END && !field->tagged; field++)
 		if (field_exists(field, version))
-			write_field(out, field, (const char *) message + field->offset, version, flexible);
+			write_field(out, borrower, field, (const char *) message + field->offset, version,
+						flexible);
 	if (flexible && !fields->bare)
 		write_tagged_fields(out, field, message, version);
 }

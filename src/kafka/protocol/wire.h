@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "util/bytes.h"
+#include "util/patchwork.h"
 
 /* The most elements in all of one message's arrays.  It bounds what reading one allocates. */
 #define MAX_WIRE_ELEMENTS 200000
@@ -92,9 +92,18 @@ typedef struct WireReader
 extern bool wire_read(WireReader *reader, WireLayout layout, void *message);
 extern void wire_skip_tagged_fields(WireReader *reader);
 
-/* A NULL string that is not nullable is written as an empty one. */
-extern void wire_write(StringInfo out, WireLayout layout, const void *message, int16 version,
-					   bool flexible);
+/*
+ * A NULL string that is not nullable is written as an empty one.  If there is a
+ * "borrower", it is a patchwork on "out", and long fields are not copied.
+ */
+extern void wire_write_borrowing(StringInfo out, Patchwork *borrower, WireLayout layout,
+								 const void *message, int16 version, bool flexible);
+
+static inline void
+wire_write(StringInfo out, WireLayout layout, const void *message, int16 version, bool flexible)
+{
+	wire_write_borrowing(out, NULL, layout, message, version, flexible);
+}
 
 /* A frame is a 32-bit length and that many bytes. */
 #define FRAME_PREFIX_SIZE 4

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "kafka/records/fetch_batch.h"
+#include "kafka/records/ready_batch.h"
 #include "kafka/records/topic_access.h"
 #include "kafka/server/connection.h"
 #include "write/writer.h"
@@ -19,10 +20,12 @@
 static const char commit_marker[] = {32, 0, 0, 0, 8, 0, 0, 0, 1, 12, 0, 0, 0, 0, 0, 0, 0};
 
 void
-append_batch(StringInfo out, const Request *request, Reader *reader)
+append_batch(Patchwork *records, const Request *request, Reader *reader)
 {
-	Codec codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
-	Batch batch;
+	StringInfo out = records->buffer;
+	Bytes	   ready;
+	Codec	   codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
+	Batch	   batch;
 
 	/*
 	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
@@ -41,6 +44,12 @@ append_batch(StringInfo out, const Request *request, Reader *reader)
 	}
 	else if (codec == CODEC_ZSTD && request->header.version < FIRST_ZSTD_VERSION)
 		return;
+	else if (batch_lacks_records(&reader->batch) &&
+			 !bytes_is_null(ready = ready_batch(reader, request->connection->id)))
+	{
+		patchwork_borrow(records, ready);
+		return;
+	}
 	else
 	{
 		reader_load_records(reader, batch_place_in_kafka(&reader->batch, out));

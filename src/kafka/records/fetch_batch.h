@@ -9,7 +9,7 @@
 #include "read/reader.h"
 
 /* Appends the reader's current batch, or nothing if the request's version lacks its codec. */
-extern void append_batch(StringInfo out, const Request *request, Reader *reader);
+extern void append_batch(Patchwork *records, const Request *request, Reader *reader);
 
 /* Appends what takes the client over offsets that have no record, if anything safely does. */
 extern void append_gap(StringInfo out, const Request *request, int64 from, int64 end);

@@ -28,7 +28,7 @@ static struct
 	const Share *admitted;
 } budgets[BUDGET_COUNT];
 
-static int64
+int64
 budget_size(void)
 {
 	return (int64) kafka_settings.max_buffer_megabytes * 1024 * 1024 / BUDGET_COUNT;

@@ -56,6 +56,9 @@ extern bool share_may_grow(Share *share);
 extern void share_note_moved(Share *share, int64 bytes);
 extern void share_note_start(Share *share);
 
+/* Of each budget. */
+extern int64 budget_size(void);
+
 /* A budget is tight when over half is used.  Connections then take only what they need. */
 extern bool budget_is_tight(Budget budget);
 extern bool budget_is_spent(Budget budget);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "kafka/process/registry.h"
 #include "kafka/server/buffers.h"
@@ -12,6 +13,8 @@
 
 /* A fast client could keep its socket ready for all of a huge message. */
 #define MAX_BYTES_PER_TURN (4 * 1024 * 1024)
+
+#define PIECES_PER_SEND 256
 
 static void
 note_io_failure(Connection *connection)
@@ -58,6 +61,49 @@ connection_receive(Connection *connection)
 	}
 }
 
+static void
+note_sent(Connection *connection, ssize_t sent)
+{
+	connection->out.cursor += (int) sent;
+	registry_note_bytes(connection_slot(connection), 0, sent);
+	share_note_moved(&connection->out_share, sent);
+	connection->active_at = clock_now();
+}
+
+/* Returns whether the socket took all that it was offered.  connection_transmit notices failures. */
+static bool
+send_pieces(Connection *connection, const Patchwork *out)
+{
+	struct iovec pieces[PIECES_PER_SEND];
+	int			 count = 0;
+	int			 end = connection->out.cursor;
+	ssize_t		 sent;
+
+	for (; count < PIECES_PER_SEND && end < connection->out.len; count++)
+	{
+		Bytes piece = patchwork_piece(out, end);
+
+		pieces[count] = (struct iovec){unconstify(char *, piece.data), piece.len};
+		end += piece.len;
+	}
+	sent = writev(connection->watch.socket, pieces, count);
+	if (sent > 0)
+		note_sent(connection, sent);
+	return connection->out.cursor == end;
+}
+
+void
+connection_transmit_borrowed(Connection *connection, Patchwork *out)
+{
+	int	 start = connection->out.cursor;
+	bool has_room = out->patches != NIL && connection->tls == NULL && !connection->closed;
+
+	Assert(out->buffer == &connection->out);
+	while (has_room && unread(out->buffer) > 0 && out->buffer->cursor - start < MAX_BYTES_PER_TURN)
+		has_room = send_pieces(connection, out);
+	patchwork_fill(out, connection->out.cursor);
+}
+
 void
 connection_transmit(Connection *connection)
 {
@@ -75,10 +121,7 @@ connection_transmit(Connection *connection)
 				connection_close(connection, NULL);
 			return;
 		}
-		out->cursor += (int) sent;
+		note_sent(connection, sent);
 		total += (int) sent;
-		registry_note_bytes(connection_slot(connection), 0, sent);
-		share_note_moved(&connection->out_share, sent);
-		connection->active_at = clock_now();
 	}
 }

@@ -11,4 +11,7 @@
 extern void connection_receive(Connection *connection);
 extern void connection_transmit(Connection *connection);
 
+/* For a patchwork on the output: sends what the socket takes now, and fills the holes in the rest. */
+extern void connection_transmit_borrowed(Connection *connection, Patchwork *out);
+
 #endif
