@@ -180,6 +180,16 @@ RESET ROLE;
 DROP USER MAPPING FOR PUBLIC SERVER blue;
 DROP SERVER blue;
 DROP EXTENSION postgres_fdw;
+
+-- Only its owner may move a topic's partitions.
+SET ROLE regress_consumer;
+CALL topics.move_partition('t', 0, 'worker', 5432);
+CALL topics.rebalance('t');
+CALL topics.rebalance();
+SET ROLE regress_owner;
+CALL topics.move_partition('t', 0, 'worker', 5432);
+CALL topics.rebalance('t');
+RESET ROLE;
 SELECT * FROM attempts($$SELECT FROM topics.export
     WHERE request = '{"format": 1, "topic": "t", "what": "groups"}'$$, true);
 

@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 
+#include "cluster/admin/node_guard.h"
 #include "group/cache.h"
 #include "group/delivery_guard.h"
 #include "store/dispatcher_request.h"
@@ -27,6 +28,7 @@ on_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_PREPARE:
 			handovers_pre_commit();
 			write_pre_commit(event == XACT_EVENT_PRE_PREPARE);
+			node_guard_pre_commit();
 			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_ABORT:

@@ -117,8 +117,7 @@ split_into_lanes(PositionStore *store, int partition, const LanePosition *merged
 	}
 }
 
-/* The caller holds ExclusiveLock on the group. */
-static void
+void
 change_lanes(const Topic *topic, ConsumerGroup *group)
 {
 	LanePosition  *merged = palloc(sizeof(LanePosition) * topic->layout.width);

@@ -19,6 +19,9 @@ lane_change_is_pending(const ConsumerGroup *group)
  */
 extern bool lane_change_if_quiet(const Topic *topic, ConsumerGroup *group);
 
+/* The same, whatever members have in hand.  The caller keeps all others from the group. */
+extern void change_lanes(const Topic *topic, ConsumerGroup *group);
+
 /* A member's next poll gives up the records that it has in hand. */
 extern void lane_change_give_back(const Topic *topic, const ConsumerGroup *group,
 								  const MemberList *member_list, int32 member_id);

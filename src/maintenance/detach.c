@@ -14,6 +14,7 @@
 #include "maintenance/detach.h"
 #include "maintenance/holders.h"
 #include "maintenance/segment_state.h"
+#include "maintenance/staged.h"
 #include "meta/tables.h"
 #include "store/maintenance_request.h"
 #include "store/reserve.h"
@@ -89,6 +90,7 @@ discard_segments(int32 topic_id)
 	int					 nrest = 0;
 
 	reserve_make_room(ROOM_TO_FREE);
+	staged_abandon(topic_id, ANY_MOVE);
 	if (transaction != GetTopTransactionId())
 	{
 		transaction = GetTopTransactionId();
@@ -129,8 +131,8 @@ find_invisible(Task *task, void *arg)
 	List	 *holders;
 	ListCell *cell;
 
-	catalog_query(SELECT_SEGMENTS " WHERE unlinked_at IS NOT NULL", NULL, 0, collect_segment,
-				  &detached);
+	catalog_query(SELECT_SEGMENTS " WHERE unlinked_at IS NOT NULL AND staged_by IS NULL", NULL, 0,
+				  collect_segment, &detached);
 	holders = holders_find();
 
 	MemoryContextSwitchTo(search->context);
@@ -183,7 +185,9 @@ drop_detached_segments(Task *task)
 	MemoryContext context =
 		AllocSetContextCreate(task->context, "pg_topics detached", ALLOCSET_DEFAULT_SIZES);
 	bool dropped = false;
+	bool some_are_staged = false;
 
+	task_run(task, staged_abandon_stale, &some_are_staged);
 	for (int patience = task_patience(task);; patience -= SNAPSHOT_RETRY_MS)
 	{
 		Search	  search = {.context = context};
@@ -203,6 +207,8 @@ drop_detached_segments(Task *task)
 		pg_usleep(SNAPSHOT_RETRY_MS * 1000L);
 	}
 	MemoryContextDelete(context);
+	if (some_are_staged)
+		task_postpone(task, "waiting for the move of a partition");
 	task_run(task, keep_reserve, NULL);
 	return dropped;
 }

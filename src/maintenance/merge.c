@@ -23,10 +23,15 @@ find_inputs(const Layout *layout, const Merge *merge)
 	return find_sealed_segments(layout, ids, merge->ninputs);
 }
 
-/* Records are numbered from the start offsets, which may have moved into the inputs. */
+/*
+ * Records are numbered from the start offsets, which may have moved into the inputs.
+ * Or a partition may have left them, which changes every segment's position.
+ */
 static bool
 numbering_holds(const Layout *layout, const Merge *merge, int first)
 {
+	if (layout->segments[first].position != merge->inputs->segment.position)
+		return false;
 	for (int p = 0; p < merge->round->width; p++)
 	{
 		int64 from = Max(layout->segments[first].start_offsets[p], merge->round->start_offsets[p]);

@@ -1,6 +1,6 @@
 /*
  * outdated.c
- *	  Rewriting the segments that hold erased records, or do not match index_keys.
+ *	  Rewriting the segments that hold erased records or leftovers, or do not match index_keys.
  *
  * A renewal rolls the active segment if that is outdated, and then goes through the
  * sealed ones from the oldest on.  An entry leaves the list of erased records in
@@ -30,6 +30,9 @@
 #define REWRITTEN_BYTES_PER_SEC (1024 * 1024)
 #define SHORTEST_GATHERING		(5 * USECS_PER_SEC)
 #define LONGEST_GATHERING		USECS_PER_DAY
+
+/* So are the leftovers of moves, which come in bursts, and which also keep disk space. */
+#define LONGEST_LEFTOVERS (10 * USECS_PER_MINUTE)
 
 #define SETTLE_PATIENCE_MS 1000
 
@@ -64,19 +67,37 @@ any_mismatches_index_keys(const SegmentStates *states)
 	return false;
 }
 
-static TimestampTz
-erasures_due_at(const SegmentStates *states)
+static int64
+gathering_time(const SegmentStates *states, int64 longest)
 {
 	int64 wait = states->bytes / REWRITTEN_BYTES_PER_SEC * USECS_PER_SEC;
 
-	return time_after(states->layout->erasing_since,
-					  Min(Max(wait, SHORTEST_GATHERING), LONGEST_GATHERING));
+	return Min(Max(wait, SHORTEST_GATHERING), longest);
+}
+
+static TimestampTz
+erasures_due_at(const SegmentStates *states)
+{
+	return time_after(states->layout->erasing_since, gathering_time(states, LONGEST_GATHERING));
+}
+
+static TimestampTz
+leftovers_due_at(const SegmentStates *states)
+{
+	TimestampTz due_at = NEVER;
+
+	for (int i = 0; i < states->active; i++)
+		due_at = Min(due_at, time_after(states->layout->segments[i].leftovers_since,
+										gathering_time(states, LONGEST_LEFTOVERS)));
+	return due_at;
 }
 
 TimestampTz
 outdated_due_at(const SegmentStates *states)
 {
-	return any_mismatches_index_keys(states) ? states->now : erasures_due_at(states);
+	if (any_mismatches_index_keys(states))
+		return states->now;
+	return Min(erasures_due_at(states), leftovers_due_at(states));
 }
 
 static bool
@@ -120,6 +141,7 @@ static bool
 is_outdated(const Renewal *renewal, const SegmentStates *states, int segment)
 {
 	return mismatches_index_keys(states, segment) ||
+		   states->layout->segments[segment].leftovers_since != 0 ||
 		   (renewal->erasures > 0 &&
 			(has_erased_records(states, segment) || segment_has_dead_rows(states, segment)));
 }
@@ -134,7 +156,8 @@ begin_renewal(Task *task, void *arg)
 
 	if (layout->erasing_since != 0 && (task->forced || erasures_due_at(&states) <= states.now))
 		renewal->erasures = layout->erasures;
-	renewal->is_due = renewal->erasures > 0 || any_mismatches_index_keys(&states);
+	renewal->is_due = renewal->erasures > 0 || any_mismatches_index_keys(&states) ||
+					  leftovers_due_at(&states) <= (task->forced ? NEVER - 1 : states.now);
 	renewal->began_at = states.now;
 	renewal->erased_by = topic_latest(task->topic)->layout_xmin;
 	must_roll = renewal->is_due && is_outdated(renewal, &states, states.active);
@@ -244,6 +267,8 @@ renew_one_segment(Task *task, void *arg)
 	SegmentStates  states = segment_states_open(task->topic);
 	const Segment *segments = states.layout->segments;
 
+	/* A move gives every segment a higher position, so we may not have seen them all. */
+	renewal->left_some |= segments[0].position > renewal->last_position + 1;
 	renewal->finished = true;
 	for (int i = 0; i < states.active && segments[i].position <= renewal->last_position; i++)
 	{

@@ -3,7 +3,8 @@
 CREATE VIEW topics.segments WITH (security_barrier) AS
 SELECT t.name COLLATE "default" AS topic,
        s.id AS segment,
-       CASE WHEN s.unlinked_at IS NOT NULL THEN 'unlinked'
+       CASE WHEN s.staged_by IS NOT NULL THEN 'staged'
+            WHEN s.unlinked_at IS NOT NULL THEN 'unlinked'
             WHEN s.sealed_at IS NULL THEN 'active'
             WHEN s.compacted_at IS NOT NULL THEN 'compacted'
             ELSE 'sealed' END AS state,
@@ -15,7 +16,7 @@ SELECT t.name COLLATE "default" AS topic,
        s.created_at,
        s.sealed_at,
        s.compacted_at,
-       s.unlinked_at
+       CASE WHEN s.staged_by IS NULL THEN s.unlinked_at END AS unlinked_at
 FROM topics_data.segment s
 LEFT JOIN topics_data.topic t ON t.id = s.topic_id
 LEFT JOIN pg_catalog.pg_class c

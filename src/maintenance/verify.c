@@ -142,6 +142,9 @@ check_partition(Check *check, int partition)
 	check->summary = EMPTY_SUMMARY;
 	if (check->next_offset > layout_segment_end(check->layout, check->segment, partition))
 		complain(check, partition, check->next_offset, "segment starts after the next one");
+	if (check->layout->segments[check->segment].leftovers_since != 0 &&
+		check->next_offset == layout_segment_end(check->layout, check->segment, partition))
+		return;
 
 	segment_scan_seek(&check->scan, partition, PG_INT64_MIN, ForwardScanDirection);
 	while (segment_scan_next(&check->scan))

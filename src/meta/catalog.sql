@@ -22,7 +22,8 @@ CREATE TABLE topics_data.topic (
     erasures bigint,                            -- how many there have been
     erasing_since timestamptz,                  -- the first that has yet to leave the disk
     owners bigint[],                            -- each partition's node, if it is distributed
-    privileges_sent bigint                      -- a hash of those that the other nodes have
+    privileges_sent bigint,                     -- a hash of those that the other nodes have
+    epoch_bases bigint[]                        -- by partition: its earlier owners' timelines, summed
 );
 
 -- Segment N is the table topics_data.segment_N.  Ids are never reused.
@@ -45,6 +46,8 @@ CREATE TABLE topics_data.segment (
     invisible_since timestamptz,                -- to transactions begun later, once unlinked
     keys_indexed boolean,                       -- it has key rows; this is part of the layout
     no_dead_rows boolean,                       -- settled, and found to have no remains of any
+    staged_by int,                              -- the move that fills it; it counts as unlinked
+    leftovers_since timestamptz,                -- it has rows of a partition that has moved away
     PRIMARY KEY (topic_id, id)
 );
 

@@ -67,6 +67,7 @@ typedef struct Segment
 	TimestampTz sealed_at;	   /* 0 for the active one */
 	int64		max_timestamp; /* PG_INT64_MAX for the active one */
 	bool		keys_indexed;  /* see store/key_index.h */
+	TimestampTz leftovers_since; /* 0 unless it has rows of a partition that has moved away */
 	Oid			relid;		   /* found by segment_open */
 } Segment;
 

@@ -49,6 +49,7 @@ enum
 	SEGMENT_SEALED_AT,
 	SEGMENT_MAX_TIMESTAMP,
 	SEGMENT_KEYS_INDEXED,
+	SEGMENT_LEFTOVERS_SINCE,
 	SEGMENT_UNLINKED_AT
 };
 
@@ -91,6 +92,7 @@ static const CatalogColumn segment_columns[] = {
 	[SEGMENT_SEALED_AT] = {"sealed_at", TIMESTAMPTZOID},
 	[SEGMENT_MAX_TIMESTAMP] = {"max_timestamp", INT8OID},
 	[SEGMENT_KEYS_INDEXED] = {"keys_indexed", BOOLOID},
+	[SEGMENT_LEFTOVERS_SINCE] = {"leftovers_since", TIMESTAMPTZOID},
 	[SEGMENT_UNLINKED_AT] = {"unlinked_at", TIMESTAMPTZOID},
 };
 
@@ -192,6 +194,7 @@ load_segments(Layout *layout, int32 topic_id, Snapshot snapshot)
 									 ? PG_INT64_MAX
 									 : DatumGetInt64(scan.values[SEGMENT_MAX_TIMESTAMP]);
 		segment->keys_indexed = DatumGetBool(scan.values[SEGMENT_KEYS_INDEXED]);
+		segment->leftovers_since = DatumGetTimestampTz(scan.values[SEGMENT_LEFTOVERS_SINCE]);
 		segment->relid = InvalidOid;
 	}
 	catalog_scan_end(&scan);

@@ -38,6 +38,9 @@ reply_add(Reply *reply, Jsonb *fields, bytea *batches)
 /* Checks the current user's privileges, and answers as of the active snapshot. */
 extern void export_answer(Jsonb *request, Reply *reply);
 
+/* Makes a copy of the reader's current batch that begins at "start". */
+extern void drop_records_below(Reader *reader, int64 start, Batch *batch);
+
 extern void export_log(Reader *reader, Jsonb *request, Reply *reply);
 
 #endif

@@ -37,9 +37,8 @@ finish_row(LogExport *export)
 	export->row.len = VARHDRSZ;
 }
 
-/* The first batch may still hold deleted records, which nobody is to read. */
-static void
-drop_deleted_records(Reader *reader, int64 start, Batch *batch)
+void
+drop_records_below(Reader *reader, int64 start, Batch *batch)
 {
 	BatchBuilder builder;
 	Record		 record;
@@ -62,8 +61,9 @@ add_batch(LogExport *export)
 	int64	   start = reader->layout->start_offsets[reader->partition];
 	char	  *at;
 
+	/* The first batch may still hold deleted records, which nobody is to read. */
 	if (reader->base_offset < start)
-		drop_deleted_records(reader, start, &batch);
+		drop_records_below(reader, start, &batch);
 	resetStringInfo(&export->packed);
 	batch_pack(&batch, &export->packed);
 

@@ -11,7 +11,7 @@ CREATE FUNCTION topics_data.describe_topic(topic_name text) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = iso AS $$
     SELECT to_jsonb(t) || jsonb_build_object('privileges', topics_data.privileges(f.ftrelid),
         'options', (SELECT jsonb_object_agg(option_name, option_value) FROM pg_options_to_table(f.ftoptions)))
-    FROM (SELECT name, relation, key_type, value_type, created_at, owners FROM topics_data.topic) t
+    FROM (SELECT name, relation, key_type, value_type, created_at, owners, epoch_bases FROM topics_data.topic) t
     JOIN pg_foreign_table f ON f.ftrelid = topics_data.topic_table(t.name)
     WHERE t.name = $1
 $$;
@@ -34,7 +34,7 @@ BEGIN
         ' headers jsonb, ts timestamptz) SERVER pg_topics OPTIONS (%s)', t.relation, t.key_type, t.value_type,
         (SELECT string_agg(format('%I %L', key, value), ', ') FROM jsonb_each_text(description -> 'options')));
     PERFORM topics_data.copy_privileges(t.name, description -> 'privileges');
-    UPDATE topics_data.topic SET created_at = t.created_at WHERE name = t.name;
+    UPDATE topics_data.topic SET created_at = t.created_at, epoch_bases = t.epoch_bases WHERE name = t.name;
     PERFORM topics_data.set_owners(t.name, t.owners);
 END
 $$;
@@ -59,6 +59,10 @@ BEGIN
     UPDATE topics_data.topic
     SET privileges_sent = jsonb_hash_extended(topics_data.privileges(topics_data.topic_table(topic_name)), 0)
     WHERE name = topic_name;
+    IF cardinality(used) > 0 THEN
+        RAISE NOTICE 'the partitions of topic "%" that have records are still on the coordinator', topic_name
+        USING HINT = format('Move them with CALL topics.rebalance(%L).', topic_name);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION topics_data.distribute IS 'Gives each partition an owner, and each node the topic';

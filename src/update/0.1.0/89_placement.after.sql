@@ -7,3 +7,15 @@ REVOKE ALL ON FUNCTION topics_data.take_request, topics_data.routes, topics_data
 REVOKE ALL ON FUNCTION topics_data.set_owners, topics_data.describe_topic, topics_data.create_copy,
     topics_data.distribute FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.receive_batches, topics_data.received_offset FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.on_every_node, topics_data.copy_part,
+    topics_data.old_user_of, topics_data.check_no_old_user, topics_data.switch_partition FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.export_part, topics_data.import_part FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.lock_for_move, topics_data.roll_for_move, topics_data.request_maintenance,
+    topics_data.force_lanes, topics_data.adopt_group, topics_data.with_offset, topics_data.newest_positions,
+    topics_data.replace_positions, topics_data.lanes_in_force, topics_data.match_lanes,
+    topics_data.describe_partition, topics_data.with_local_groups, topics_data.attach_groups,
+    topics_data.attach_segments, topics_data.attach_spans, topics_data.attach_partition,
+    topics_data.detach_partition, topics_data.set_owner FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.find_target, topics_data.add_route, topics_data.spread_topic,
+    topics_data.check_owners_in_reach FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.next_move FROM PUBLIC;
