@@ -19,6 +19,7 @@
 
 #include "meta/catalog_scan.h"
 #include "meta/indexed_table.h"
+#include "meta/query.h"
 #include "store/uncommitted_batch.h"
 
 enum
@@ -60,17 +61,14 @@ insert_entry(Datum *values, const bool *nulls)
 	heap_freetuple(tuple);
 }
 
-/* Returns false if another transaction has deleted it first. */
-static bool
+/* An open entry is deleted only under its id's lock, and an aborted one only with its segment. */
+static void
 delete_entry(const CatalogScan *scan)
 {
-	Relation	   heap = catalog_open(&list, RowExclusiveLock);
-	TM_FailureData failure;
-	TM_Result	   result = heap_delete(heap, &scan->row->t_self, GetCurrentCommandId(true),
-										InvalidSnapshot, true, &failure, false);
+	Relation heap = catalog_open(&list, RowExclusiveLock);
 
+	simple_heap_delete(heap, &scan->row->t_self);
 	table_close(heap, NoLock);
-	return result == TM_Ok;
 }
 
 static BatchFate
@@ -135,9 +133,7 @@ uncommitted_decide(int64 producer_id, TimestampTz began, bool commit)
 	scan_transaction(&scan, producer_id, began, snapshot);
 	while (next_entry(&scan, BATCH_OPEN))
 	{
-		/* Only the dropping of its topic can take an open batch's entry from us. */
-		if (!delete_entry(&scan))
-			continue;
+		delete_entry(&scan);
 		topic_ids = list_append_unique_int(topic_ids, DatumGetInt32(scan.values[COLUMN_TOPIC_ID]));
 		scan.nulls[COLUMN_TRANSACTIONAL_ID] = true;
 		if (!commit)
@@ -196,21 +192,28 @@ segment_has_batch(int64 segment_id, BatchFate fate, Snapshot snapshot)
 	return found;
 }
 
+/*
+ * Open entries are left to their Kafka transaction.  Its end would otherwise wait
+ * for as long as ours stays open, and so would the time-outs of all others.
+ */
 void
 uncommitted_forget_segment(int64 segment_id)
 {
-	/* If an abort has replaced an entry meanwhile, only a new snapshot shows the new one. */
-	for (bool raced = true; raced;)
-	{
-		Snapshot	snapshot = register_latest_snapshot();
-		CatalogScan scan;
+	Snapshot	snapshot = register_latest_snapshot();
+	CatalogScan scan;
 
-		raced = false;
-		scan_segment(&scan, segment_id, snapshot);
-		while (catalog_scan_next(&scan))
-			raced |= !delete_entry(&scan);
-		catalog_scan_end(&scan);
-		UnregisterSnapshot(snapshot);
-		CommandCounterIncrement();
-	}
+	scan_segment(&scan, segment_id, snapshot);
+	while (next_entry(&scan, BATCH_ABORTED))
+		delete_entry(&scan);
+	catalog_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+}
+
+void
+uncommitted_forget_orphans(void)
+{
+	catalog_query("DELETE FROM topics_data.uncommitted_batch u WHERE transactional_id IS NULL"
+				  " AND NOT EXISTS (SELECT FROM topics_data.topic t WHERE t.id = u.topic_id)",
+				  NULL, 0, NULL, NULL);
 }

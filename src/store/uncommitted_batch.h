@@ -48,4 +48,7 @@ extern bool segment_has_batch(int64 segment_id, BatchFate fate, Snapshot snapsho
 /* Call it in the transaction that drops the segment. */
 extern void uncommitted_forget_segment(int64 segment_id);
 
+/* Deletes the entries of the batches that aborted after their topic was dropped. */
+extern void uncommitted_forget_orphans(void);
+
 #endif

@@ -11,6 +11,7 @@
 
 #include "kafka/process/lock_quota.h"
 #include "kafka/records/idempotence.h"
+#include "store/uncommitted_batch.h"
 #include "write/transactional_id.h"
 
 #define NUMBERS_PER_BATCH ((int) (sizeof(RememberedBatch) / sizeof(int64)))
@@ -152,6 +153,7 @@ delete_old_states(void *unused)
 				  "SELECT FROM topics_data.transactional_id t"
 				  " WHERE t.name = c.transactional_id AND t.producer_id = c.producer_id)",
 				  NULL, 0, NULL, NULL);
+	uncommitted_forget_orphans();
 	transactional_ids_forget(InvalidOid, GetCurrentTimestamp() - 7 * USECS_PER_DAY, PG_INT32_MAX);
 	return true;
 }
