@@ -67,14 +67,15 @@ static const CatalogColumn id_columns[] = {
 static CatalogTable id_table = CATALOG_TABLE("transactional_id", id_columns);
 
 /* Random ids need no commit, and a failover cannot hand one out again. */
-int64
-new_producer_id(void)
+ProducerEpoch
+new_producer(bool transactional)
 {
 	uint64 random;
 
 	if (!pg_strong_random(&random, sizeof(random)))
 		elog(ERROR, "could not generate a producer id");
-	return (int64) (random >> 2);
+	return (ProducerEpoch){(int64) (random >> 2) |
+						   (transactional ? TRANSACTIONAL_PRODUCER_BIT : 0)};
 }
 
 bool
@@ -215,7 +216,7 @@ transactional_id_next_epoch(TransactionalId *id)
 	if (id->current.epoch < LAST_EPOCH)
 		id->current.epoch++;
 	else
-		id->current = (ProducerEpoch){new_producer_id(), 0};
+		id->current = new_producer(true);
 }
 
 static bool
@@ -233,7 +234,7 @@ transactional_id_survive_failover(TransactionalId *id)
 
 	/* The lost writes may have handed out any later epoch, so only a new id fences them all. */
 	id->last = id->current;
-	id->current = (ProducerEpoch){new_producer_id(), 0};
+	id->current = new_producer(true);
 	id->timeline = (int32) GetWALInsertionTimeLine();
 	transactional_id_store(id);
 }

@@ -64,7 +64,10 @@ typedef struct TransactionalId
 	Bytes  offsets;
 } TransactionalId;
 
-extern int64 new_producer_id(void);
+/* The producers of transactional ids have this bit, so that nobody can write as one without its id. */
+#define TRANSACTIONAL_PRODUCER_BIT (INT64CONST(1) << 62)
+
+extern ProducerEpoch new_producer(bool transactional);
 
 /* Does not wait.  Whoever changes the id or adds to its transaction holds this until it commits. */
 extern bool transactional_id_lock(const char *name);

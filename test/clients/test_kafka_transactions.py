@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import confluent_kafka as ck
 import pytest
 from kafka.protocol.group import LeaveGroupRequest
-from kafka_support import PATIENCE, join_request
+from kafka_support import PATIENCE, batch, join_request
 from transaction_support import (
     BAD_STATE,
     FENCED,
@@ -150,6 +150,40 @@ def test_a_batch_is_not_taken_for_one_that_was_aborted(broker, start):
     assert producer.abort() == 0
     assert producer.send(topic, b"another") == 45
     assert producer.abort() == 0
+
+
+def test_nobody_writes_as_the_producer_without_its_id(broker, wire, start):
+    topic, producer = broker.topic(), start()
+    assert producer.send(topic, b"a") == 0
+    plain = batch(b"plain", producer=producer.id, epoch=producer.epoch, sequence=1)
+    assert wire.produce(topic, plain)[0] == BAD_STATE
+    assert producer.send(topic, b"b") == producer.commit() == 0
+    assert broker.values(topic) == [b"a", b"b"]
+
+
+def test_a_batch_cannot_overtake_the_first_of_its_transaction(broker, start):
+    topic, producer = broker.topic(), start()
+    producer.sequences[topic, 0] = 1
+    assert producer.send(topic, b"second") == 45
+    producer.sequences.clear()
+    assert producer.send(topic, b"first") == producer.send(topic, b"second") == 0
+    assert producer.commit() == 0
+    assert broker.values(topic) == [b"first", b"second"]
+
+
+def test_an_open_drop_topic_holds_up_no_transaction(broker, wire):
+    dropped, kept = broker.topic(), broker.topic()
+    ended, late = (Producer(wire, f"{kept}-{n}").started() for n in range(2))
+    for topic in dropped, kept:
+        assert ended.send(topic, b"committed") == late.send(topic, b"late") == 0
+    broker.produce(kept, "behind")
+    overdue = "UPDATE topics_data.transactional_id SET timeout_ms = 1 WHERE name = %s"
+    with broker.connect() as session, session.transaction(force_rollback=True):
+        session.execute("SELECT topics.drop_topic(%s)", [dropped])
+        assert ended.commit() == 0
+        broker.sql(overdue, late.name)
+        wait_until(lambda: broker.values(kept) == [b"committed", b"behind"], "the time-out")
+    assert seen(broker, wire, dropped) == [b"committed"]
 
 
 def test_epochs_run_out(broker, wire, start):

@@ -11,9 +11,10 @@ UNSTABLE, FENCED = 88, 90
 
 
 def transactional_batch(*values, producer, epoch, sequence, key=None):
+    """The key is that of all records, or a list."""
     builder = DefaultRecordBatchBuilder(2, 0, True, producer, epoch, sequence, 2**30)
     for offset, value in enumerate(values):
-        builder.append(offset, 1000, key, value, [])
+        builder.append(offset, 1000, key[offset] if isinstance(key, list) else key, value, [])
     return bytes(builder.build())
 
 

@@ -39,6 +39,15 @@ check_destination(const ApiVersionsRequest *body)
 	return KAFKA_OK;
 }
 
+static bool
+names_java(const ApiVersionsRequest *body)
+{
+	Bytes java = bytes_from_cstring("apache-kafka-java");
+
+	return body->software_name.len == java.len &&
+		   memcmp(body->software_name.data, java.data, java.len) == 0;
+}
+
 Outcome
 handle_api_versions(Request *request)
 {
@@ -51,6 +60,8 @@ handle_api_versions(Request *request)
 		response->error = KAFKA_UNSUPPORTED_VERSION;
 	else if ((response->error = check_destination(request->body)) != KAFKA_OK)
 		return OUTCOME_REPLY;
+	else
+		request->connection->news.is_java |= names_java(request->body);
 
 	response->apis.items = palloc(API_KEY_LIMIT * sizeof(ApiRange));
 	for (int key = 0; key < API_KEY_LIMIT; key++)

@@ -13,6 +13,7 @@
 typedef struct ResizeNews
 {
 	Millis connected_at;
+	bool   is_java; /* decides how it is told that a batch has been moved */
 	struct
 	{
 		int32 topic_id;

@@ -152,6 +152,13 @@ store_records(Target *target, const Incoming *incoming)
 	return incoming->heir == incoming->result->index ? base_offset : STORED_ELSEWHERE;
 }
 
+/* Only Java's producer knows that -1 stands for a whole batch.  Others count on from it. */
+static int64
+unknown_offset(const Request *request, const Batch *batch)
+{
+	return request->news.is_java ? -1 : -batch->count;
+}
+
 /* Sequences belong to the partition that the producer named, wherever its records go. */
 static void
 store_batch(Target *target, Incoming *incoming)
@@ -169,6 +176,11 @@ store_batch(Target *target, Incoming *incoming)
 		result->error = producer_check(target->producers, topic->id, result->index, batch,
 									   target->transaction != NULL ? target->transaction->began : 0,
 									   &state, &stored_at);
+
+		/* It has overtaken a batch that failed, and that one's retry would then be refused. */
+		if (state.version == 0 && batch->base_sequence != 0 &&
+			transactional_starts_at_zero(incoming->request, batch))
+			result->error = KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
 	}
 	result->start_offset = topic->layout.start_offsets[result->index];
 	if (result->error != KAFKA_OK)
@@ -191,9 +203,8 @@ store_batch(Target *target, Incoming *incoming)
 		if (batch->producer_id >= 0)
 			producer_remember(target->producers, &state, batch, stored_at);
 	}
-
-	/* Clients take -1 for an offset that is not known. */
-	result->base_offset = stored_at == STORED_ELSEWHERE ? -1 : stored_at;
+	result->base_offset =
+		stored_at == STORED_ELSEWHERE ? unknown_offset(incoming->request, batch) : stored_at;
 }
 
 /* Returns OUTCOME_REPLY once the request's current partition has its answer. */

@@ -107,9 +107,13 @@ transactional_admit(Request *request, const Topic *topic, int partition, const B
 	TransactionalId *opened = *id;
 	KafkaError		 error = KAFKA_OK;
 
+	if (name == NULL && batch_is_transactional(batch))
+		return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+
+	/* Such a batch would take a sequence from the transaction, whose own would pass for a repeat. */
 	if (name == NULL)
-		return batch_is_transactional(batch) ? KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-											 : KAFKA_OK;
+		return batch->producer_id >= TRANSACTIONAL_PRODUCER_BIT ? KAFKA_INVALID_TXN_STATE
+																: KAFKA_OK;
 	if (opened == NULL)
 		error = open_transactional_id(request, name, &opened);
 	if (error == KAFKA_OK)
@@ -135,6 +139,12 @@ transactional_admit(Request *request, const Topic *topic, int partition, const B
 		transactional_id_store(opened);
 	}
 	return KAFKA_OK;
+}
+
+bool
+transactional_starts_at_zero(const Request *request, const Batch *batch)
+{
+	return batch_is_transactional(batch) && request->header.version >= FIRST_JOINING_VERSION;
 }
 
 void

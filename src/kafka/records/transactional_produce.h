@@ -45,6 +45,9 @@ extern bool transaction_has_joined(const TransactionalId *id, int64 key);
 extern KafkaError transactional_admit(Request *request, const Topic *topic, int partition,
 									  const Batch *batch, TransactionalId **id);
 
+/* Whether a producer that is new to a partition cannot have written to it in this epoch. */
+extern bool transactional_starts_at_zero(const Request *request, const Batch *batch);
+
 /* Call it after writer_store, for any batch. */
 extern void transactional_add_batch(const TransactionalId *id, const Writer *writer, int partition,
 									int64 base_offset, const Batch *batch);

@@ -40,7 +40,7 @@ handle_init_producer_id(Request *request)
 	if ((body->producer_id == -1) != (body->producer_epoch == -1))
 		return answer(request, KAFKA_INVALID_REQUEST, NO_PRODUCER);
 	if (body->transactional_id == NULL)
-		return answer(request, KAFKA_OK, (ProducerEpoch){new_producer_id(), 0});
+		return answer(request, KAFKA_OK, new_producer(false));
 	if (body->transactional_id[0] == '\0')
 		return answer(request, KAFKA_INVALID_REQUEST, NO_PRODUCER);
 	if (body->transaction_timeout_ms <= 0 ||
@@ -118,7 +118,7 @@ handle_init_transactional_id(Request *request)
 		transactional_id_next_epoch(id);
 	}
 	if (unknown)
-		id->current = (ProducerEpoch){new_producer_id(), 0};
+		id->current = new_producer(true);
 	else
 		transactional_id_next_epoch(id);
 	id->last = claimed;
