@@ -10,6 +10,7 @@ from kafka.protocol.fetch import FetchRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka_settings import BROKER, DELETE, EVERY_SETTING, SET, change, settings
 from kafka_support import batch
+from transaction_support import call_flexible, compact
 
 from cluster import wait_until
 
@@ -134,6 +135,25 @@ def test_batches_take_the_topics_compression(broker, wire, compression, stored):
         wanted = [(topic, [(0, -1, offset, -1, 1)])]
         response = wire.call(FetchRequest[10](-1, 0, 1, 1, 0, 0, -1, wanted, []))
         assert response.topics[0][1][0][-1][22] & 7 == codec
+
+
+def test_compression_that_is_set_in_sql_leaves_producers_batches_alone(broker, wire):
+    topic = broker.topic(config='{"compression": "gzip"}')
+
+    def stored_codec():
+        offset = wire.produce(topic, batch(b"a" * 10_000))[1]
+        wanted = [(topic, [(0, -1, offset, -1, 1)])]
+        return wire.call(FetchRequest[10](-1, 0, 1, 1, 0, 0, -1, wanted, [])).topics[0][1][0][-1][
+            22
+        ]
+
+    call_flexible(wire, 18, 3, compact("test") + compact("1"))
+    assert stored_codec() == 0
+    assert change(wire, topic, (SET, "compression.type", "gzip")) == 0
+    assert change(wire, topic, (SET, "retention.ms", "1000000000000000")) == 0
+    assert stored_codec() == GZIP
+    broker.sql("""SELECT topics.configure(%s, '{"compression": "zstd"}')""", topic)
+    assert stored_codec() == 0
 
 
 def test_a_small_batch_is_not_inflated_past_the_limit(broker, wire):

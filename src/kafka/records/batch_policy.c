@@ -14,6 +14,21 @@
 
 #define NO_TIMESTAMP (-1)
 
+const char *
+policy_noted_value(const Topic *topic, const char *name)
+{
+	JsonbValue *notes =
+		getKeyJsonValueFromContainer(&topic->stored_config->root, "kafka", strlen("kafka"), NULL);
+	JsonbValue *note;
+
+	if (notes == NULL || notes->type != jbvBinary)
+		return NULL;
+	note = getKeyJsonValueFromContainer(notes->val.binary.data, name, (int) strlen(name), NULL);
+	if (note == NULL || note->type != jbvString)
+		return NULL;
+	return pnstrdup(note->val.string.val, note->val.string.len);
+}
+
 static const char *
 time_problem(int64 timestamp, const char *problem)
 {
@@ -56,7 +71,16 @@ policy_for_records(const Topic *topic, const Batch *batch)
 	return judge;
 }
 
-/* A topic that names no compression keeps the producer's. */
+/* Only Kafka's compression.type asks for that.  Set in SQL, compression is for SQL's batches. */
+static bool
+imposes_compression(const Topic *topic)
+{
+	const char *ours = options_stored_text(topic->stored_config, "compression");
+	const char *note = ours != NULL ? policy_noted_value(topic, "compression.type") : NULL;
+
+	return note != NULL && strcmp(strcmp(note, "uncompressed") == 0 ? "none" : note, ours) == 0;
+}
+
 Batch
 policy_recompress(const Topic *topic, const Batch *batch)
 {
@@ -66,7 +90,7 @@ policy_recompress(const Topic *topic, const Batch *batch)
 	StringInfoData inflated = {0};
 	StringInfoData packed;
 
-	if (sent == wanted || options_stored_text(topic->stored_config, "compression") == NULL)
+	if (sent == wanted || !imposes_compression(topic))
 		return result;
 	result.attributes &= ~BATCH_CODEC_MASK;
 	if (sent != CODEC_NONE)

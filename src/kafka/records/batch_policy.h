@@ -23,4 +23,7 @@ policy_inflates_too_far(const Topic *topic, const Batch *batch, const Record *re
 /* A checked batch as it should be stored.  If its records are new, the caller frees them. */
 extern Batch policy_recompress(const Topic *topic, const Batch *batch);
 
+/* What the topic's setting "kafka" has for one of Kafka's, unchecked, or NULL. */
+extern const char *policy_noted_value(const Topic *topic, const char *name);
+
 #endif

@@ -63,7 +63,10 @@ object_of(const char *members)
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(psprintf("{%s}", members))));
 }
 
-/* The notes without which the topic would not show those values as set. */
+/*
+ * The notes without which the topic would not show those values as set.  That of
+ * the compression also makes it apply to producers' batches.
+ */
 static const char *
 necessary_notes(const Topic *topic, const char *const *values)
 {
@@ -75,7 +78,8 @@ necessary_notes(const Topic *topic, const char *const *values)
 		DescribedConfig shown = describe_setting(topic, &topic_settings[i]);
 
 		if (values[i] != NULL &&
-			(shown.source != SOURCE_TOPIC || strcmp(shown.value, values[i]) != 0))
+			(shown.source != SOURCE_TOPIC || strcmp(shown.value, values[i]) != 0 ||
+			 topic_settings[i].unit == UNIT_COMPRESSION))
 			append_member(&notes, shown.name, values[i]);
 	}
 	return notes.len > 0 ? psprintf("{%s}", notes.data) : "null";

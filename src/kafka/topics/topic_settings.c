@@ -11,6 +11,7 @@
 #include "utils/varlena.h"
 
 #include "batch/batch.h"
+#include "kafka/records/batch_policy.h"
 #include "kafka/topics/topic_settings.h"
 #include "maintenance/limits.h"
 #include "store/database_schedule.h"
@@ -311,23 +312,13 @@ setting_from_ours(const Topic *topic, const TopicSetting *setting, bool is_set)
 const char *
 noted_setting(const Topic *topic, const TopicSetting *setting)
 {
-	JsonbValue *notes =
-		getKeyJsonValueFromContainer(&topic->stored_config->root, "kafka", strlen("kafka"), NULL);
-	JsonbValue *note;
-	const char *value;
+	const char *value = policy_noted_value(topic, setting->name);
 	const char *ours;
 	const char *stored;
 
-	if (notes == NULL || notes->type != jbvBinary)
-		return NULL;
-	note = getKeyJsonValueFromContainer(notes->val.binary.data, setting->name,
-										(int) strlen(setting->name), NULL);
-	if (note == NULL || note->type != jbvString)
-		return NULL;
-
 	/* SQL can write any text there. */
-	value = normalize_setting(setting, pnstrdup(note->val.string.val, note->val.string.len),
-							  &(const char *){NULL});
+	if (value != NULL)
+		value = normalize_setting(setting, value, &(const char *){NULL});
 	if (value == NULL || setting->ours == NULL)
 		return value;
 	ours = setting_to_ours(setting, value, topic->layout.partitions);
