@@ -39,6 +39,21 @@ def test_an_id_lasts_as_long_as_its_topic(new_broker):
 
 
 @pytest.mark.slow
+def test_an_id_survives_a_failover_but_not_a_restore_that_lowers_the_epoch(new_broker):
+    primary, restored = new_broker(), new_broker()
+    topic = primary.topic()
+    first = topic_id(primary, topic)
+    standby = new_broker(standby_of=primary)
+    primary.stop()
+    standby.promote()
+    standby.wait_for_listener()
+    assert topic_id(standby, topic) == first
+    restored.sql("DROP EXTENSION pg_topics")
+    restored.client("psql", "-v", "ON_ERROR_STOP=1", input=standby.client("pg_dump").stdout)
+    assert topic_id(restored, topic) != first
+
+
+@pytest.mark.slow
 def test_librdkafka_follows_a_topic_made_again_with_fewer_partitions(broker):
     assert confluent_kafka.libversion()[1] >= 0x020A0000
     topic = broker.topic(4)

@@ -30,20 +30,24 @@ find_topic(const char *name, TopicAccess access, Topic **topic)
 
 /*
  * The catalog's id finds the topic, but starts again with a new extension, so
- * the time of creation goes with it.  The prefix keeps clear of the ids that
- * Kafka reserves, and of those whose text would start with a dash.
+ * the time of creation goes with it.  So does the system's identifier: a restore
+ * or an upgrade starts the leader epoch again, and clients take a lower epoch only
+ * with a new id.  The prefix keeps clear of the ids that Kafka reserves, and of
+ * those whose text would start with a dash.
  */
 typedef struct UuidParts
 {
 	char   prefix[4];
 	uint32 id;
-	uint64 created_at;
+	uint64 origin;
 } UuidParts;
 
 KafkaUuid
 topic_uuid(const Topic *topic)
 {
-	UuidParts parts = {{'p', 'g', 't', 'p'}, pg_hton32(topic->id), pg_hton64(topic->created_at)};
+	UuidParts parts = {{'p', 'g', 't', 'p'},
+					   pg_hton32(topic->id),
+					   pg_hton64(topic->created_at ^ GetSystemIdentifier())};
 	KafkaUuid uuid;
 
 	memcpy(&uuid, &parts, sizeof(uuid));
