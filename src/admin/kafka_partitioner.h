@@ -21,7 +21,7 @@
 typedef struct KafkaProducers
 {
 	TimestampTz first_seen_at; /* DT_NOEND if none has written */
-	TimestampTz last_seen_at;  /* to a minute */
+	TimestampTz last_seen_at;  /* to five minutes */
 	int			partitioner;   /* the topic's, unless they are known to use only others */
 	bool		mixed;		   /* some of them do not use that one */
 } KafkaProducers;

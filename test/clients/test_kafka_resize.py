@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections import Counter
 
 import psycopg
 import pytest
@@ -10,6 +11,8 @@ from kafka.protocol.admin import CreatePartitionsRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.produce import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
+from kafka_support import batch, produced
+from transaction_support import Producer, call_flexible, compact
 
 from cluster import wait_until
 
@@ -88,14 +91,29 @@ def test_a_producer_that_has_not_heard_of_it(broker, wire, counts):
     assert broker.sql("SELECT * FROM topics.verify(%s)", topic) == []
 
 
-@pytest.mark.parametrize("count, offsets", [(2, [0, 0, -1, -1]), (8, [-1] * 4)])
-def test_a_moved_batch_has_no_offset_and_is_stored_once(broker, wire, count, offsets):
-    topic = broker.topic(4)
+@pytest.mark.parametrize("software", ["apache-kafka-java", "librdkafka"])
+@pytest.mark.parametrize("count, moved", [(2, [2, 3]), (8, range(4))])
+def test_a_moved_batch_has_no_offset_and_is_stored_once(broker, wire, count, moved, software):
+    topic, sizes = broker.topic(4), Counter(java_hash(key) % 4 for key in KEYS)
+    call_flexible(wire, 18, 3, compact(software) + compact("1"))
+    offsets = [0 if p not in moved else -1 if "java" in software else -sizes[p] for p in range(4)]
     resize(broker, topic, count)
     for _ in range(2):
         assert send(wire, topic, batches(b"a", 4, producer=5, sequence=0)) == offsets
     assert histories(broker, topic) == {"a"}
     assert sum(len(wire.fetch(topic, 0, partition)[2]) for partition in range(count)) == 100
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_pieces_of_a_batch_share_their_transactions_fate(broker, wire, version):
+    topic, producer = broker.topic(), Producer(wire, broker.new_name(), version).started()
+    resize(broker, topic, 4)
+    for value, end in (b"x", producer.abort), (b"a", producer.commit):
+        assert producer.send(topic, *[value] * len(KEYS), key=KEYS) == 0
+        assert broker.value(f"SELECT count(*) FROM topic.{topic}") == 0
+        assert end() == 0
+    assert histories(broker, topic) == {"a"}
+    assert broker.value(f"SELECT count(DISTINCT partition) FROM topic.{topic}") == 4
 
 
 def test_the_count_that_clients_see_never_falls(broker, wire):
@@ -180,6 +198,28 @@ def test_refuses_to_grow_under_an_unknown_partitioner(broker, wire):
     resize(broker, topic, 2)
     send(wire, topic, batches(b"b", 4, lambda key: int(key[4:])))
     assert histories(broker, topic) == {"ab"}
+
+
+def test_a_few_keys_that_fit_by_chance_raise_no_alarm(broker, wire):
+    topic = broker.topic(2)
+    places = "SELECT topics.partition_for(%s, 2, p) FROM unnest('{murmur2,crc32,fnv1a}'::text[]) p"
+    key = next(key for key in KEYS if broker.sql(places, key.decode()) == [(1,), (0,), (1,)])
+    assert wire.produce(topic, batch(*[b"v"] * 40, key=key))[0] == 0
+    seen = "SELECT partitioner FROM topics.kafka_partitioners WHERE topic = %s"
+    assert broker.sql(seen, topic) == [("other",)]
+    assert f'keys of topic "{topic}"' not in broker.log()
+
+
+def test_producers_are_noted_though_their_first_commit_failed(broker, wire):
+    topic, other = broker.topic(4), broker.topic()
+    fail = "UPDATE topics_data.kafka_producer SET batches = '{}' WHERE producer_id = 77"
+    assert wire.produce(other, batch(b"v", producer=77, sequence=0))[0] == 0
+    broker.sql(fail)
+    sent = [(topic, [(0, batch(b"v"))]), (other, [(0, batch(b"v", producer=77, sequence=1))])]
+    assert produced(wire.call(ProduceRequest[7](None, -1, 60000, sent)))[0] != 0
+    assert wire.produce(topic, batch(b"v"))[0] == 0
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="not a multiple"):
+        resize(broker, topic, 6)
 
 
 def test_another_partitioner_is_named_and_followed(broker, wire):

@@ -7,7 +7,12 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "access/transam.h"
 #include "access/xact.h"
+#include "common/hashfn.h"
+#include "port/pg_bitutils.h"
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
@@ -22,8 +27,11 @@
 /* A few records that name their partition do not count against a partitioner. */
 #define MIN_FITTING_PERCENT 90
 
+/* A few keys can fit by chance.  Another partitioner than the topic's must beat such odds. */
+#define MIN_ODDS 1e6
+
 #define SAMPLE_INTERVAL_MS 10000
-#define NOTE_INTERVAL_MS   60000
+#define NOTE_INTERVAL_MS   300000 /* what KAFKA_CLIENT_MEMORY has to spare */
 #define LOG_INTERVAL_MS	   600000
 
 /* Dropped topics would pile up, so we start afresh beyond this. */
@@ -31,12 +39,14 @@
 
 struct KeySample
 {
-	int32  topic_id;
-	Millis ends_at;
-	int	   keys;
-	int	   fitting[PARTITIONER_COUNT];
-	Millis next_note_at[PARTITIONER_UNKNOWN + 1];
-	Millis next_log_at;
+	int32		  topic_id;
+	Millis		  ends_at;
+	int			  keys;
+	int			  fitting[PARTITIONER_COUNT];
+	uint64		  distinct; /* a bit for each key, by its hash */
+	Millis		  next_note_at[PARTITIONER_UNKNOWN + 1];
+	TransactionId noted_by[PARTITIONER_UNKNOWN + 1]; /* until it is known to have committed */
+	Millis		  next_log_at;
 };
 
 /* The values of librdkafka's setting "partitioner", by ours. */
@@ -70,6 +80,7 @@ key_sample_of(const Topic *topic)
 	{
 		sample->ends_at = now + SAMPLE_INTERVAL_MS;
 		sample->keys = 0;
+		sample->distinct = 0;
 		memset(sample->fitting, 0, sizeof(sample->fitting));
 	}
 	return sample;
@@ -101,21 +112,31 @@ void
 key_sample_add(KeySample *sample, const Topic *topic, Bytes key, int partition)
 {
 	sample->keys++;
+	sample->distinct |= UINT64CONST(1) << (hash_bytes((const uint8 *) key.data, key.len) & 63);
 	for (int partitioner = 0; partitioner < PARTITIONER_COUNT; partitioner++)
 		sample->fitting[partitioner] +=
 			hash_fits(&topic->layout,
 					  partitioner_hash((Partitioner) partitioner, key.data, key.len), partition);
 }
 
+static bool
+keys_fit(const KeySample *sample, int partitioner)
+{
+	return sample->fitting[partitioner] * 100 >= sample->keys * MIN_FITTING_PERCENT;
+}
+
 static int
-finding(const KeySample *sample)
+finding(const KeySample *sample, const Topic *topic)
 {
 	int found = PARTITIONER_OTHER;
 
 	if (sample->keys < MIN_KEYS)
 		return PARTITIONER_UNKNOWN;
+	if (!keys_fit(sample, (int) topic->config.partitioner) &&
+		pow(topic->layout.width, pg_popcount64(sample->distinct)) < MIN_ODDS)
+		return PARTITIONER_OTHER;
 	for (int partitioner = 0; partitioner < PARTITIONER_COUNT; partitioner++)
-		if (sample->fitting[partitioner] * 100 >= sample->keys * MIN_FITTING_PERCENT)
+		if (keys_fit(sample, partitioner))
 			found = found == PARTITIONER_OTHER ? partitioner : PARTITIONER_UNKNOWN;
 	return found;
 }
@@ -137,16 +158,33 @@ log_mismatch(const Topic *topic, int found)
 				 librdkafka_names[own])));
 }
 
+/* A note is lost if its shared commit fails, and resize would then not know of the producers. */
+static bool
+note_is_due(KeySample *sample, int found, Millis now)
+{
+	TransactionId *xid = &sample->noted_by[found];
+
+	if (now >= sample->next_note_at[found])
+		return true;
+	if (!TransactionIdIsValid(*xid) || TransactionIdIsCurrentTransactionId(*xid))
+		return false;
+	if (!TransactionIdDidCommit(*xid))
+		return true;
+	*xid = InvalidTransactionId;
+	return false;
+}
+
 void
 key_sample_report(KeySample *sample, const Topic *topic)
 {
-	int	   found = finding(sample);
+	int	   found = finding(sample, topic);
 	Millis now = clock_now();
 
 	/* No producer has a negative id, so this lock only keeps two writers from the same rows. */
-	if (now < sample->next_note_at[found] || !producer_lock(-1 - (int64) topic->id))
+	if (!note_is_due(sample, found, now) || !producer_lock(-1 - (int64) topic->id))
 		return;
 	kafka_partitioner_note(topic, found);
+	sample->noted_by[found] = GetCurrentTransactionId();
 	sample->next_note_at[found] = now + NOTE_INTERVAL_MS;
 
 	/* Where none fits, producers usually name their partitions on purpose, as Kafka Streams does. */

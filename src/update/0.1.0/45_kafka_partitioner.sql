@@ -1,4 +1,4 @@
--- How Kafka producers have placed a topic's keys.  Each writer renews its row once a minute.
+-- How Kafka producers have placed a topic's keys.  Each writer renews its row every five minutes.
 CREATE TABLE topics_data.kafka_partitioner (
     topic_id int NOT NULL,
     partitioner text NOT NULL,      -- or 'other' if none fits, or 'unknown' if several do
