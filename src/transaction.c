@@ -13,6 +13,7 @@
 #include "cluster/admin/node_guard.h"
 #include "group/cache.h"
 #include "group/delivery_guard.h"
+#include "pipeline/relay.h"
 #include "store/dispatcher_request.h"
 #include "store/maintenance_request.h"
 #include "transaction.h"
@@ -27,6 +28,7 @@ on_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PRE_PREPARE:
 			handovers_pre_commit();
+			relay_pre_commit();
 			write_pre_commit(event == XACT_EVENT_PRE_PREPARE);
 			node_guard_pre_commit();
 			break;

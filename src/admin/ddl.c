@@ -29,9 +29,12 @@
 #include "admin/ddl.h"
 #include "admin/define.h"
 #include "admin/storage_guard.h"
+#include "cluster/citus.h"
 #include "cluster/repeat.h"
 #include "meta/extension_version.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
+#include "pipeline/relay.h"
 #include "store/reserve.h"
 #include "table/capture.h"
 #include "table/topic_table.h"
@@ -227,6 +230,16 @@ check_new_trigger(CreateTrigStmt *command)
 		LookupFuncName(list_make2(makeString(DATA_SCHEMA), makeString("publish_change")), 0, NULL,
 					   false))
 		return;
+
+	if (command->row && citus_local_node() != NO_NODE)
+		capture_sync_shards(command->trigname);
+
+	/* The coordinator has checked it, and the topic of a reference table need not be here. */
+	if (citus_local_node() != NO_NODE && citus_is_participant() && superuser())
+	{
+		relay_check_preloaded();
+		return;
+	}
 
 	/* It writes as the table's owner, so the TRIGGER privilege is not enough. */
 	RangeVarGetRelidExtended(command->relation, NoLock, 0, RangeVarCallbackOwnsRelation, NULL);

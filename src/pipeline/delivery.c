@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/headers.h"
+#include "meta/placement.h"
 #include "pipeline/delivery.h"
 #include "pipeline/scheduled_hold.h"
 #include "pipeline/scheduled_store.h"
@@ -44,6 +45,7 @@ typedef struct Delivery
 	bool		in_procedure;
 	TimestampTz now;
 	TimestampTz again_at;
+	int			only_node; /* or NO_NODE */
 	int			records;
 	int64		bytes;
 
@@ -52,6 +54,8 @@ typedef struct Delivery
 	DueCursor	  cursor;
 	bool		  cursor_stays; /* a row behind us must be read again by the next batch */
 	ScheduledScan scan;
+
+	Bitmapset *nodes; /* that own partitions of a distributed topic; it outlasts the transaction */
 
 	/* If the transaction fails while this is set, the row is to blame. */
 	bool   reading;
@@ -171,6 +175,13 @@ deliver_row(Delivery *delivery)
 
 	if (is_known_damaged(delivery) || !read_record(delivery, &record))
 		return;
+	if (delivery->only_node != NO_NODE &&
+		(bytes_is_null(record.key) ||
+		 topic->layout.owners[record_key_partition(topic, &record)] != delivery->only_node))
+	{
+		delivery->cursor_stays = true;
+		return;
+	}
 	if (!rows_delete(&delivery->scan.rows, false))
 	{
 		row_is_visible(delivery, &deleter);
@@ -259,6 +270,13 @@ lock_topic(Delivery *delivery)
 		return false;
 	}
 
+	if (topic_is_distributed(topic))
+	{
+		topic = placement_lock(topic, ShareLock);
+		for (int p = 0; p < topic->layout.partitions; p++)
+			delivery->nodes = bms_add_member(delivery->nodes, (int) topic->layout.owners[p]);
+	}
+
 	/* The topic accepted each record when it was scheduled, as it did those that are in its log. */
 	delivery->topic = *topic;
 	delivery->topic.config.max_record_bytes = MAX_RECORD_BYTES;
@@ -270,9 +288,10 @@ static bool
 deliver_batch(void *argument)
 {
 	Delivery	 *delivery = argument;
+	bool		  locked = lock_topic(delivery);
 	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
 
-	if (lock_topic(delivery))
+	if (locked)
 	{
 		PushActiveSnapshot(GetLatestSnapshot());
 		delivery->snapshot = GetActiveSnapshot();
@@ -313,6 +332,22 @@ run_transaction(TransactionBody body, void *argument, bool in_procedure)
 	return false;
 }
 
+/* A node that is down must hold up only its own partitions, so each is tried alone. */
+static void
+deliver_node_by_node(const Delivery *failed)
+{
+	for (int node = -1; (node = bms_next_member(failed->nodes, node)) >= 0;)
+	{
+		Delivery delivery;
+
+		do
+			delivery =
+				(Delivery){failed->topic_id, failed->in_procedure, failed->now, DT_NOEND, node};
+		while (run_transaction(deliver_batch, &delivery, failed->in_procedure) &&
+			   delivery.records > 0);
+	}
+}
+
 static TimestampTz
 deliver_topic(int32 topic_id, bool in_procedure)
 {
@@ -320,11 +355,13 @@ deliver_topic(int32 topic_id, bool in_procedure)
 
 	for (;;)
 	{
-		Delivery   delivery = {topic_id, in_procedure, now, DT_NOEND};
+		Delivery   delivery = {topic_id, in_procedure, now, DT_NOEND, NO_NODE};
 		DueCursor *cursor = &delivery.cursor;
 
 		if (!run_transaction(deliver_batch, &delivery, in_procedure))
 		{
+			if (!delivery.reading)
+				deliver_node_by_node(&delivery);
 			if (!delivery.reading || cursor->npassed == MAX_PASSED_ROWS)
 				return now + RETRY_AFTER_FAILURE;
 			cursor->passed[cursor->npassed++] =

@@ -22,6 +22,9 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "cluster/citus.h"
+#include "cluster/shards.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "table/capture.h"
 #include "table/row_json.h"
@@ -30,7 +33,7 @@
 #define TRIGGER_FUNCTION "publish_change"
 
 /* Triggers fire by name.  Ours go early, before one that changes the row again. */
-#define TRIGGER_PREFIX "_topics_"
+#define ROW_TRIGGER_PREFIX "_topics_capture_"
 
 static Oid
 trigger_function(void)
@@ -112,12 +115,68 @@ capture_check_table(Relation table)
 	}
 }
 
+static char *
+table_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
+/* Citus hears only of commands, and then repeats them on each shard. */
 static void
-create_trigger(Oid relid, char *name, List *args, bool for_row)
+create_trigger_through_citus(Oid relid, const char *name, List *args, bool for_row)
+{
+	StringInfo sql = makeStringInfo();
+	ListCell  *cell;
+
+	appendStringInfo(sql,
+					 "CREATE TRIGGER %s %s ON %s FOR EACH %s EXECUTE FUNCTION " DATA_SCHEMA
+					 "." TRIGGER_FUNCTION "(",
+					 quote_identifier(name),
+					 for_row ? "AFTER INSERT OR UPDATE OR DELETE" : "BEFORE TRUNCATE",
+					 table_name(relid), for_row ? "ROW" : "STATEMENT");
+	foreach (cell, args)
+		appendStringInfo(sql, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 quote_literal_cstr(strVal(lfirst(cell))));
+	appendStringInfoChar(sql, ')');
+	catalog_query(sql->data, NULL, 0, NULL, NULL);
+}
+
+static bool
+has_shards(Oid relid)
+{
+	CitusTable citus = citus_table(relid);
+
+	return citus.spread != SPREAD_NONE && citus.relid == relid;
+}
+
+/* Citus adds the shard's id to a trigger's name. */
+static bool
+is_on_shard(const char *trigger_name)
+{
+	return strncmp(trigger_name, ROW_TRIGGER_PREFIX, strlen(ROW_TRIGGER_PREFIX)) == 0 &&
+		   strchr(trigger_name + strlen(ROW_TRIGGER_PREFIX), '_') != NULL &&
+		   isdigit((unsigned char) trigger_name[strlen(trigger_name) - 1]);
+}
+
+/* It is dropped with the trigger "part_of", if that is given. */
+static void
+create_trigger(Oid relid, char *name, List *args, bool for_row, Oid part_of)
 {
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	SavedUser		saved = become_catalog_owner();
+	SavedUser		saved;
+	ObjectAddress	created;
 
+	/* A new partition is not yet Citus's, but is about to be if its parent is. */
+	if (citus_local_node() != NO_NODE)
+		citus_allow_triggers();
+	if (has_shards(relid))
+	{
+		create_trigger_through_citus(relid, name, args, for_row);
+		return;
+	}
+
+	saved = become_catalog_owner();
 	statement->trigname = name;
 	statement->args = args;
 	statement->row = for_row;
@@ -126,17 +185,27 @@ create_trigger(Oid relid, char *name, List *args, bool for_row)
 	statement->timing = for_row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
 	statement->events = for_row ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
 								: TRIGGER_TYPE_TRUNCATE;
-	CreateTrigger(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid, trigger_function(),
-				  InvalidOid, NULL, false, false);
+	created = CreateTrigger(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+							trigger_function(), InvalidOid, NULL, false, false);
+	if (OidIsValid(part_of))
+		recordDependencyOn(&created, &(ObjectAddress){TriggerRelationId, part_of}, DEPENDENCY_AUTO);
 	restore_user(saved);
 	CommandCounterIncrement();
 }
 
 static void
-drop_trigger(const Trigger *trigger)
+drop_trigger(Oid relid, const Trigger *trigger)
 {
 	ObjectAddress address;
 
+	if (has_shards(relid))
+	{
+		citus_allow_triggers();
+		catalog_query(
+			psprintf("DROP TRIGGER %s ON %s", quote_identifier(trigger->tgname), table_name(relid)),
+			NULL, 0, NULL, NULL);
+		return;
+	}
 	ObjectAddressSet(address, TriggerRelationId, trigger->tgoid);
 	performDeletion(&address, DROP_RESTRICT, 0);
 	CommandCounterIncrement();
@@ -161,16 +230,21 @@ sync_truncate_triggers(Oid relid)
 	foreach (cell, present)
 	{
 		if (find_by_topic(wanted, ((Trigger *) lfirst(cell))->tgargs[0]) == NULL)
-			drop_trigger(lfirst(cell));
+			drop_trigger(relid, lfirst(cell));
 	}
 	foreach (cell, wanted)
 	{
 		Trigger *row = lfirst(cell);
+		bool	 on_shard = is_on_shard(row->tgname);
 
+		/* Citus copies a TRUNCATE trigger to the other nodes' tables, but not to existing shards. */
+		if (!on_shard && citus_local_node() != NO_NODE && citus_is_participant())
+			continue;
 		if ((kind == RELKIND_RELATION || !row->tgisclone) &&
 			find_by_topic(present, row->tgargs[0]) == NULL)
 			create_trigger(relid, psprintf("%.50s_truncate", row->tgname),
-						   list_make1(makeString(row->tgargs[0])), false);
+						   list_make1(makeString(row->tgargs[0])), false,
+						   on_shard ? row->tgoid : InvalidOid);
 	}
 }
 
@@ -189,17 +263,37 @@ capture_sync_partitions(Oid relid)
 }
 
 void
+capture_sync_shards(const char *trigger_name)
+{
+	ListCell *cell;
+
+	foreach (cell, catalog_query_ids("SELECT tgrelid FROM pg_trigger WHERE starts_with(tgname, $1)"
+									 " AND tgname ~ '^" ROW_TRIGGER_PREFIX "[0-9]+_[0-9]+$'"
+									 " AND substr(tgname, length($1) + 1, 1) IN ('', '_')",
+									 SQL_ARGS(TEXT_ARG(trigger_name))))
+		sync_truncate_triggers(lfirst_oid(cell));
+}
+
+bool
+capture_truncate_is_first(Relation table, const Trigger *trigger)
+{
+	Trigger *first = find_by_topic(capture_triggers(table, false), trigger->tgargs[0]);
+
+	return first == NULL || first->tgoid == trigger->tgoid;
+}
+
+void
 capture_add(Oid relid, int32 topic_id, const CaptureOptions *options)
 {
-	create_trigger(relid, psprintf(TRIGGER_PREFIX "capture_%d", topic_id),
-				   capture_arguments(options), true);
+	create_trigger(relid, psprintf(ROW_TRIGGER_PREFIX "%d", topic_id), capture_arguments(options),
+				   true, InvalidOid);
 	capture_sync_partitions(relid);
 }
 
 void
 capture_remove(Oid relid, const Trigger *trigger)
 {
-	drop_trigger(trigger);
+	drop_trigger(relid, trigger);
 	capture_sync_partitions(relid);
 }
 

@@ -41,6 +41,12 @@ extern void capture_publish_snapshot(Oid relid, const char *topic);
 /* Call when the table, with its partitions, has gained or lost row triggers. */
 extern void capture_sync_partitions(Oid relid);
 
+/* Call when Citus may have put a row trigger of this name on a shard, or renamed one so. */
+extern void capture_sync_shards(const char *trigger_name);
+
+/* A shard can have two TRUNCATE triggers, ours and a copy of Citus's.  Only the first acts. */
+extern bool capture_truncate_is_first(Relation table, const Trigger *trigger);
+
 /* Call before dropping a topic.  It releases the topic's tables, or else raises 2BP01 for one. */
 extern void capture_forget_topic(const char *topic, bool release);
 

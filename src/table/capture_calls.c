@@ -16,6 +16,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "cluster/shards.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "table/capture.h"
 #include "util/args.h"
@@ -86,6 +88,26 @@ checked_column_names(Relation table, ArrayType *array)
 }
 
 static void
+check_spread(Relation table, const Topic *topic)
+{
+	CitusTable citus = citus_table(RelationGetRelid(table));
+
+	if (citus.relid != RelationGetRelid(table) || citus.spread == SPREAD_REPLICATED)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot capture \"%s\", which is a shard or has replicated shards",
+							   RelationGetRelationName(table)),
+						errhint("Capture a distributed table whose replication factor is 1.")));
+	if (citus.spread == SPREAD_SHARDED && !topic_is_distributed(topic))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "cannot capture distributed table \"%s\" to topic \"%s\", which is on this node only",
+				 RelationGetRelationName(table), topic->name),
+			 errhint("Call topics.distribute_topic() first.")));
+}
+
+static void
 check_capturable(Relation table, const Topic *topic)
 {
 	char kind = table->rd_rel->relkind;
@@ -100,6 +122,8 @@ check_capturable(Relation table, const Topic *topic)
 						errmsg("table \"%s\" is already captured to topic \"%s\"",
 							   RelationGetRelationName(table), topic->name),
 						errhint("To change its key, call topics.release() first.")));
+
+	check_spread(table, topic);
 
 	/* The trigger will write with the owner's privilege. */
 	topic_check_access(topic, table->rd_rel->relowner, TOPIC_WRITE);

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "pipeline/relay.h"
 #include "table/capture_record.h"
 #include "table/capture_text.h"
 #include "write/produce.h"
@@ -93,7 +94,10 @@ produce(const ChangeWriter *writer, Bytes key, Bytes value, int partition)
 	Topic  topic = *writer->topic;
 
 	topic.config.max_record_bytes = MAX_RECORD_BYTES;
-	produce_record(&topic, &record, TEXTOID, topic.value_type, partition);
+	if (writer->relays)
+		relay_record(&topic, &record);
+	else
+		produce_record(&topic, &record, TEXTOID, topic.value_type, partition);
 }
 
 /* Returns false, having produced nothing, if the change does not fit a record. */

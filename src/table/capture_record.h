@@ -16,6 +16,7 @@ typedef struct ChangeWriter
 	RowWriter	  *rows;
 	bool		   old;		  /* send the old row */
 	bool		   unchanged; /* send updates that change no published column */
+	bool		   relays;	  /* records wait on this node until they have committed */
 	StringInfoData value;
 } ChangeWriter;
 

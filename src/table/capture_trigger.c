@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
@@ -22,6 +23,9 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "cluster/citus.h"
+#include "cluster/shards.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "table/capture.h"
 #include "table/capture_record.h"
@@ -34,6 +38,8 @@ typedef struct Publisher
 	Oid			 source;	/* the captured table, of which this may be a partition */
 	Oid			 owner;
 	char		*source_name;
+	CitusTable	 citus; /* of the table that the trigger is on */
+	bool		 on_shard;
 	ChangeWriter changes;
 } Publisher;
 
@@ -59,7 +65,7 @@ describe_source(Publisher *publisher, Relation source)
 
 	publisher->source = RelationGetRelid(source);
 	publisher->owner = source->rd_rel->relowner;
-	publisher->source_name = pstrdup(RelationGetRelationName(source));
+	publisher->source_name = get_rel_name(citus_table(publisher->source).relid);
 	appendStringInfoString(fields, "\"schema\":");
 	escape_json(fields, get_namespace_name(RelationGetNamespace(source)));
 	appendStringInfoString(fields, ",\"table\":");
@@ -98,6 +104,8 @@ make_publisher(Relation table, const Trigger *trigger)
 	TupleDesc	   desc = RelationGetDescr(table);
 
 	publisher->topic_name = options.topic;
+	publisher->citus = citus_table(RelationGetRelid(table));
+	publisher->on_shard = publisher->citus.relid != RelationGetRelid(table);
 	publisher->changes.old = options.old;
 	publisher->changes.unchanged = options.unchanged;
 	publisher->changes.rows =
@@ -118,6 +126,17 @@ open_topic(Publisher *publisher)
 		return;
 	publisher->opened_at = catalog_changes;
 	publisher->changes.topic = topic_open_as(publisher->topic_name, publisher->owner, TOPIC_WRITE);
+	publisher->changes.relays =
+		publisher->on_shard && topic_is_distributed(publisher->changes.topic);
+}
+
+/* The rows of Citus's tables are in their shards, and of a shard's copies only one may publish. */
+static bool
+is_silent(const Publisher *publisher)
+{
+	return publisher->citus.spread != SPREAD_NONE &&
+		   (!publisher->on_shard ||
+			(publisher->citus.spread == SPREAD_REFERENCE && citus_local_node() != 0));
 }
 
 static void
@@ -143,6 +162,60 @@ publish_all_rows(Publisher *publisher, Relation table,
 	ExecDropSingleTupleTableSlot(row);
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
+}
+
+/* A query's row lacks the table's dropped columns. */
+static void
+store_live_columns(HeapTuple tuple, TupleDesc desc, TupleTableSlot *row)
+{
+	int live = 0;
+
+	ExecClearTuple(row);
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+	{
+		row->tts_isnull[i] = true;
+		if (!TupleDescAttr(row->tts_tupleDescriptor, i)->attisdropped)
+			row->tts_values[i] = heap_getattr(tuple, ++live, desc, &row->tts_isnull[i]);
+	}
+	ExecStoreVirtualTuple(row);
+}
+
+/* Citus connects as the current user, who must be the one that has locked the shards. */
+static void
+publish_rows_of_shards(Publisher *publisher, Relation table)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
+	MemoryContext	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+	SavedUser saved = become_catalog_owner();
+	Portal	  rows;
+
+	SPI_connect();
+	rows = SPI_cursor_open_with_args(
+		NULL,
+		psprintf("SELECT * FROM %s",
+				 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+											RelationGetRelationName(table))),
+		0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+
+	/* The first fetch brings all rows to this node. */
+	SPI_cursor_fetch(rows, true, 1);
+	restore_user(saved);
+	while (SPI_processed > 0)
+	{
+		SPITupleTable *fetched = SPI_tuptable;
+		MemoryContext  caller = MemoryContextSwitchTo(scratch);
+
+		store_live_columns(fetched->vals[0], fetched->tupdesc, row);
+		publish_read(&publisher->changes, row);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+		SPI_freetuptable(fetched);
+		SPI_cursor_fetch(rows, true, 1);
+	}
+	SPI_cursor_close(rows);
+	SPI_finish();
+	ExecDropSingleTupleTableSlot(row);
 }
 
 /* Whether this very command has published a truncation of the source. */
@@ -190,7 +263,7 @@ publish_truncate(Publisher *publisher, Relation table)
 {
 	if (truncation_is_published(publisher))
 		return;
-	if (RelationGetRelid(table) == publisher->source &&
+	if (RelationGetRelid(table) == publisher->source && !publisher->on_shard &&
 		!topic_is_compacted(publisher->changes.topic))
 	{
 		publish_truncation(&publisher->changes);
@@ -205,6 +278,8 @@ publish(Publisher *publisher, TriggerData *fired)
 {
 	TupleTableSlot *row = fired->tg_trigslot;
 
+	if (is_silent(publisher))
+		return;
 	open_topic(publisher);
 	if (TRIGGER_FIRED_BY_TRUNCATE(fired->tg_event))
 		publish_truncate(publisher, fired->tg_relation);
@@ -238,7 +313,10 @@ publish_as_read(Relation table, const Trigger *trigger)
 						   saved.security_context | SECURITY_RESTRICTED_OPERATION);
 	error_context_stack = &context;
 	open_topic(publisher);
-	publish_all_rows(publisher, table, publish_read);
+	if (publisher->citus.spread == SPREAD_NONE)
+		publish_all_rows(publisher, table, publish_read);
+	else
+		publish_rows_of_shards(publisher, table);
 	error_context_stack = context.previous;
 	restore_user(saved);
 }
@@ -290,7 +368,9 @@ defining_trigger(FunctionCallInfo fcinfo)
 	if (CALLED_AS_TRIGGER(fcinfo) && fired->tg_trigger->tgnargs > 0)
 	{
 		if (TRIGGER_FIRED_BY_TRUNCATE(fired->tg_event))
-			return capture_find(fired->tg_relation, fired->tg_trigger->tgargs[0]);
+			return capture_truncate_is_first(fired->tg_relation, fired->tg_trigger)
+					   ? capture_find(fired->tg_relation, fired->tg_trigger->tgargs[0])
+					   : NULL;
 		if (TRIGGER_FIRED_FOR_ROW(fired->tg_event) && TRIGGER_FIRED_AFTER(fired->tg_event) &&
 			fired->tg_trigger->tgnargs > 1)
 			return fired->tg_trigger;
