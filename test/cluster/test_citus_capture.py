@@ -164,7 +164,8 @@ def test_a_key_stays_in_order_through_moves_and_splits(citus, topic):
         move_shard(citus, topic, 1, mode)
     citus.coordinator.sql(f"UPDATE {topic} SET n = n + 1")
     citus.coordinator.sql(
-        "SELECT citus_split_shard_by_split_points(shardid, ARRAY[(shardminvalue::int + 500000000)::text],"
+        "SELECT citus_split_shard_by_split_points(shardid,"
+        " ARRAY[(shardminvalue::int + 500000000)::text],"
         " ARRAY(SELECT nodeid FROM pg_dist_node WHERE groupid > 0), 'block_writes')"
         " FROM pg_dist_shard WHERE shardid = %s",
         shard_of(citus, topic, 1)[0],
