@@ -1,6 +1,7 @@
 """Kafka's transactions, one request at a time, as Kafka and SQL readers see them."""
 
 import copy
+import re
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -247,6 +248,26 @@ def test_a_role_lists_and_describes_only_its_own_ids(broker, wire, start):
         assert listed(other, ".*") == b"\0\0\1\1\0"
         assert (described(other)[1], producers(other)[1]) == (NOT_YOURS, 29)
     assert producer.abort() == 0
+
+
+def test_patterns_for_ids_are_those_of_re2(broker, wire):
+    prefix = f"{broker.new_name()}/"
+    names = ["a:1", "A:2", "a b", "é", "ü!", "[x]", "^", *(f"n{n}" for n in range(20))]
+    for name in names:
+        Producer(wire, prefix + name).started()
+
+    def listed(pattern):
+        body = b"\1\1" + struct.pack(">q", -1) + compact(f"{prefix}(?:{pattern})")
+        reply = call_flexible(wire, 66, 2, body)
+        if reply[4:6] == struct.pack(">h", 128):
+            return None
+        return [name for name in names if compact(prefix + name) in reply]
+
+    for pattern in [r"(?i:a):\d", r"a\b.*", r"a\sb", r"[^a-zé]+", r"[à-ÿ]!?", r"\W+", r"[^\W]+"]:
+        assert listed(pattern) == [name for name in names if re.fullmatch(pattern, name, re.ASCII)]
+    assert listed(r"\Q[x]\E|\x{e9}|[[:punct:]]|(?P<n>n1[01])") == ["é", "[x]", "^", "n10", "n11"]
+    assert listed(r"[^\s\S]") == []
+    assert listed(r"(a)\1") is listed(r"(?=a).*") is listed("a{256}") is None
 
 
 def test_the_rest_commits_if_a_topic_or_group_is_dropped(broker, wire, start):

@@ -3,8 +3,8 @@
  *	  From RE2's regular expressions, which Kafka takes, to PostgreSQL's.
  *
  * The two differ in \b, flags, named groups, quoting and classes, so nothing is
- * passed through unread.  Topics' names have only 65 different characters.  Every
- * literal and class becomes a list of some of those, which also settles case.
+ * passed through unread.  Every literal and class becomes a list in brackets, which
+ * also settles case.  Named classes and case know only ASCII.
  */
 #include "postgres.h"
 
@@ -19,19 +19,26 @@
 #define LETTERS LOWER UPPER
 #define WORD	LETTERS DIGITS "_"
 #define HEX		DIGITS "abcdefABCDEF"
+#define PUNCT	"!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
+#define GRAPH	LETTERS DIGITS PUNCT
+#define CONTROL \
+	"\1\2\3\4\5\6\a\b\t\n\v\f\r\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37\177"
+#define ASCII GRAPH CONTROL " "
 
-/* The hyphen is last, where it stands for itself in brackets. */
-#define ALPHABET WORD ".-"
+#define OF_TOPICS WORD ".-"
+#define MAX_CHAR  0x10FFFF
 
 #define MAX_DEPTH	   100
 #define MAX_RE2_REPEAT 1000
 
-/* PostgreSQL's limit.  No name is this long, so a higher count means the same. */
+/* PostgreSQL's limit.  No topic's name is this long, so a higher count means the same. */
 #define MAX_REPEAT 255
 
 typedef struct CharSet
 {
-	bool has[128];
+	bool  has[128];
+	bool  has_the_rest;
+	char *ranges; /* or some of the rest, as they stand in brackets */
 } CharSet;
 
 typedef struct NamedClass
@@ -42,38 +49,39 @@ typedef struct NamedClass
 
 static const NamedClass posix_classes[] = {{"alnum", LETTERS DIGITS},
 										   {"alpha", LETTERS},
-										   {"ascii", ALPHABET},
-										   {"blank", ""},
-										   {"cntrl", ""},
+										   {"ascii", ASCII},
+										   {"blank", " \t"},
+										   {"cntrl", CONTROL},
 										   {"digit", DIGITS},
-										   {"graph", ALPHABET},
+										   {"graph", GRAPH},
 										   {"lower", LOWER},
-										   {"print", ALPHABET},
-										   {"punct", "_.-"},
-										   {"space", ""},
+										   {"print", GRAPH " "},
+										   {"punct", PUNCT},
+										   {"space", " \t\n\v\f\r"},
 										   {"upper", UPPER},
 										   {"word", WORD},
 										   {"xdigit", HEX},
 										   {NULL}};
 
-/* Unicode's other classes have no character of a name. */
-static const NamedClass unicode_classes[] = {{"Any", ALPHABET},
-											 {"Common", DIGITS "_.-"},
+/* Unicode's other classes have no character of a topic's name. */
+static const NamedClass unicode_classes[] = {{"Any", ASCII},
+											 {"Common", DIGITS PUNCT CONTROL " "},
 											 {"L", LETTERS},
 											 {"Latin", LETTERS},
 											 {"Ll", LOWER},
 											 {"Lu", UPPER},
 											 {"N", DIGITS},
 											 {"Nd", DIGITS},
-											 {"P", "_.-"},
+											 {"P", "!\"#%&'()*,-./:;?@[\\]_{}"},
 											 {"Pc", "_"},
 											 {"Pd", "-"},
-											 {"Po", "."},
+											 {"Po", "!\"#%&'*,./:;?@\\"},
 											 {NULL}};
 
 typedef struct Parser
 {
 	const char	  *at;
+	bool		   any_text;
 	StringInfoData out;
 	const char	  *problem;
 	bool		   can_repeat; /* what came last is something to repeat */
@@ -105,15 +113,22 @@ emit(Parser *parser, const char *text, bool can_repeat)
 	parser->can_repeat = can_repeat;
 }
 
+static const unsigned char *
+alphabet(const Parser *parser)
+{
+	return (const unsigned char *) (parser->any_text ? ASCII : OF_TOPICS);
+}
+
 /* Case is folded before the negation, so that (?i)[^a] leaves out both. */
 static void
 add_set(const Parser *parser, CharSet *set, const CharSet *added, bool negated)
 {
 	bool fold = parser->ignores_case[parser->depth];
 
-	for (const unsigned char *c = (const unsigned char *) ALPHABET; *c != '\0'; c++)
+	for (const unsigned char *c = alphabet(parser); *c != '\0'; c++)
 		set->has[*c] |= negated != (added->has[*c] || (fold && (added->has[pg_ascii_tolower(*c)] ||
 																added->has[pg_ascii_toupper(*c)])));
+	set->has_the_rest |= negated != added->has_the_rest;
 }
 
 static void
@@ -127,25 +142,42 @@ add_class(const Parser *parser, CharSet *set, const char *members, bool negated)
 }
 
 static void
-add_range(CharSet *set, pg_wchar first, pg_wchar last)
+add_range(const Parser *parser, CharSet *set, pg_wchar first, pg_wchar last)
 {
+	unsigned char ends[2][MAX_MULTIBYTE_CHAR_LEN + 1] = {0};
+
 	for (pg_wchar c = first; c <= last && c < lengthof(set->has); c++)
 		set->has[c] = true;
+	if (parser->any_text && last >= lengthof(set->has))
+	{
+		char *earlier = set->ranges;
+
+		set->ranges = psprintf("%s%s-%s", earlier != NULL ? earlier : "",
+							   unicode_to_utf8(Max(first, lengthof(set->has)), ends[0]),
+							   unicode_to_utf8(last, ends[1]));
+		if (earlier != NULL)
+			pfree(earlier);
+	}
 }
 
-/* No name has "!", so that keeps the brackets from being empty. */
+/* No string has a zero byte, so that keeps the brackets from being empty. */
 static void
 emit_set(Parser *parser, const CharSet *given, bool negated)
 {
 	CharSet set = {0};
-	int		start = parser->out.len;
+	bool	inverted;
+	int		start;
 
 	add_set(parser, &set, given, negated);
-	emit(parser, "[", false);
-	for (const char *c = ALPHABET; *c != '\0'; c++)
-		if (set.has[(unsigned char) *c])
-			appendStringInfoChar(&parser->out, *c);
-	emit(parser, parser->out.len == start + 1 ? "!]" : "]", true);
+	inverted = parser->any_text && set.has_the_rest;
+	emit(parser, inverted ? "[^" : "[", false);
+	start = parser->out.len;
+	for (const unsigned char *c = alphabet(parser); *c != '\0'; c++)
+		if (set.has[*c] != inverted)
+			appendStringInfo(&parser->out, strchr(WORD, *c) != NULL ? "%c" : "\\%c", *c);
+	if (given->ranges != NULL && !given->has_the_rest)
+		emit(parser, given->ranges, false);
+	emit(parser, parser->out.len == start ? "\\u0000]" : "]", true);
 }
 
 static const char *
@@ -186,7 +218,11 @@ read_escaped_class(Parser *parser, CharSet *set)
 	if (kind == 'p')
 		read_unicode_class(parser, set, letter != kind);
 	else
-		add_class(parser, set, kind == 'd' ? DIGITS : kind == 'w' ? WORD : "", letter != kind);
+		add_class(parser, set,
+				  kind == 'd'	? DIGITS
+				  : kind == 'w' ? WORD
+								: " \t\n\f\r",
+				  letter != kind);
 	return true;
 }
 
@@ -205,7 +241,7 @@ read_number(Parser *parser, size_t length, int base)
 	long number = strtol(pnstrdup(parser->at, length), NULL, base);
 
 	parser->at += length;
-	return (pg_wchar) Min(number, PG_INT32_MAX);
+	return (pg_wchar) Min(number, MAX_CHAR + 1);
 }
 
 /* Reads one character, which may be escaped.  The pattern must not be at its end. */
@@ -227,7 +263,8 @@ read_char(Parser *parser)
 			pg_wchar code = read_number(parser, length, 16);
 
 			parser->at++;
-			return code;
+			if (code <= MAX_CHAR)
+				return code;
 		}
 	}
 	else if (skip(parser, "x"))
@@ -236,10 +273,7 @@ read_char(Parser *parser)
 			return read_number(parser, 2, 16);
 	}
 	else if (strspn(parser->at, "afnrtv") > 0)
-	{
-		parser->at++;
-		return '\n'; /* which control character makes no difference to a name */
-	}
+		return strchr("a\af\fn\nr\rt\tv\v", *parser->at++)[1];
 	else if (parser->at[0] != '\0' && strchr(LETTERS DIGITS, parser->at[0]) == NULL)
 		return read_plain_char(parser);
 	reject(parser, "invalid escape sequence");
@@ -293,7 +327,7 @@ translate_brackets(Parser *parser)
 		}
 		if (last < first)
 			reject(parser, "invalid character class range");
-		add_range(&set, first, last);
+		add_range(parser, &set, first, last);
 	} while (!skip(parser, "]"));
 	emit_set(parser, &set, negated);
 }
@@ -303,7 +337,7 @@ emit_char(Parser *parser, pg_wchar c)
 {
 	CharSet set = {0};
 
-	add_range(&set, c, c);
+	add_range(parser, &set, c, c);
 	emit_set(parser, &set, false);
 }
 
@@ -375,7 +409,9 @@ read_bounds(Parser *parser)
 	parser->at = strchr(rest, '}') + 1;
 	if (most < least || most > MAX_RE2_REPEAT)
 		reject(parser, "invalid repeat count");
-	if (*rest == ',' && (second == 0 || most >= MAX_REPEAT))
+	else if (parser->any_text && most > MAX_REPEAT)
+		reject(parser, "repeat count is too large");
+	if (*rest == ',' && (second == 0 || most > MAX_REPEAT))
 		return psprintf("{%ld,}", Min(least, MAX_REPEAT));
 	return psprintf("{%ld,%ld}", Min(least, MAX_REPEAT), Min(most, MAX_REPEAT));
 }
@@ -437,9 +473,9 @@ translate_next(Parser *parser)
 }
 
 char *
-translate_re2(const char *pattern, const char **problem)
+translate_re2(const char *pattern, bool any_text, const char **problem)
 {
-	Parser parser = {pattern};
+	Parser parser = {pattern, any_text};
 
 	initStringInfo(&parser.out);
 	emit(&parser, "^(?:", false);

@@ -34,8 +34,9 @@ resolution_begin(List *names, const char *pattern)
 {
 	Micros		began_at = clock_micros();
 	Resolution *resolution = palloc0(sizeof(Resolution));
-	const char *ours = pattern != NULL ? translate_re2(pattern, &resolution->bad_pattern) : NULL;
-	ListCell   *cell;
+	const char *ours =
+		pattern != NULL ? translate_re2(pattern, false, &resolution->bad_pattern) : NULL;
+	ListCell *cell;
 
 	resolution->changes = catalog_changes;
 	foreach (cell, names)

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "kafka/coordinator/re2_syntax.h"
 #include "kafka/coordinator/topic_pattern.h"
 #include "kafka/process/encoding.h"
 #include "kafka/records/topic_access.h"
@@ -19,6 +20,7 @@
 #include "util/millis.h"
 
 #define MAX_PATTERN_BYTES 1000
+#define MAX_MATCHING_MS	  10000
 #define MAX_ANSWER_BYTES  ((Size) 128 * 1024 * 1024)
 
 /* All that Kafka has.  Ours come first, in the order of KafkaTransactionState. */
@@ -58,29 +60,35 @@ read_state_filter(const ListTransactionsRequest *body, ListTransactionsResponse 
 	return wanted;
 }
 
-/* Kafka's patterns match whole names.  Returns false if this one is invalid or too costly. */
+/* Returns false if the pattern is invalid or too costly. */
 static bool
-keep_matching(const char *utf8, List **ids)
+keep_matching(const char *re2, List **ids)
 {
-	const char *pattern = database_string(utf8);
+	Millis		give_up_at = clock_now() + MAX_MATCHING_MS;
+	const char *ours = NULL;
+	List	   *names = NIL;
+	List	   *matches = NIL;
 	List	   *kept = NIL;
-	text	   *whole;
+	text	   *pattern;
 	ListCell   *cell;
 
-	if (pattern == NULL || strlen(pattern) > MAX_PATTERN_BYTES)
+	if (strlen(re2) <= MAX_PATTERN_BYTES)
+		ours = translate_re2(re2, true, &(const char *){NULL});
+	if (ours == NULL || (ours = database_string(ours)) == NULL)
 		return false;
-	whole = cstring_to_text(psprintf("^(?:%s)$", pattern));
-	if (!pattern_match(whole, NIL, 0, NULL))
-		return false;
+	pattern = cstring_to_text(ours);
+	foreach (cell, *ids)
+		names = lappend(names, unconstify(char *, ((TransactionalId *) lfirst(cell))->name));
+	for (int first = 0; first <= list_length(names); first += NAMES_PER_MATCH)
+	{
+		if (!pattern_match(pattern, names, first, &matches) || clock_now() > give_up_at)
+			return false;
+	}
 	foreach (cell, *ids)
 	{
-		TransactionalId *id = lfirst(cell);
-		List			*match = NIL;
-
-		if (!pattern_match(whole, list_make1(unconstify(char *, id->name)), 0, &match))
-			return false;
-		if (match != NIL)
-			kept = lappend(kept, id);
+		if (list_length(kept) < list_length(matches) &&
+			list_nth(matches, list_length(kept)) == ((TransactionalId *) lfirst(cell))->name)
+			kept = lappend(kept, lfirst(cell));
 	}
 	*ids = kept;
 	return true;
