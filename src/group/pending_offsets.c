@@ -53,20 +53,34 @@ pending_offset_size(const PendingOffset *offset)
 	return HEADER_BYTES + offset->metadata_bytes;
 }
 
+PendingOffset *
+pending_offset_read(Bytes *packed)
+{
+	PendingOffset header;
+	Bytes		  metadata;
+
+	if (packed->len < HEADER_BYTES)
+		return NULL;
+	memcpy(&header, packed->data, HEADER_BYTES);
+	metadata = (Bytes){packed->data + HEADER_BYTES, header.metadata_bytes};
+	if (header.partition < 0 || metadata.len < 0 || metadata.len > packed->len - HEADER_BYTES)
+		return NULL;
+	*packed = (Bytes){metadata.data + metadata.len, packed->len - HEADER_BYTES - metadata.len};
+	return pending_offset_new(header.group_id, header.partition, header.offset, header.leader_epoch,
+							  metadata);
+}
+
 List *
 pending_offsets_unpack(const TransactionalId *id)
 {
 	List *offsets = NIL;
 
-	for (int at = 0; at < id->offsets.len; at += pending_offset_size(llast(offsets)))
+	for (Bytes packed = id->offsets; packed.len > 0;)
 	{
-		PendingOffset header;
-
-		memcpy(&header, id->offsets.data + at, HEADER_BYTES);
-		offsets = lappend(offsets, pending_offset_new(header.group_id, header.partition,
-													  header.offset, header.leader_epoch,
-													  (Bytes){id->offsets.data + at + HEADER_BYTES,
-															  header.metadata_bytes}));
+		offsets = lappend(offsets, pending_offset_read(&packed));
+		if (llast(offsets) == NULL)
+			catalog_damaged(
+				psprintf("The offsets of Kafka transactional id \"%s\" are unreadable.", id->name));
 	}
 	return offsets;
 }

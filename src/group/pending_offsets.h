@@ -26,6 +26,9 @@ extern PendingOffset *pending_offset_new(int32 group_id, int partition, int64 of
 /* What it adds to TransactionalId.offsets. */
 extern int pending_offset_size(const PendingOffset *offset);
 
+/* Takes the first offset from packed ones.  Returns NULL if they are damaged. */
+extern PendingOffset *pending_offset_read(Bytes *packed);
+
 /* In order of group and partition. */
 extern List *pending_offsets_unpack(const TransactionalId *id);
 
