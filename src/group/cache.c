@@ -95,6 +95,24 @@ group_cache(const ConsumerGroup *group)
 	return cache;
 }
 
+GroupCache *
+group_cache_copy(const ConsumerGroup *group)
+{
+	const GroupCache *original = group->id != 0 ? group_cache(group) : NULL;
+	GroupCache		 *copy = palloc(sizeof(GroupCache));
+
+	*copy = (GroupCache){.generation = group->generation,
+						 .context = CurrentMemoryContext,
+						 .is_copy = true,
+						 .original = original};
+	if (original != NULL && original->nlanes > 0)
+	{
+		known_lane(copy, original->nlanes - 1);
+		memcpy(copy->lanes, original->lanes, sizeof(KnownLane) * original->nlanes);
+	}
+	return copy;
+}
+
 /*
  * Another backend's drop_group sends us no message.  Checking whenever the number
  * of caches has doubled costs two look-ups for each that was added.

@@ -35,6 +35,11 @@ typedef struct GroupCache
 	KnownLane *lanes; /* by partition * lanes + lane */
 
 	List *gates; /* resize_barrier.c: an array for each resize */
+	List *queues; /* lane_queues.c: by partition, or NULL */
+
+	/* A dry run works on a copy, and takes the queues from the original as it needs them. */
+	bool					 is_copy;
+	const struct GroupCache *original; /* NULL if the group does not exist */
 
 	struct MemberList *member_list; /* member_store.c */
 	MemoryContext	   member_list_context;
@@ -48,6 +53,9 @@ extern void group_cache_abort_subtransaction(void);
 /* If this discards a stale cache, pointers into that last as long as the current context. */
 extern GroupCache *group_cache(const ConsumerGroup *group);
 extern KnownLane  *known_lane(GroupCache *cache, int slot);
+
+/* In the current memory context, for a dry run. */
+extern GroupCache *group_cache_copy(const ConsumerGroup *group);
 
 /* A redrive starts a generation, so the first has no redriven records. */
 static inline bool

@@ -14,11 +14,18 @@
 #include "utils/timestamp.h"
 
 #include "group/cache.h"
+#include "group/lane_queues.h"
 #include "group/lane_scan.h"
 #include "group/out_of_range.h"
 #include "group/redriven_store.h"
 #include "group/resize_barrier.h"
 #include "store/tail.h"
+
+typedef struct PausedLane
+{
+	int	  slot;
+	int64 taken_to;
+} PausedLane;
 
 /* A binary heap gives its greatest first, so the longest unserved lane is the greatest. */
 static int
@@ -52,6 +59,20 @@ is_ours(LaneScan *scan, const MemberList *member_list, int32 member_id, int slot
 }
 
 static void
+enqueue_slot(LaneScan *scan, int slot, int nslots)
+{
+	if (scan->queue == NULL)
+	{
+		scan->queue = binaryheap_allocate(nslots - slot, compare_slots, scan->store->cache);
+		if (scan->group->lanes > 1)
+			scan->ours = palloc0(sizeof(bool) * nslots);
+	}
+	binaryheap_add_unordered(scan->queue, Int32GetDatum(slot));
+	if (scan->ours != NULL)
+		scan->ours[slot] = true;
+}
+
+static void
 begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const MemberList *member_list,
 		   int32 member_id, Snapshot snapshot, bool locking)
 {
@@ -76,6 +97,7 @@ begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const Membe
 	for (int partition = 0; partition < scan->topic->layout.width; partition++)
 	{
 		int64 tail = -1;
+		bool  has_work = false;
 
 		for (int slot = partition * lanes; slot < (partition + 1) * lanes; slot++)
 		{
@@ -86,10 +108,14 @@ begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const Membe
 			if ((cache->lanes[slot].next_offset == tail && !lane_may_have_redriven(cache, slot)) ||
 				!is_ours(scan, member_list, member_id, slot))
 				continue;
-			if (scan->queue == NULL)
-				scan->queue = binaryheap_allocate(nslots - slot, compare_slots, cache);
-			binaryheap_add_unordered(scan->queue, Int32GetDatum(slot));
+			enqueue_slot(scan, slot, nslots);
+			has_work = true;
 		}
+		scan->partitions += has_work;
+
+		/* One connection may serve several members, so what one of them lacks says nothing. */
+		if (cache->queues != NIL && !has_work && member_id == NO_MEMBER)
+			queues_forget(cache, partition);
 	}
 	if (scan->queue != NULL)
 		binaryheap_build(scan->queue);
@@ -127,8 +153,8 @@ current_slot(const LaneScan *scan)
 }
 
 /*
- * Returns -1 when no lane is left.  Before that, the lanes that stopped at a
- * resize barrier are tried again, as our own progress may have opened it.
+ * Returns -1 when no lane is left.  Before that, the lanes that made way go on, and those
+ * that stopped at a resize barrier are tried again, as our own progress may have opened it.
  */
 static int
 next_slot(LaneScan *scan)
@@ -137,6 +163,15 @@ next_slot(LaneScan *scan)
 
 	if (scan->queue == NULL)
 		return -1;
+	scan->resumed_at = 0;
+	scan->made_way = false;
+	if (binaryheap_empty(scan->queue) && scan->resumed < list_length(scan->paused))
+	{
+		PausedLane *paused = list_nth(scan->paused, scan->resumed++);
+
+		scan->resumed_at = paused->taken_to;
+		return paused->slot;
+	}
 	if (binaryheap_empty(scan->queue) && scan->advanced)
 	{
 		foreach (cell, scan->held)
@@ -263,10 +298,16 @@ start_reading(LaneScan *scan)
 	}
 	scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
 	scan->blocked |= scan->limit != END_OF_LOG;
-	reader_resume(scan->reader, position->partition, Max(position->next_offset, filtered_to),
-				  scan->limit);
+	reader_resume(scan->reader, position->partition, 
+				  Max(Max(position->next_offset, filtered_to), scan->resumed_at), scan->limit);
 	scan->reader->needs_keys =
 		scan->group->lanes > 1 || position->done.count > 0 || position->filter != NULL;
+	if (scan->group->lanes == 1)
+		return;
+	if (scan->ahead == NULL)
+		scan->ahead = read_ahead_open(scan->store, scan->reader, scan->ours, scan->partitions);
+	scan->reader->goes_back = true;
+	read_ahead_begin_lane(scan->ahead, position);
 }
 
 bool
@@ -319,11 +360,29 @@ next_redriven_record(LaneScan *scan, Record *record)
 	return false;
 }
 
+static bool
+next_shared_record(LaneScan *scan, Record *record)
+{
+	LaneStep step = read_ahead_next(scan->ahead, record);
+
+	if (unlikely(step == LANE_PAUSE))
+	{
+		PausedLane *paused = palloc(sizeof(PausedLane));
+
+		*paused = (PausedLane){current_slot(scan), read_ahead_taken_to(scan->ahead)};
+		scan->paused = lappend(scan->paused, paused);
+		scan->made_way = true;
+	}
+	return step == LANE_RECORD;
+}
+
 bool
 lane_next_record(LaneScan *scan, Record *record)
 {
 	if (unlikely(scan->reader->has_copies))
 		return next_redriven_record(scan, record);
+	if (scan->ahead != NULL)
+		return next_shared_record(scan, record);
 	while (reader_next(scan->reader, record))
 	{
 		if (lane_wants(&scan->position, scan->group->lanes, record))
@@ -365,7 +424,7 @@ lane_finish_at(LaneScan *scan, int64 offset)
 
 	Assert(scan->locking);
 	Assert(offset <= scan->reader->position);
-	if (scan->limit != END_OF_LOG)
+	if (scan->limit != END_OF_LOG && !scan->made_way)
 		scan->held = lappend_int(scan->held, current_slot(scan));
 
 	position_advance(scan->store, position, offset);
@@ -386,6 +445,11 @@ lane_finish_at(LaneScan *scan, int64 offset)
 void
 lanes_end(LaneScan *scan)
 {
+	if (scan->ahead != NULL)
+		read_ahead_close(scan->ahead);
+	if (scan->ours != NULL)
+		pfree(scan->ours);
+	list_free_deep(scan->paused);
 	if (scan->reader != NULL)
 		reader_close(scan->reader);
 	if (scan->queue != NULL)

@@ -11,6 +11,7 @@
 
 #include "group/member_store.h"
 #include "group/position_store.h"
+#include "group/read_ahead.h"
 #include "read/reader.h"
 #include "read/wakeup.h"
 
@@ -24,6 +25,7 @@ typedef struct LaneScan
 	/* The current lane. */
 	LanePosition position;
 	Reader		*reader;
+	int64		 resumed_at; /* one past the last record that this scan had of it, or 0 */
 
 	/* When the lanes that were passed over may have become ready. */
 	bool		blocked;  /* at any moment, and with no wake-up */
@@ -40,6 +42,14 @@ typedef struct LaneScan
 	int64		found_at;	  /* that position's offset */
 	int64		limit;		  /* where the resize barrier stops the current lane */
 	int64		copied;		  /* bytes of the redriven records that have been returned */
+
+	/* With several lanes to a partition. */
+	ReadAhead *ahead;
+	bool	  *ours;		/* by slot: it was put in the queue */
+	int		   partitions;	/* that have such a slot */
+	List	  *paused;		/* the lanes that have made way for others, in that order */
+	int		   resumed;		/* how many of those have come again */
+	bool	   made_way;	/* the current lane has */
 } LaneScan;
 
 /* Kafka clients commit positions on their own, so this refuses a group that they are using. */
@@ -63,7 +73,10 @@ extern void lanes_begin_dry_run(LaneScan *scan, const Topic *topic, const Consum
  */
 extern bool lanes_next(LaneScan *scan);
 
-/* The lane's next record that is not done, and that passes the group's filter. */
+/*
+ * The lane's next record that is not done, and that passes the group's filter.  After the
+ * first, a lane may stop early to make way for others.  It then comes again, with resumed_at.
+ */
 extern bool lane_next_record(LaneScan *scan, Record *record);
 
 /* For a scan that only looks: whether a locking one would have something to do in the lane. */

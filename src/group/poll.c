@@ -206,12 +206,20 @@ find_first_record(const PollCall *call, LaneScan *scan, Record *record)
 	return VERDICT_NO_RECORD;
 }
 
-/* Delivers "record" and those after it, up to the first that is delayed. */
+static bool
+next_undelayed_record(LaneScan *scan, Record *record)
+{
+	const Delays *delays = &scan->position.delays;
+
+	return lane_next_record(scan, record) &&
+		   (delays->count == 0 || delays_find(delays, record->offset) == NULL);
+}
+
+/* Delivers "record" and those after it.  The first receipt covers the offsets from "end" on. */
 static void
-deliver_records(PollCall *call, LaneScan *scan, Record *record)
+deliver_records(PollCall *call, LaneScan *scan, Record *record, int64 end)
 {
 	LanePosition *position = &scan->position;
-	int64		  end = record->offset;
 
 	if (position->member_id != call->member_id)
 	{
@@ -227,9 +235,7 @@ deliver_records(PollCall *call, LaneScan *scan, Record *record)
 			attempt = position->attempts += position->attempts < PG_INT32_MAX;
 		put_delivery(call, scan, record, attempt, record->offset - end);
 		end = record->offset + 1;
-	} while (
-		call->room > 0 && lane_next_record(scan, record) &&
-		(position->delays.count == 0 || delays_find(&position->delays, record->offset) == NULL));
+	} while (call->room > 0 && next_undelayed_record(scan, record));
 
 	position->delivered_to = Max(position->delivered_to, end);
 	if (end == position->delivered_to)
@@ -268,9 +274,24 @@ deliver_lane(PollCall *call, LaneScan *scan)
 		if (is_last_attempt)
 			call->room = 1;
 		position->last_attempt_at = is_last_attempt ? scan->now : 0;
-		deliver_records(call, scan, &record);
+		deliver_records(call, scan, &record, record.offset);
 	}
 	position_write(scan->store, position);
+}
+
+/* For a lane that made way for others after this poll had delivered some of its records. */
+static void
+deliver_more(PollCall *call, LaneScan *scan)
+{
+	Record record;
+
+	if (!next_undelayed_record(scan, &record))
+	{
+		position_unlock(scan->store, &scan->position);
+		return;
+	}
+	deliver_records(call, scan, &record, scan->resumed_at);
+	position_write(scan->store, &scan->position);
 }
 
 static LookResult
@@ -293,7 +314,12 @@ deliver(PollCall *call, const Topic *topic, ConsumerGroup *group, Snapshot snaps
 
 	lanes_begin(&scan, topic, group, membership.member_list, call->member_id, snapshot, true);
 	while (call->room > 0 && lanes_next(&scan))
-		deliver_lane(call, &scan);
+	{
+		if (scan.resumed_at > scan.position.next_offset)
+			deliver_more(call, &scan);
+		else
+			deliver_lane(call, &scan);
+	}
 	lanes_end(&scan);
 	scan.blocked |= membership.retry_soon;
 	return lanes_outlook(&scan, look_again_at);

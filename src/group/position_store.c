@@ -108,9 +108,7 @@ positions_open_dry_run(const ConsumerGroup *group)
 			   .keysize = sizeof(int), .entrysize = sizeof(DryRunEntry), .hcxt = CurrentMemoryContext};
 
 	store->group = group;
-	store->cache = palloc0(sizeof(GroupCache));
-	store->cache->generation = group->generation;
-	store->cache->context = CurrentMemoryContext;
+	store->cache = group_cache_copy(group);
 	store->dry_run =
 		hash_create("pg_topics dry run", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	return store;

@@ -161,7 +161,7 @@ take_records(Handout *handout, LaneScan *scan)
 		int	  before = turn->taken.count;
 		int64 done_to;
 
-		handout->closed = turn->taken.nlanes == share;
+		handout->closed = turn->taken.nlanes == share || scan->resumed_at != 0;
 		done_to = handout->closed ? found_at : take_from_lane(handout, scan, passed_over);
 		if (workers > 1 && turn->taken.count == before && done_to > found_at)
 		{

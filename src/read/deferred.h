@@ -19,6 +19,10 @@ typedef struct DeferredRecords DeferredRecords;
 extern DeferredRecords *deferred_create(const Reader *source);
 extern void deferred_add(DeferredRecords *deferred, int partition, int64 offset, const RowTag *tag);
 
+/* Keeps the record itself, unless it is so large that reading it again costs no more. */
+extern void deferred_add_copy(DeferredRecords *deferred, int partition, const Record *record,
+							  const RowTag *tag);
+
 /* Call it only when all have been added.  What it returns is valid until the next call. */
 extern bool deferred_next(DeferredRecords *deferred, int *partition, Record *record,
 						  const RowTag **tag);

@@ -90,6 +90,8 @@ direct_rows_add(DirectRows *direct, RowFormat *format, TagColumns tag_columns, R
 			return;
 		begin_deferring(direct, format, tag_columns, reader);
 	}
+	else if (reader->goes_back)
+		deferred_add_copy(direct->deferred, reader->partition, record, tag);
 	else
 		deferred_add(direct->deferred, reader->partition, record->offset, tag);
 	reader->offsets_only = !reader->needs_keys;

@@ -34,6 +34,9 @@ typedef struct Reader
 	/* The caller supplies records that are not in the log, so a result cannot read them later. */
 	bool has_copies;
 
+	/* The caller goes over a range once for each lane, so a result should keep what it gets. */
+	bool goes_back;
+
 	/*
 	 * A caller that knows where the range's last row ends may say so.  The index
 	 * then does not list the rest of its page.  Each new range clears it.

@@ -1,11 +1,13 @@
 """A group under seeded, random misuse, checked against a model after every step.
 
 Members stall, die, restart under the same name and settle late or out of order, while
-the number of lanes changes and other transactions hold lanes.
+the number of lanes changes and other transactions hold lanes.  With an even seed the values
+are so large, for the least work_mem, that lanes must keep making way for each other.
 """
 
 import random
 from collections import Counter, defaultdict, namedtuple
+from itertools import groupby
 
 import pytest
 from group_support import NEVER, Client
@@ -24,6 +26,7 @@ class Simulation:
         self.random = random.Random(seed)
         self.main = main
         self.other = other
+        self.paddings = [0] if seed % 2 else [0, 3000, 7000, 20_000]
         main.create(PARTITIONS)
         self.hashes = dict(main.sql("SELECT k, topics.murmur2(k) FROM unnest(%s::text[]) k", KEYS))
         self.log = [[] for _ in range(PARTITIONS)]
@@ -44,6 +47,9 @@ class Simulation:
         if key is None:
             return partition, offset % self.lanes
         return partition, (self.hashes[key] * 0x9E3779B9 % 2**32 * self.lanes) >> 32
+
+    def value_at(self, partition, offset):
+        return f"{partition}/{offset}" + "." * self.paddings[offset % len(self.paddings)]
 
     def backlog(self):
         lanes = defaultdict(list)
@@ -82,10 +88,12 @@ class Simulation:
         backlog = self.backlog()
         got = defaultdict(list)
         for record in records:
-            assert record.value == f"{record.partition}/{record.offset}"
+            assert record.value == self.value_at(record.partition, record.offset)
             got[self.lane_of(record.partition, record.offset)].append(record.offset)
         allowed = set(allowed) - self.busy
         assert set(got) <= allowed and len(records) <= max_records
+        visits = groupby(self.lane_of(record.partition, record.offset) for record in records)
+        self.seen["lane came again"] += len(list(visits)) - len(got)
         for lane, offsets in got.items():
             assert offsets == backlog[lane][: len(offsets)]
         if len(records) < max_records and self.lanes == self.wanted_lanes:
@@ -102,7 +110,8 @@ class Simulation:
             self.pending[record.partition].discard(record.offset)
 
     def produce(self):
-        keys = self.random.choices(KEYS, k=self.random.randint(1, 12))
+        most = 40 if len(self.paddings) > 1 else 12
+        keys = self.random.choices(KEYS, k=self.random.randint(1, most))
         partition = self.random.randrange(PARTITIONS)
         offsets = range(len(self.log[partition]), len(self.log[partition]) + len(keys))
         self.main.sql(
@@ -110,7 +119,7 @@ class Simulation:
                FROM unnest(%s::text[], %s::text[]) u (k, v)""",
             partition,
             keys,
-            [f"{partition}/{offset}" for offset in offsets],
+            [self.value_at(partition, offset) for offset in offsets],
         )
         self.log[partition] += keys
         self.pending[partition].update(offsets)
@@ -197,7 +206,9 @@ class Simulation:
 
     def consume(self, client):
         max_records = self.random.choice([1, 4, 30])
+        peeked = client.sql("SELECT * FROM topics.peek('t', 'g', %s)", max_records)
         records = client.consume(max_records)
+        assert records == peeked or self.lanes != self.wanted_lanes
         free = [] if self.members else self.backlog()
         return records, self.check_records(records, free, max_records)
 
@@ -273,8 +284,10 @@ class Simulation:
 def test_a_group_matches_its_model(db, database, dsn, seed):
     # No step should wait for a lock.
     db.execute(f"ALTER DATABASE {database} SET lock_timeout = '20s'")
+    db.execute(f"ALTER DATABASE {database} SET work_mem = '64kB'")
     with Client(dsn) as main, Client(dsn) as other:
         simulation = Simulation(seed, main, other)
         simulation.run(600)
     for event in ("fenced", "accepted", "time-out", "change of lanes", "held lane"):
         assert simulation.seen[event] >= 3, event
+    assert seed % 2 or simulation.seen["lane came again"] >= 3
