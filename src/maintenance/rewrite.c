@@ -78,6 +78,7 @@ store_batch(Rewrite *rewrite, int partition, const Batch *batch, int64 last_offs
 		   .last_offset = last_offset,
 		   .summary = rewrite->partitions[partition].summary,
 		   .saved_watermark = last_offset + 1, /* all that precedes it has settled */
+		   .may_compress = rewrite->reader->topic->config.compression != COMPRESSION_NONE,
 	   };
 
 	segment_insert(rewrite->open, &row, batch);

@@ -15,7 +15,7 @@ chunk_partition(int partition)
 }
 
 /* Call it just before inserting the batch's own row, under the same lock. */
-extern void chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records);
+extern void chunks_insert(OpenSegment open, const SegmentRow *row, Bytes records, bool compress);
 
 /* Reads the records of the scan's current row.  Returns NULL, or what is wrong. */
 extern const char *chunks_read(const SegmentScan *owner, char *records, int32 length);

@@ -51,6 +51,8 @@ typedef struct SegmentRow
 
 	/* Whoever sees this row committed has no undecided row below this offset. */
 	int64 saved_watermark;
+
+	bool may_compress; /* its chunks; this is for segment_insert, and is no column */
 } SegmentRow;
 
 /* A segment's heap, and its index on (partition, last_offset). */

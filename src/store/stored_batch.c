@@ -58,7 +58,8 @@ segment_insert(OpenSegment open, const SegmentRow *row, const Batch *batch)
 
 	if (in_chunks)
 	{
-		chunks_insert(open, row, batch->records);
+		chunks_insert(open, row, batch->records,
+					  row->may_compress && (batch->attributes & BATCH_CODEC_MASK) == CODEC_NONE);
 		indexed_insert(open, tuple, values);
 	}
 	else

@@ -121,7 +121,8 @@ int64
 writer_store_at(Writer *writer, int partition, int64 at_least, const Batch *batch,
 				int64 min_timestamp, bool strays)
 {
-	SegmentRow row = {.partition = partition};
+	SegmentRow row = {.partition = partition,
+					  .may_compress = writer->topic->config.compression != COMPRESSION_NONE};
 	Tail	  *tail;
 	int64	   base_offset;
 

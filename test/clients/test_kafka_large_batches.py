@@ -1,4 +1,4 @@
-"""Large batches: written through a ring, kept ready for other consumers, sent without copies."""
+"""Large batches: stored small, through a ring; kept ready for other consumers."""
 
 import random
 import re
@@ -15,6 +15,23 @@ OUT_OF_RANGE, UNKNOWN_TOPIC, NOT_AUTHORIZED, STORAGE_ERROR = 1, 3, 29, 56
 
 def noise(size, seed=0):
     return random.Random(seed).randbytes(size // 2 + 1).hex().encode()[:size]
+
+
+def events(size):
+    return "".join(f'{{"order": {n}, "status": "PAID"}}' for n in range(size // 25)).encode()[:size]
+
+
+def stored_bytes(broker, topic):
+    return broker.value(f"SELECT sum(length(batch)) FROM {segment_of(broker, topic)}")
+
+
+def segment_of(broker, topic):
+    """Its only segment, made into a table that SQL can read and damage."""
+    segment = broker.value("SELECT relation::text FROM topics.segments WHERE topic = %s", topic)
+    broker.sql(
+        "UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = %s::regclass", segment
+    )
+    return segment
 
 
 def kept_bytes(broker):
@@ -47,6 +64,45 @@ def test_every_size_comes_back_whole(broker, wire, fetch_twice):
         assert wire.produce(topic, batch(value))[0] == 0
     assert fetch_twice(topic) == (0, len(values), list(enumerate(values)))
     assert broker.values(topic) == values
+
+
+@pytest.mark.parametrize("config, shrinks", [("{}", True), ('{"compression": "none"}', False)])
+def test_plain_batch_is_stored_small_and_comes_back_as_sent(broker, wire, config, shrinks):
+    topic = broker.topic(config=config)
+    sent = batch(events(60_000), b"x" * 100_000, events(30_000), noise(20_000), events(9000))
+    wire.produce(topic, sent)
+    assert (stored_bytes(broker, topic) < len(sent) / 3) == shrinks
+
+    # The rows' order does not matter.  The broker sets what precedes the format's version.
+    segment = segment_of(broker, topic)
+    broker.sql(
+        f"CREATE TEMP TABLE kept AS TABLE {segment}; TRUNCATE {segment};"
+        f" INSERT INTO {segment} SELECT * FROM kept ORDER BY batch DESC"
+    )
+    assert wire.call(fetch_request(topic, 0)).topics[0][1][0][-1][16:] == sent[16:]
+    assert broker.values(topic)[0] == events(60_000)
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        r"overlay(batch PLACING '\xffffff00' FROM 1)",
+        r"overlay(batch PLACING '\xffffffff' FROM 5)",
+        r"overlay(batch PLACING '\x00000001' FROM 5)",
+        "set_byte(batch, 20, get_byte(batch, 20) # 1)",
+        "substr(batch, 1, 6)",
+        "substr(batch, 1, 100)",
+    ],
+)
+def test_damaged_compressed_chunk_is_noticed(broker, wire, damaged):
+    topic = broker.topic()
+    wire.produce(topic, batch(events(20_000)))
+    segment = segment_of(broker, topic)
+    chunks = "partition < 0 AND get_byte(batch, 0) = 128"
+    assert broker.sql(f"UPDATE {segment} SET batch = {damaged} WHERE {chunks} RETURNING 1")
+    broker.sql(f"VACUUM FULL {segment}")
+    assert wire.fetch(topic, 0) == (STORAGE_ERROR, -1, [])
+    assert len(broker.sql("SELECT * FROM topics.verify(%s)", topic)) == 1
 
 
 def test_like_batches_of_other_partitions_and_topics_are_told_apart(broker, wire):
@@ -126,10 +182,7 @@ def test_only_committed_transactions_are_shared(broker, wire, fetch_twice):
 def test_damage_is_never_kept(broker, wire, fetch_twice, row, byte):
     topic = broker.topic()
     wire.produce(topic, batch(noise(20_000)))
-    segment = broker.value("SELECT relation::text FROM topics.segments WHERE topic = %s", topic)
-    broker.sql(
-        "UPDATE pg_class SET relkind = 'r', relhasrules = false WHERE oid = %s::regclass", segment
-    )
+    segment = segment_of(broker, topic)
     fetch_twice(topic)
     flipped = f"set_byte(batch, {byte}, get_byte(batch, {byte}) # 2)"
     broker.sql(f"UPDATE {segment} SET batch = {flipped} WHERE {row}")
