@@ -5,7 +5,8 @@
  * They are packed into the row of the transactional id.  To find them from the
  * group's side, each producer is listed once under every group that it has
  * sent offsets to.  That entry outlasts its transactions, so they leave no dead
- * rows for a look-up to walk.
+ * rows for a look-up to walk.  But some programs take a new id for each
+ * transaction, so in a group with many entries a commit deletes its own.
  */
 #include "postgres.h"
 
@@ -19,6 +20,8 @@
 #include "meta/catalog_scan.h"
 
 #define HEADER_BYTES ((int) offsetof(PendingOffset, metadata))
+
+#define MAX_LASTING_COMMITTERS 100
 
 enum
 {
@@ -85,9 +88,9 @@ pending_offsets_unpack(const TransactionalId *id)
 	return offsets;
 }
 
-/* The names of the ids listed under a group: all of them, or with two keys only one producer's. */
+/* The names of the ids listed under a group, or with two keys only one producer's. */
 static List *
-find_committers(int nkeys, const Datum *keys)
+find_committers(int nkeys, const Datum *keys, int most)
 {
 	Snapshot	snapshot = register_latest_snapshot();
 	List	   *names = NIL;
@@ -95,7 +98,7 @@ find_committers(int nkeys, const Datum *keys)
 
 	catalog_scan_begin(&scan, &committer_table, "transactional_committer_pkey", snapshot,
 					   COLUMN_GROUP_ID, nkeys, keys);
-	while (catalog_scan_next(&scan))
+	while (list_length(names) < most && catalog_scan_next(&scan))
 		names = lappend(names, TextDatumGetCString(scan.values[COLUMN_TRANSACTIONAL_ID]));
 	catalog_scan_end(&scan);
 	UnregisterSnapshot(snapshot);
@@ -107,10 +110,22 @@ list_committer(const TransactionalId *id, int32 group_id)
 {
 	int64 producer_id = id->current.producer_id;
 
-	if (find_committers(2, (Datum[]){Int32GetDatum(group_id), Int64GetDatum(producer_id)}) == NIL)
+	if (find_committers(2, (Datum[]){Int32GetDatum(group_id), Int64GetDatum(producer_id)}, 1) ==
+		NIL)
 		catalog_execute("INSERT INTO topics_data.transactional_committer"
 						" (group_id, producer_id, transactional_id) VALUES ($1, $2, $3)",
 						INT4_ARG(group_id), INT8_ARG(producer_id), TEXT_ARG(id->name));
+}
+
+void
+pending_offsets_applied(const TransactionalId *id, int32 group_id)
+{
+	List *names = find_committers(1, &(Datum){Int32GetDatum(group_id)}, MAX_LASTING_COMMITTERS + 1);
+
+	if (list_length(names) > MAX_LASTING_COMMITTERS)
+		catalog_execute("DELETE FROM topics_data.transactional_committer"
+						" WHERE group_id = $1 AND producer_id = $2",
+						INT4_ARG(group_id), INT8_ARG(id->current.producer_id));
 }
 
 /* Orders indexes into a list of offsets by group and partition, and then the latest first. */
@@ -160,16 +175,22 @@ Bitmapset *
 pending_offset_partitions(const ConsumerGroup *group)
 {
 	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-	List		 *names = find_committers(1, &(Datum){Int32GetDatum(group->id)});
-	Bitmapset	 *partitions = NULL;
-	ListCell	 *name;
+	List		 *names = find_committers(1, &(Datum){Int32GetDatum(group->id)}, PG_INT32_MAX);
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "pending offsets", ALLOCSET_DEFAULT_SIZES);
+	Bitmapset *partitions = NULL;
+	ListCell  *name;
 
 	foreach (name, names)
 	{
-		TransactionalId *id = transactional_id_find(lfirst(name));
-		List			*offsets = id != NULL ? pending_offsets_unpack(id) : NIL;
+		TransactionalId *id;
+		List			*offsets;
 		ListCell		*cell;
 
+		MemoryContextSwitchTo(context);
+		id = transactional_id_read(lfirst(name));
+		offsets = id != NULL ? pending_offsets_unpack(id) : NIL;
+		MemoryContextSwitchTo(caller);
 		CHECK_FOR_INTERRUPTS();
 		foreach (cell, offsets)
 		{
@@ -178,8 +199,9 @@ pending_offset_partitions(const ConsumerGroup *group)
 			if (offset->group_id == group->id)
 				partitions = bms_add_member(partitions, offset->partition);
 		}
-		list_free_deep(offsets);
+		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
-	return bms_copy(partitions);
+	MemoryContextDelete(context);
+	return partitions;
 }

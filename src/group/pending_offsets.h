@@ -35,6 +35,9 @@ extern List *pending_offsets_unpack(const TransactionalId *id);
 /* Adds to id->offsets.  Of two for one partition, the later counts.  The caller stores the id. */
 extern void pending_offsets_add(TransactionalId *id, List *added);
 
+/* Call it in the commit that gives the group the id's offsets, with the group's lock. */
+extern void pending_offsets_applied(const TransactionalId *id, int32 group_id);
+
 /*
  * The partitions for which some open transaction has an offset.  Call it before
  * reading the positions, or a commit in between would go unnoticed by both.

@@ -106,9 +106,8 @@ read_summary(const Datum *values)
 }
 
 TransactionalId *
-transactional_id_find(const char *name)
+transactional_id_read(const char *name)
 {
-	MemoryContext	 previous = MemoryContextSwitchTo(CurTransactionContext);
 	VersionStore	*store = versions_open(&id_table, AccessShareLock);
 	TransactionalId *id = NULL;
 	VersionInfo		 info;
@@ -127,6 +126,15 @@ transactional_id_find(const char *name)
 		id->offsets = (Bytes){VARDATA(offsets), (int32) (VARSIZE(offsets) - VARHDRSZ)};
 	}
 	versions_close(store);
+	return id;
+}
+
+TransactionalId *
+transactional_id_find(const char *name)
+{
+	MemoryContext	 previous = MemoryContextSwitchTo(CurTransactionContext);
+	TransactionalId *id = transactional_id_read(name);
+
 	MemoryContextSwitchTo(previous);
 	return id;
 }

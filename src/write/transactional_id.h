@@ -75,6 +75,9 @@ extern bool transactional_id_lock(const char *name);
 /* The latest committed state, or NULL.  It lasts until the end of the transaction. */
 extern TransactionalId *transactional_id_find(const char *name);
 
+/* The same in the current memory context. */
+extern TransactionalId *transactional_id_read(const char *name);
+
 /*
  * Steps through all ids in descending order, from a NULL name.  The result has
  * no partitions or offsets, and is in the current memory context.

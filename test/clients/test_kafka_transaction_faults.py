@@ -53,6 +53,21 @@ def test_transactions_go_on_or_time_out_after_a_crash(new_broker):
 
 
 @pytest.mark.slow
+def test_batches_that_abort_after_their_topic_has_gone_are_forgotten(new_broker):
+    broker = new_broker()
+    dropped, kept = broker.topic(), broker.topic()
+    with broker.wire() as wire:
+        producer = Producer(wire, "id").started()
+        assert producer.send(dropped, b"a") == producer.send(kept, b"a") == 0
+        broker.sql("SELECT topics.drop_topic(%s)", dropped)
+        assert producer.abort() == 0
+    broker.restart()
+    listed = "SELECT count(*) FROM topics_data.uncommitted_batch"
+    wait_until(lambda: broker.value(listed) == 1, "the expiry")
+    assert broker.values(kept) == []
+
+
+@pytest.mark.slow
 def test_a_transaction_times_out_without_a_listener(new_broker):
     broker = new_broker()
     topic = broker.topic()

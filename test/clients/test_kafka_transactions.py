@@ -330,6 +330,20 @@ def test_offsets_fail_if_their_member_leaves_before_they_are_stored(broker, star
     assert producer.abort() == 0
 
 
+def test_ids_that_are_used_once_do_not_pile_up_under_their_group(broker, wire):
+    topic, group = broker.topic(), broker.new_name()
+    broker.produce(topic, "a")
+    for n in range(110):
+        producer = Producer(wire, f"{group}-{n}").started()
+        assert producer.send_offset(group, topic, 0) == producer.commit() == 0
+    listed = "SELECT count(*) FROM topics_data.transactional_committer WHERE transactional_id ^@ %s"
+    assert broker.value(listed, f"{group}-") == 100
+    assert producer.send_offset(group, topic, 1) == 0
+    assert stable_offset(wire, group, topic) == (UNSTABLE, -1)
+    assert producer.commit() == 0
+    assert stable_offset(wire, group, topic) == (0, 1)
+
+
 def test_a_group_with_sql_members_takes_no_offsets(broker, start):
     topic = broker.topic()
     broker.as_guest("SELECT topics.poll(%s, 'g', 'member')", topic)

@@ -298,8 +298,10 @@ apply_pending_offsets(const TransactionalId *id)
 		locked = lock_stored_group(list_nth_int(group_ids, i), &groups[i]);
 	for (int i = 0; locked && i < list_length(group_ids); i++)
 	{
-		if (groups[i].group != NULL)
-			store_group_offsets(&groups[i], offsets, &next);
+		if (groups[i].group == NULL)
+			continue;
+		store_group_offsets(&groups[i], offsets, &next);
+		pending_offsets_applied(id, groups[i].group->id);
 	}
 	MemoryContextSwitchTo(previous);
 	return locked;
