@@ -204,10 +204,21 @@ def test_a_few_keys_that_fit_by_chance_raise_no_alarm(broker, wire):
     topic = broker.topic(2)
     places = "SELECT topics.partition_for(%s, 2, p) FROM unnest('{murmur2,crc32,fnv1a}'::text[]) p"
     key = next(key for key in KEYS if broker.sql(places, key.decode()) == [(1,), (0,), (1,)])
-    assert wire.produce(topic, batch(*[b"v"] * 40, key=key))[0] == 0
+    for _ in range(8):
+        assert wire.produce(topic, batch(*[b"v"] * 40, key=key))[0] == 0
     seen = "SELECT partitioner FROM topics.kafka_partitioners WHERE topic = %s"
     assert broker.sql(seen, topic) == [("other",)]
     assert f'keys of topic "{topic}"' not in broker.log()
+
+
+def test_a_hot_key_at_first_does_not_hide_the_partitioner(broker, wire):
+    topic = broker.topic(2)
+    key = next(key for key in KEYS if (zlib.crc32(key) % 2, java_hash(key) % 2) == (0, 1))
+    assert wire.produce(topic, batch(*[b"v"] * 40, key=key))[0] == 0
+    send(wire, topic, batches(b"a", 2, zlib.crc32))
+    seen = "SELECT partitioner FROM topics.kafka_partitioners WHERE topic = %s"
+    assert broker.sql(seen, topic) == [("crc32",)]
+    resize(broker, topic, 4)
 
 
 def test_producers_are_noted_though_their_first_commit_failed(broker, wire):

@@ -56,6 +56,45 @@ static const char *const librdkafka_names[PARTITIONER_COUNT] = {
 static const char *const default_of[PARTITIONER_COUNT] = {"the Java client and KafkaJS",
 														  "librdkafka", "Sarama"};
 
+static bool
+keys_fit(const KeySample *sample, int partitioner)
+{
+	return sample->fitting[partitioner] * 100 >= sample->keys * MIN_FITTING_PERCENT;
+}
+
+static int
+fitting_partitioner(const KeySample *sample)
+{
+	int found = PARTITIONER_OTHER;
+
+	for (int partitioner = 0; partitioner < PARTITIONER_COUNT; partitioner++)
+		if (keys_fit(sample, partitioner))
+			found = found == PARTITIONER_OTHER ? partitioner : PARTITIONER_UNKNOWN;
+	return found;
+}
+
+static bool
+may_fit_by_chance(const KeySample *sample, const Topic *topic)
+{
+	return !keys_fit(sample, (int) topic->config.partitioner) &&
+		   fitting_partitioner(sample) != PARTITIONER_OTHER &&
+		   pow(topic->layout.width, pg_popcount64(sample->distinct)) < MIN_ODDS;
+}
+
+static bool
+needs_more_keys(const KeySample *sample, const Topic *topic)
+{
+	return sample->keys < MIN_KEYS || (sample->keys < MAX_KEYS && may_fit_by_chance(sample, topic));
+}
+
+static int
+finding(const KeySample *sample, const Topic *topic)
+{
+	if (needs_more_keys(sample, topic))
+		return PARTITIONER_UNKNOWN;
+	return may_fit_by_chance(sample, topic) ? PARTITIONER_OTHER : fitting_partitioner(sample);
+}
+
 KeySample *
 key_sample_of(const Topic *topic)
 {
@@ -76,7 +115,7 @@ key_sample_of(const Topic *topic)
 	sample = hash_search(samples, &topic->id, HASH_ENTER, &found);
 	if (!found)
 		*sample = (KeySample){topic->id, now + SAMPLE_INTERVAL_MS};
-	if (now >= sample->ends_at && sample->keys >= MIN_KEYS)
+	if (now >= sample->ends_at && !needs_more_keys(sample, topic))
 	{
 		sample->ends_at = now + SAMPLE_INTERVAL_MS;
 		sample->keys = 0;
@@ -117,28 +156,6 @@ key_sample_add(KeySample *sample, const Topic *topic, Bytes key, int partition)
 		sample->fitting[partitioner] +=
 			hash_fits(&topic->layout,
 					  partitioner_hash((Partitioner) partitioner, key.data, key.len), partition);
-}
-
-static bool
-keys_fit(const KeySample *sample, int partitioner)
-{
-	return sample->fitting[partitioner] * 100 >= sample->keys * MIN_FITTING_PERCENT;
-}
-
-static int
-finding(const KeySample *sample, const Topic *topic)
-{
-	int found = PARTITIONER_OTHER;
-
-	if (sample->keys < MIN_KEYS)
-		return PARTITIONER_UNKNOWN;
-	if (!keys_fit(sample, (int) topic->config.partitioner) &&
-		pow(topic->layout.width, pg_popcount64(sample->distinct)) < MIN_ODDS)
-		return PARTITIONER_OTHER;
-	for (int partitioner = 0; partitioner < PARTITIONER_COUNT; partitioner++)
-		if (keys_fit(sample, partitioner))
-			found = found == PARTITIONER_OTHER ? partitioner : PARTITIONER_UNKNOWN;
-	return found;
 }
 
 static void
