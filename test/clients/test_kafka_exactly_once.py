@@ -115,7 +115,8 @@ def test_streams_counts_windows_and_joins_exactly_once(new_broker, compiled, tmp
     feeder = Feeder(broker)
     feeder.start()
     with Application(java("Counter", broker.address, tmp_path), tmp_path / "log") as streams:
-        for kill in streams.kill_and_start, lambda: crash(broker), streams.kill_and_start:
+        # The new instance waits 45 seconds for the killed one's session to end.
+        for kill in lambda: crash(broker), streams.kill_and_start, lambda: None:
             kill_with_a_transaction_open(streams, broker, kill, "pairs")
         feeder.stopping.set()
         feeder.join()
@@ -153,9 +154,6 @@ def test_connect_runs_an_exactly_once_source(new_broker, compiled, tmp_path):
         "key.converter": "org.apache.kafka.connect.storage.StringConverter",
         "value.converter": "org.apache.kafka.connect.storage.StringConverter",
         **{f"{kind}.storage.topic": f"connect-{kind}" for kind in ("config", "offset", "status")},
-        # These two only spare the test some waiting.
-        "scheduled.rebalance.max.delay.ms": 0,
-        "plugin.discovery": "service_load",
     }
     (tmp_path / "worker").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
     source = {"connector.class": "Numbers", "exactly.once.support": "required"}

@@ -32,8 +32,6 @@ public class Counter {
         settings.put("processing.guarantee", "exactly_once_v2");
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);
-        // With the default, each restart would wait 45 seconds for the killed member to expire.
-        settings.put("session.timeout.ms", 6000);
         var streams = new KafkaStreams(builder.build(), settings);
         streams.setStateListener((state, before) -> {
             if (state == KafkaStreams.State.ERROR) Runtime.getRuntime().halt(1);

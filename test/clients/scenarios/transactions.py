@@ -3,6 +3,7 @@
 import copy
 
 from kafka_scenarios import TIMEOUT, make
+from kafka_support import batch
 from transaction_support import transactional_batch
 
 from cluster import wait_until
@@ -75,9 +76,9 @@ class Producer:
             for each in result.get("TopicResults") or result["ResultsByTopicV3AndBelow"]:
                 each["ResultsByPartition"].sort(key=lambda partition: partition["PartitionIndex"])
 
-    def produce(self, step, topic, partition=0, name=True):
+    def produce(self, step, topic, partition=0, name=True, build=transactional_batch):
         sequence = self.sequences.get(partition, 0)
-        records = transactional_batch(b"v", producer=self.id, epoch=self.epoch, sequence=sequence)
+        records = build(b"v", producer=self.id, epoch=self.epoch, sequence=sequence)
         each = [{"Index": partition, "Records": records}]
         data = [{"Name": topic, "TopicId": self.server.topic_id(topic), "PartitionData": each}]
         fields = {"TransactionalId": self.name if name else None, "Acks": -1, "TopicData": data}
@@ -208,6 +209,15 @@ def fencing(server, second):
         zombie.init("a zombie asks for the next epoch")
 
 
+def stray_batches(server):
+    topic, producer = make(server, "topic", 2), start(server, second=True)
+    producer.send(None, topic)
+    producer.produce("try a plain batch in a transaction", topic, name=False, build=batch)
+    producer.sequences[1] = 1
+    producer.produce("try to start at sequence 1", topic, partition=1)
+    producer.end(None, False)
+
+
 def first_version(server):
     life_of_transactions(server, second=False)
 
@@ -254,6 +264,8 @@ def listing(server):
         "by age": {"DurationFilter": 10**6},
         "by pattern": {"TransactionalIdPattern": r".*-b\w+"},
         "by part of a name": {"TransactionalIdPattern": "busy"},
+        "by flags and quotes": {"TransactionalIdPattern": r".*\b(?i:\QBUSY\E)"},
+        "by a look-ahead": {"TransactionalIdPattern": "(?=.).*"},
         "by a bad pattern": {"TransactionalIdPattern": "(busy"},
     }.items():
         response = call(server, f"list {step}", "ListTransactions", **fields)
@@ -288,6 +300,7 @@ SCENARIOS = [
     second_version,
     fencing_in_first_version,
     fencing_in_second_version,
+    stray_batches,
     time_outs,
     listing,
     transaction_privileges,
