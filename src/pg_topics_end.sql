@@ -119,7 +119,9 @@ FOR EACH ROW EXECUTE FUNCTION topics_data.load_dump();
 ALTER TABLE topics_data.dump ENABLE ALWAYS TRIGGER load_dump;
 SELECT pg_catalog.pg_extension_config_dump('topics_data.dump',
     'WHERE false UNION ALL SELECT topic, kind, fields, topics_data.dump_batches(segment, erasing_topic)'
-    ' FROM topics_data.dump_catalog()');
+    ' FROM topics_data.dump_catalog()'
+    ' UNION ALL SELECT topic, kind, fields, topics_data.dump_node_batches(node, segment, erasing_topic, partitions)'
+    ' FROM topics_data.dump_distributed()');
 
 -- It is in every FOR ALL TABLES publication, so whoever copies those must be able to copy it.
 -- admin/storage_guard.c limits what this owner may do to it.

@@ -20,6 +20,7 @@
 
 #include "admin/erase.h"
 #include "batch/headers.h"
+#include "cluster/call.h"
 #include "group/dead_letter.h"
 #include "group/forget_erased.h"
 #include "group/redriven_store.h"
@@ -37,6 +38,7 @@ typedef struct Erasure
 	Bytes		 key;
 	const Topic *topic;
 	int64		 found;
+	int64		 found_in_own; /* less those in a copy of another node's partition */
 
 	/* In a dead-letter topic: the erasure in the topic that the letters must have come from. */
 	const struct Erasure *origin;
@@ -102,6 +104,7 @@ list_if_target(int partition, const Record *record, void *context)
 		return;
 	erased_add(erasure->topic->id, partition, record->offset, erasure->topic->layout.erasures + 1);
 	erasure->found++;
+	erasure->found_in_own += layout_owns(&erasure->topic->layout, partition);
 }
 
 static void
@@ -146,25 +149,45 @@ note_erasure(const Topic *topic)
 	maintenance_at_commit(topic->id, topic->relid);
 }
 
+static List *
+dead_letter_topic_ids(const Topic *topic)
+{
+	return catalog_query_ids("SELECT DISTINCT t.id FROM topics_data.consumer_group g"
+							 " JOIN topics_data.topic t ON t.name = g.config ->> 'dead_letter_topic'"
+							 " WHERE g.topic_id = $1 ORDER BY t.id",
+							 SQL_ARGS(INT4_ARG(topic->id)));
+}
+
+/* Other nodes take no part in a local topic's erasure, nor know which letters we have erased. */
+static void
+check_letters_are_in_reach(const Erasure *origin, const Topic *dead_letters)
+{
+	if (topic_is_distributed(dead_letters) &&
+		(!topic_is_distributed(origin->topic) || dead_letter_topic_ids(dead_letters) != NIL))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot follow the dead letters of topic \"%s\" through distributed topic \"%s\"",
+						origin->topic->name, dead_letters->name),
+				 errhint("Distribute both topics, and give the groups of the second no dead-letter topic.")));
+}
+
 /* The caller needs no privilege there, as only letters of its own topic go. */
 static void
 erase_dead_letters(const Erasure *origin)
 {
 	ListCell *cell;
 
-	foreach (cell, catalog_query_ids("SELECT DISTINCT t.id FROM topics_data.consumer_group g"
-									 " JOIN topics_data.topic t"
-									 "  ON t.name = g.config ->> 'dead_letter_topic'"
-									 " WHERE g.topic_id = $1 ORDER BY t.id",
-									 SQL_ARGS(INT4_ARG(origin->topic->id))))
+	foreach (cell, dead_letter_topic_ids(origin->topic))
 	{
 		Erasure erasure = {
 			.key = origin->key, .topic = topic_find_by_id(lfirst_int(cell)), .origin = origin};
 
 		if (erasure.topic != NULL)
 			erasure.topic = topic_lock(erasure.topic, ShareUpdateExclusiveLock, true);
-		if (erasure.topic != NULL)
-			erase_in_topic(&erasure);
+		if (erasure.topic == NULL)
+			continue;
+		check_letters_are_in_reach(origin, erasure.topic);
+		erase_in_topic(&erasure);
 	}
 }
 
@@ -191,6 +214,23 @@ erase_in_topic(Erasure *erasure)
 	erase_dead_letters(erasure);
 }
 
+/*
+ * A node may send a dead letter to one that has already had its turn.  After the
+ * first round no node can send any, so a second finds them all.
+ */
+static Datum
+erase_on_all_nodes(Erasure *erasure, FunctionCallInfo fcinfo)
+{
+	const char *total = "SELECT sum(result)::bigint AS result FROM parts";
+	int64		found;
+
+	write_own_records(erasure);
+	found = DatumGetInt64(call_all_nodes(erasure->topic, fcinfo, CALL_WRITES, total));
+	if (dead_letter_topic_ids(erasure->topic) != NIL)
+		found += DatumGetInt64(call_all_nodes(erasure->topic, fcinfo, CALL_WRITES, total));
+	PG_RETURN_INT64(found);
+}
+
 PG_FUNCTION_INFO_V1(topics_erase);
 Datum
 topics_erase(PG_FUNCTION_ARGS)
@@ -201,6 +241,8 @@ topics_erase(PG_FUNCTION_ARGS)
 	prevent_if_read_only("topics.erase()");
 	erasure.key = bytes_from_datum(required_arg(fcinfo, 1, "key"), key_type);
 	erasure.topic = topic_open_arg(fcinfo, 0, TOPIC_ADMIN);
+	if (call_spans_nodes(erasure.topic))
+		return erase_on_all_nodes(&erasure, fcinfo);
 	erase_in_topic(&erasure);
-	PG_RETURN_INT64(erasure.found);
+	PG_RETURN_INT64(erasure.found_in_own);
 }

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 
 #include "admin/ddl.h"
+#include "cluster/call.h"
 #include "group/group.h"
 #include "meta/tables.h"
 #include "util/args.h"
@@ -72,11 +73,17 @@ topics_reassign_groups(PG_FUNCTION_ARGS)
 						errmsg("permission denied to reassign groups to role \"%s\"", new_name),
 						errhint("It takes the privileges of both roles.")));
 
+	if (!request_is_running() &&
+		catalog_query("SELECT FROM topics_data.topic WHERE owners IS NOT NULL LIMIT 1", NULL, 0, NULL, NULL) > 0)
+		call_other_nodes(NULL, fcinfo);
 	groups = lock_groups_of_role(old_role);
 	foreach (cell, groups)
 	{
 		ConsumerGroup *group = lfirst(cell);
 
+		/* Another node's call does not concern the topics that only we have. */
+		if (request_is_running() && !topic_is_distributed(topic_find_by_id(group->topic_id)))
+			continue;
 		group->owner = new_role;
 		group_update(group);
 	}

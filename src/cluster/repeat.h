@@ -7,7 +7,12 @@
 
 #include "nodes/nodes.h"
 
+#include "meta/topic.h"
+
 extern void repeat_init(void);
+
+/* Raises 0A000, saying that "what" does not work. */
+extern void refuse_if_distributed(const Topic *topic, const char *what);
 
 /* For the event triggers: after a command that may have changed privileges, and at a drop. */
 extern void repeat_privileges(Node *command);

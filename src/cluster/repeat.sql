@@ -1,8 +1,4 @@
 
-CREATE FUNCTION topics_data.call_as(role text, call text, time_zone text, date_style text, interval_style text)
-RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_call_as';
-COMMENT ON FUNCTION topics_data.call_as IS 'Repeats a call that a role has made on another node';
-
 CREATE FUNCTION topics_data.topic_table(topic_name text) RETURNS regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT to_regclass(format('topic.%I', relation)) FROM topics_data.topic WHERE name = $1
@@ -81,5 +77,5 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.drop_copy IS 'Drops this node''s part of a distributed topic';
 
-REVOKE ALL ON FUNCTION topics_data.call_as, topics_data.topic_table, topics_data.privileges,
+REVOKE ALL ON FUNCTION topics_data.topic_table, topics_data.privileges,
     topics_data.copy_privileges, topics_data.repeat_privileges, topics_data.drop_copy FROM PUBLIC;

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -94,6 +93,17 @@ use_two_phases(void)
 				  NULL);
 }
 
+/*
+ * Outside BEGIN, Citus runs each query in a transaction of its own, unless it already
+ * coordinates one.  This call makes it start, and works on a standby too.
+ */
+void
+keep_transactions_open(void)
+{
+	if (!citus_is_coordinating())
+		catalog_query("SELECT create_intermediate_result('pg_topics', 'SELECT 1 WHERE false')", NULL, 0, NULL, NULL);
+}
+
 /* Under SERIALIZABLE even a transaction that has only read can fail to commit. */
 static bool
 has_nothing_else_to_commit(void)
@@ -119,9 +129,12 @@ requests_send(const char *command, List *requests, bool last)
 		const NodeRequest *request = lfirst(cell);
 		Datum			   argument = CStringGetTextDatum(request->argument);
 		ArrayType *arguments = construct_array(&argument, 1, TEXTOID, -1, false, TYPALIGN_INT);
+		bool is_coordinator = request->node == COORDINATOR_NODE;
 
-		catalog_execute("INSERT INTO topics_cluster.route VALUES ($1, $2, $3, $4, $5)",
-						INT4_ARG(lock_route(request->node)), INT4_ARG(request->node),
+		catalog_execute(is_coordinator
+							? "INSERT INTO topics_cluster.coordinator VALUES ($2, $3, $4, $5)"
+							: "INSERT INTO topics_cluster.route VALUES ($1, $2, $3, $4, $5)",
+						INT4_ARG(is_coordinator ? 0 : lock_route(request->node)), INT4_ARG(request->node),
 						TEXT_ARG(command), ((SqlArg){TEXTARRAYOID, PointerGetDatum(arguments)}),
 						((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea(request->payload))}));
 	}
@@ -145,6 +158,19 @@ find_written_table(void)
 	return InvalidOid;
 }
 
+static bool
+has_routes(void)
+{
+	static uint64 found_at;
+	static bool	  found;
+	uint64		  changes = catalog_changes;
+
+	if (found_at != changes)
+		found = catalog_query("SELECT WHERE topics_data.has_routes()", NULL, 0, NULL, NULL) > 0;
+	found_at = changes;
+	return found;
+}
+
 /* A database that has never had a distributed topic has no routes, but any table will do. */
 void
 require_two_phase_commit(void)
@@ -153,7 +179,7 @@ require_two_phase_commit(void)
 
 	if (likely(!citus_is_coordinating()) || !TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		return;
-	if (OidIsValid(get_namespace_oid("topics_cluster", true)))
+	if (has_routes())
 		use_two_phases();
 	else if (OidIsValid(table = find_written_table()))
 		catalog_execute("SELECT topics_data.insert_nothing($1)", OID_ARG(table));
@@ -179,17 +205,15 @@ column_of_request(const TriggerData *trigger, const char *name)
 	return column;
 }
 
-static void
-run_command(const TriggerData *trigger, const char *command)
+void
+request_run(void (*body)(void *argument), void *argument)
 {
-	SqlArg args[] = {column_of_request(trigger, "arguments"),
-					 column_of_request(trigger, "payload")};
-	bool   was_running = running;
+	bool was_running = running;
 
 	running = true;
 	PG_TRY();
 	{
-		catalog_query(command, args, lengthof(args), NULL, NULL);
+		body(argument);
 	}
 	PG_FINALLY();
 	{
@@ -198,13 +222,19 @@ run_command(const TriggerData *trigger, const char *command)
 	PG_END_TRY();
 }
 
+static void
+run_command(void *trigger)
+{
+	catalog_execute(TextDatumGetCString(column_of_request(trigger, "command").value),
+					column_of_request(trigger, "arguments"), column_of_request(trigger, "payload"));
+}
+
 /* A request's "node" is where it is to run, or for a broadcast the one node where it is not. */
 PG_FUNCTION_INFO_V1(topics_take_request);
 Datum
 topics_take_request(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	SqlArg		 command;
 	bool		 is_named;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || !superuser())
@@ -213,8 +243,7 @@ topics_take_request(PG_FUNCTION_ARGS)
 						errhint("Leave out that schema.")));
 
 	/* Each shard keeps one row, which gives a query something to run on. */
-	command = column_of_request(trigger, "command");
-	if (command.isnull)
+	if (column_of_request(trigger, "command").isnull)
 		return PointerGetDatum(trigger->tg_trigtuple);
 
 	is_named = DatumGetInt32(column_of_request(trigger, "node").value) == citus_local_node();
@@ -224,7 +253,7 @@ topics_take_request(PG_FUNCTION_ARGS)
 				 errmsg("a request of pg_topics has reached the wrong node"),
 				 errdetail("Citus has just moved a shard."), errhint("Retry the transaction.")));
 	if (trigger->tg_trigger->tgnargs == 0 || !is_named)
-		run_command(trigger, TextDatumGetCString(command.value));
+		request_run(run_command, trigger);
 	return PointerGetDatum(NULL);
 }
 

@@ -13,6 +13,8 @@
 
 #include "util/bytes.h"
 
+#define COORDINATOR_NODE 0
+
 typedef struct NodeRequest
 {
 	int			node;
@@ -28,6 +30,12 @@ extern void requests_send(const char *command, List *requests, bool last);
 
 /* Whether we are running a command for another node. */
 extern bool request_is_running(void);
+
+/* Calls the body as such a command, so that it keeps to this node's part of a topic. */
+extern void request_run(void (*body)(void *argument), void *argument);
+
+/* Makes a node that is only asked keep its transaction, and so its cursors, until ours ends. */
+extern void keep_transactions_open(void);
 
 /* At pre-commit: makes this node's writes commit or fail with those on other nodes. */
 extern void require_two_phase_commit(void);

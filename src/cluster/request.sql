@@ -76,8 +76,12 @@ BEGIN
     ELSE
         -- The first of these makes Citus commit in two phases.
         INSERT INTO topics_cluster.route (slot) SELECT 0 WHERE false;
-        chosen := topics_data.route_to(node);
-        INSERT INTO topics_cluster.route VALUES (chosen, node, command, arguments, payload);
+        IF node = 0 THEN
+            INSERT INTO topics_cluster.coordinator VALUES (node, command, arguments, payload);
+        ELSE
+            chosen := topics_data.route_to(node);
+            INSERT INTO topics_cluster.route VALUES (chosen, node, command, arguments, payload);
+        END IF;
     END IF;
 END
 $$;
@@ -112,6 +116,9 @@ DECLARE
 BEGIN
     IF node = topics_data.local_node() THEN
         RETURN QUERY EXECUTE query USING arguments;
+    ELSIF node = 0 THEN
+        RETURN QUERY SELECT topics_data.answer(ask_node.node, ask_node.query, ask_node.arguments)
+                     FROM topics_cluster.coordinator;
     ELSE
         chosen := topics_data.route_to(node);
         RETURN QUERY SELECT topics_data.answer(ask_node.node, ask_node.query, ask_node.arguments)
@@ -121,16 +128,26 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.ask_node IS 'The rows of a query of one text column on a node, which sees this transaction''s commands';
 
+-- A restore leaves the tables without their shards, and DROP EXTENSION without their triggers.
+CREATE FUNCTION topics_data.has_routes() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_dist_partition JOIN pg_trigger ON tgrelid = logicalrelid
+                   WHERE logicalrelid = to_regclass('topics_cluster.route') AND tgname = 'take_request');
+END
+$$;
+COMMENT ON FUNCTION topics_data.has_routes IS 'Whether the tables through which nodes send requests are in working order';
+
 CREATE FUNCTION topics_data.create_routes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unsafe_triggers text := current_setting('citus.enable_unsafe_triggers');
 BEGIN
-    IF EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = to_regclass('topics_cluster.route')) THEN
+    IF topics_data.has_routes() THEN
         RETURN;
     END IF;
 
-    -- Citus would refuse the rest after a parallel statement, and a restore leaves plain tables.
+    -- Citus would refuse the rest after a parallel statement.
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true),
             set_config('citus.enable_unsafe_triggers', 'on', true);
     IF to_regnamespace('topics_cluster') IS NOT NULL THEN
@@ -141,6 +158,10 @@ BEGIN
         slot int PRIMARY KEY, node int, command text, arguments text[], payload bytea);
     CREATE TABLE topics_cluster.broadcast (
         node int PRIMARY KEY, command text, arguments text[], payload bytea);
+    CREATE TABLE topics_cluster.coordinator (
+        node int PRIMARY KEY, command text, arguments text[], payload bytea);
+    CREATE TRIGGER take_request BEFORE INSERT ON topics_cluster.coordinator
+    FOR EACH ROW EXECUTE FUNCTION topics_data.take_request();
     CREATE TRIGGER take_request BEFORE INSERT ON topics_cluster.route
     FOR EACH ROW EXECUTE FUNCTION topics_data.take_request();
     CREATE TRIGGER take_request BEFORE INSERT ON topics_cluster.broadcast
@@ -150,7 +171,13 @@ BEGIN
     PERFORM create_distributed_table('topics_cluster.route', 'slot', colocate_with => 'none',
         shard_count => greatest(64, 2 * (SELECT count(*)::int FROM topics_data.nodes())));
     PERFORM create_reference_table('topics_cluster.broadcast');
+    PERFORM citus_add_local_table_to_metadata('topics_cluster.coordinator');
     INSERT INTO topics_cluster.route (slot) SELECT slot FROM topics_data.routes();
+    INSERT INTO topics_cluster.coordinator (node) VALUES (0);
+
+    -- They keep no request, and whoever dumps or publishes every table must be able to read them.
+    GRANT USAGE ON SCHEMA topics_cluster TO PUBLIC;
+    GRANT SELECT ON ALL TABLES IN SCHEMA topics_cluster TO PUBLIC;
     PERFORM set_config('citus.enable_unsafe_triggers', unsafe_triggers, true);
 END
 $$;

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "group/assign.h"
+#include "meta/placement.h"
 
 typedef struct Share
 {
@@ -86,6 +87,30 @@ assign_range(MemberList *member_list, int first, int end, int32 yielding, Assign
 	pfree(shares);
 }
 
+/* Gathers the lanes of this node's partitions in a list of their own, and shares those out. */
+static void
+assign_owned(MemberList *member_list, const Layout *layout, int lanes, int32 yielding, Assignment *result)
+{
+	MemberList owned = *member_list;
+	int		   count = 0;
+
+	owned.owners = palloc(sizeof(int32) * member_list->nowners);
+	for (int slot = 0; slot < layout->width * lanes; slot++)
+	{
+		if (layout_owns(layout, slot / lanes))
+			owned.owners[count++] = member_list->owners[slot];
+	}
+	assign_range(&owned, 0, count, yielding, result);
+	for (int slot = layout->width * lanes - 1; slot >= 0; slot--)
+	{
+		int32 owner = layout_owns(layout, slot / lanes) ? owned.owners[--count] : NO_MEMBER;
+
+		result->changed |= owner != member_list->owners[slot];
+		member_list->owners[slot] = owner;
+	}
+	pfree(owned.owners);
+}
+
 Assignment
 assign_lanes(MemberList *member_list, const Topic *topic, int lanes, int32 yielding)
 {
@@ -95,6 +120,11 @@ assign_lanes(MemberList *member_list, const Topic *topic, int lanes, int32 yield
 	Assert(member_list->nowners >= topic->layout.width * lanes);
 	if (member_list->nmembers == 0)
 		return result;
+	if (topic_is_distributed(topic))
+	{
+		assign_owned(member_list, &topic->layout, lanes, yielding, &result);
+		return result;
+	}
 
 	/*
 	 * Partitions that a shrink left behind get no new records.  They are shared

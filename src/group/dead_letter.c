@@ -12,6 +12,7 @@
 #include "batch/headers.h"
 #include "group/dead_letter.h"
 #include "group/redriven_store.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "read/reader.h"
 #include "write/produce.h"
@@ -54,6 +55,11 @@ dead_letter_check(const Topic *topic, const ConsumerGroup *group)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("topic \"%s\" cannot be its own dead-letter topic", topic->name),
 						errhint("Create another topic for dead letters.")));
+	if (topic_is_distributed(topic) && !topic_is_distributed(destination))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("dead-letter topic \"%s\" of distributed topic \"%s\" is on one node only",
+							   destination->name, topic->name),
+						errhint("First call topics.distribute_topic() for the dead-letter topic.")));
 	if (!type_holds(destination->key_type, topic->key_type) ||
 		!type_holds(destination->value_type, topic->value_type))
 		ereport(ERROR,
@@ -367,7 +373,8 @@ dead_letter_count(PositionStore *store, const Topic *topic)
 		LanePosition position;
 
 		position_read(store, slot / group->lanes, slot % group->lanes, &position);
-		total += position.dead_letters;
+		if (layout_owns(&topic->layout, slot / group->lanes))
+			total += position.dead_letters;
 	}
 
 	/* A change to fewer lanes leaves positions behind, and a redrive adds some.  Both start a generation. */

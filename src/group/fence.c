@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "group/fence.h"
+#include "meta/placement.h"
 #include "util/errcodes.h"
 
 void
@@ -36,6 +37,21 @@ open_source(int32 group_id)
 	return source;
 }
 
+static void
+fenced(const ReceiptRange *range)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_TOPICS_FENCED),
+			 errmsg("the receipt for offset " INT64_FORMAT
+					" in partition %d of topic \"%s\" is no longer valid",
+					range->receipt.offset, real_partition(range->receipt.partition),
+					range->source->topic->name),
+			 errdetail("Its lane has passed to another member of group \"%s\" or has been moved, "
+					   "or the group's filter has changed.",
+					   range->source->group->name),
+			 errhint("Drop the records in hand and poll again.")));
+}
+
 ReceiptRange
 receipt_open(Datum value, List **sources)
 {
@@ -57,24 +73,12 @@ receipt_open(Datum value, List **sources)
 	}
 	if (!receipt_is_genuine(&range.receipt, range.source->group->secret))
 		invalid_receipt();
+	if (unlikely(topic_is_distributed(range.source->topic)) &&
+		!layout_owns(&topic_latest(range.source->topic)->layout, real_partition(range.receipt.partition)))
+		fenced(&range);
 	range.from = range.receipt.offset - range.receipt.gap;
 	Assert(range.from >= 0);
 	return range;
-}
-
-static void
-fenced(const ReceiptRange *range)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_TOPICS_FENCED),
-			 errmsg("the receipt for offset " INT64_FORMAT
-					" in partition %d of topic \"%s\" is no longer valid",
-					range->receipt.offset, real_partition(range->receipt.partition),
-					range->source->topic->name),
-			 errdetail("Its lane has passed to another member of group \"%s\" or has been moved, "
-					   "or the group's filter has changed.",
-					   range->source->group->name),
-			 errhint("Drop the records in hand and poll again.")));
 }
 
 PositionStore *

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "group/cache.h"
@@ -19,7 +20,9 @@
 #include "group/out_of_range.h"
 #include "group/redriven_store.h"
 #include "group/resize_barrier.h"
+#include "meta/placement.h"
 #include "store/tail.h"
+#include "util/errcodes.h"
 
 typedef struct PausedLane
 {
@@ -58,6 +61,29 @@ is_ours(LaneScan *scan, const MemberList *member_list, int32 member_id, int slot
 	return deadline <= scan->now;
 }
 
+/* It is no error, as a node's last partition may move away under its consumers. */
+static void
+warn_if_none_is_here(const Topic *topic)
+{
+	static Bitmapset *warned;
+	MemoryContext	  caller;
+
+	if (MyBackendType != B_BACKEND || bms_is_member(topic->id, warned))
+		return;
+	for (int partition = 0; partition < topic->layout.width; partition++)
+	{
+		if (layout_owns(&topic->layout, partition))
+			return;
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	warned = bms_add_member(warned, topic->id);
+	MemoryContextSwitchTo(caller);
+	ereport(WARNING,
+			(errcode(ERRCODE_TOPICS_NOT_OWNER),
+			 errmsg("this node owns no partition of topic \"%s\", so it has nothing to consume", topic->name),
+			 errhint("Consume on each node that topics.placement names, or call topics.subscribe().")));
+}
+
 static void
 enqueue_slot(LaneScan *scan, int slot, int nslots)
 {
@@ -88,6 +114,8 @@ begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const Membe
 					   .ready_at = DT_NOEND,
 					   .snapshot = snapshot,
 					   .locking = locking};
+	if (unlikely(topic_is_distributed(scan->topic)))
+		warn_if_none_is_here(scan->topic);
 	if (group->paused)
 		return;
 
@@ -99,6 +127,8 @@ begin_scan(LaneScan *scan, const Topic *topic, PositionStore *store, const Membe
 		int64 tail = -1;
 		bool  has_work = false;
 
+		if (!layout_owns(&scan->topic->layout, partition))
+			continue;
 		for (int slot = partition * lanes; slot < (partition + 1) * lanes; slot++)
 		{
 			if (member_id != NO_MEMBER && member_list_owner(member_list, slot) != member_id)

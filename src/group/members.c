@@ -14,6 +14,7 @@
 #include "group/cache.h"
 #include "group/members.h"
 #include "group/position_store.h"
+#include "meta/placement.h"
 #include "util/args.h"
 #include "util/errcodes.h"
 
@@ -110,7 +111,8 @@ lanes_can_move(const Topic *topic, const ConsumerGroup *group, const MemberList 
 	GroupCache *cache = group_cache(group);
 	Assignment	trial;
 
-	if (cache->balanced_for == topic->layout.nresizes + 1)
+	/* A partition can come or go within an epoch. */
+	if (cache->balanced_for == topic->layout.nresizes + 1 && !topic_is_distributed(topic))
 		return false;
 	trial = assign_lanes(member_list_copy(topic, group, member_list), topic, group->lanes, own_id);
 	if (trial.balanced && !trial.changed)

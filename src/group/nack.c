@@ -12,6 +12,7 @@
 #include "group/fence.h"
 #include "group/lane_scan.h"
 #include "group/redriven_store.h"
+#include "meta/placement.h"
 #include "util/args.h"
 
 #define MAX_REASON_BYTES 4096
@@ -185,7 +186,11 @@ topics_skip(PG_FUNCTION_ARGS)
 	prevent_if_read_only("topics.skip()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, partition, topic->layout.width);
+
+	/* A node that took the call from us could not send the dead letter on to a third. */
+	topic_check_owner(topic, partition);
 	group = group_open(topic, name, ShareLock);
+	topic_check_owner(topic_latest(topic), partition);
 	member_list_refuse_external(topic, group, member_list_read(group));
 	if (find_record(&found, topic, group, redriven_partition(partition), offset))
 		partition = redriven_partition(partition);

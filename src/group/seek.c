@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "cluster/call.h"
 #include "group/member_store.h"
 #include "group/partition_positions.h"
 #include "group/seek.h"
@@ -67,8 +68,11 @@ seek_new_group(const Topic *topic, const ConsumerGroup *group, TimestampTz targe
 	store = positions_open(topic, group, true);
 	for (int partition = 0; partition < topic->layout.width; partition++)
 	{
-		LanePosition start = find_target(topic, reader, partition, target);
+		LanePosition start;
 
+		if (!layout_owns(&topic->layout, partition))
+			continue;
+		start = find_target(topic, reader, partition, target);
 		if (start.next_offset > 0 || start.done.count > 0)
 			positions_move(store, topic, partition, &start, true);
 	}
@@ -93,6 +97,21 @@ keep_newer_progress(PositionStore *store, int partition, Snapshot snapshot, Lane
 	}
 }
 
+static void
+seek_partition(ReturnSetInfo *result, const Topic *topic, PositionStore *store, Reader *reader, int partition, TimestampTz target)
+{
+	int64		 old_offset = positions_committed_offset(store, partition, NULL);
+	LanePosition position = find_target(topic, reader, partition, target);
+	Datum		 values[] = {Int32GetDatum(partition), Int64GetDatum(Max(old_offset, 0)), 0};
+	bool		 nulls[lengthof(values)] = {false};
+
+	if (target == SEEK_LATEST)
+		keep_newer_progress(store, partition, reader->snapshot, &position);
+	positions_move(store, topic, partition, &position, true);
+	values[2] = Int64GetDatum(positions_next_offset(store, partition));
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
 static Datum
 seek(FunctionCallInfo fcinfo, TimestampTz target)
 {
@@ -107,6 +126,10 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	prevent_if_read_only("topics.seek()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, first, topic->layout.width);
+	if (PG_ARGISNULL(3) && call_spans_nodes(topic))
+		return call_all_nodes(topic, fcinfo, CALL_WRITES, "TABLE parts ORDER BY partition");
+	if (!PG_ARGISNULL(3) && !layout_owns(&topic->layout, first))
+		return call_owner(topic, fcinfo, CALL_WRITES, first);
 	group = group_open(topic, name_arg(fcinfo, 1, "group_name"), ExclusiveLock);
 	member_list_refuse_external(topic, group, member_list_read(group));
 	topic = topic_latest(topic);
@@ -117,16 +140,10 @@ seek(FunctionCallInfo fcinfo, TimestampTz target)
 	store = positions_open(topic, group, true);
 	for (int partition = first; partition < end; partition++)
 	{
-		int64		 old_offset = positions_committed_offset(store, partition, NULL);
-		LanePosition position = find_target(topic, reader, partition, target);
-		Datum		 values[] = {Int32GetDatum(partition), Int64GetDatum(Max(old_offset, 0)), 0};
-		bool		 nulls[lengthof(values)] = {false};
-
-		if (target == SEEK_LATEST)
-			keep_newer_progress(store, partition, reader->snapshot, &position);
-		positions_move(store, topic, partition, &position, true);
-		values[2] = Int64GetDatum(positions_next_offset(store, partition));
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		if (!PG_ARGISNULL(3))
+			topic_check_owner(topic, partition);
+		if (layout_owns(&topic->layout, partition))
+			seek_partition(result, topic, store, reader, partition, target);
 	}
 	positions_close(store);
 	reader_close(reader);
@@ -176,6 +193,8 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 	prevent_if_read_only("topics.commit_offset()");
 	topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	topic_check_partition(topic, partition, topic->layout.width);
+	if (!layout_owns(&topic->layout, partition))
+		return call_owner(topic, fcinfo, CALL_WRITES, partition);
 	group = group_open(topic, name, ShareLock);
 	check_offset(topic, partition, offset);
 	store = positions_open(topic, group, true);
@@ -191,6 +210,7 @@ topics_commit_offset(PG_FUNCTION_ARGS)
 		group = group_open(topic, name, ExclusiveLock);
 		store = positions_open(topic, group, true);
 	}
+	topic_check_owner(topic_latest(topic), partition);
 	member_list_refuse_external(topic, group, member_list_read(group));
 	positions_move(store, topic, partition,
 				   &(LanePosition){.next_offset = offset, .served_at = GetCurrentTimestamp()},

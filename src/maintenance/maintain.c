@@ -8,7 +8,9 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
+#include "cluster/call.h"
 #include "maintenance/detach.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/trim_versions.h"
@@ -60,6 +62,19 @@ maintain_topic(const Task *wanted, int error_level)
 	}
 }
 
+static void
+maintain_on_owners(const Task *task, int error_level)
+{
+	Topic *topic = topic_find_by_id(task->topic_id);
+
+	if (topic == NULL || !topic_is_distributed(topic))
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	run_on_owners(topic, "CALL topics.maintain(%L)", error_level);
+	PopActiveSnapshot();
+	SPI_commit();
+}
+
 PG_FUNCTION_INFO_V1(topics_maintain);
 
 Datum
@@ -90,6 +105,8 @@ topics_maintain(PG_FUNCTION_ARGS)
 	foreach (cell, tasks)
 	{
 		maintain_topic(lfirst(cell), error_level);
+		maintain_on_owners(lfirst(cell), error_level);
+		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
 	}
 	if (tidy_database)

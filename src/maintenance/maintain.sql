@@ -15,9 +15,9 @@ RETURNS TABLE (topic text, last_run timestamptz, next_run timestamptz, late inte
 AS 'MODULE_PATHNAME', 'topics_maintenance_status' LANGUAGE C;
 COMMENT ON FUNCTION topics_data.maintenance_status IS 'The rows of topics.maintenance';
 
-CREATE VIEW topics.maintenance AS
+CREATE VIEW topics_report.node_maintenance AS
 SELECT s.*, EXISTS (SELECT FROM topics_data.topic t
                     WHERE t.name = s.topic AND t.erasing_since IS NOT NULL) AS erasing
 FROM topics_data.maintenance_status() s;
-COMMENT ON VIEW topics.maintenance IS 'When each topic was last maintained, how late that is, and why';
-GRANT SELECT ON topics.maintenance TO PUBLIC;
+COMMENT ON VIEW topics_report.node_maintenance IS 'This node''s part of topics.maintenance';
+GRANT SELECT ON topics_report.node_maintenance TO PUBLIC;

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "batch/records.h"
+#include "cluster/call.h"
 #include "group/partition_positions.h"
 #include "maintenance/detach.h"
 #include "maintenance/limits.h"
@@ -164,10 +165,14 @@ topics_delete_records(PG_FUNCTION_ARGS)
 {
 	int	  partition = DatumGetInt32(required_arg(fcinfo, 1, "partition"));
 	int64 before_offset = DatumGetInt64(required_arg(fcinfo, 2, "before_offset"));
+	Topic *topic;
 
 	prevent_if_read_only("topics.delete_records()");
-	PG_RETURN_INT64(
-		delete_records(topic_open_arg(fcinfo, 0, TOPIC_ADMIN), partition, before_offset));
+	topic = topic_open_arg(fcinfo, 0, TOPIC_ADMIN);
+	topic_check_partition(topic, partition, topic->layout.width);
+	if (!layout_owns(&topic->layout, partition))
+		return call_owner(topic, fcinfo, CALL_WRITES, partition);
+	PG_RETURN_INT64(delete_records(topic, partition, before_offset));
 }
 
 static void
@@ -191,7 +196,7 @@ find_unread(const SegmentStates *states, Unread *unread)
 			int64 offset = positions_next_offset(positions, p);
 
 			CHECK_FOR_INTERRUPTS();
-			if (offset < unread->offsets[p])
+			if (offset < unread->offsets[p] && layout_owns(states->layout, p))
 			{
 				unread->offsets[p] = Max(offset, 0);
 				unread->groups[p] = group->name;

@@ -1,6 +1,6 @@
 
 -- What a dropped topic has left behind has a null topic.  Monitors and the database's owner see it.
-CREATE VIEW topics.segments WITH (security_barrier) AS
+CREATE VIEW topics_report.node_segments WITH (security_barrier) AS
 SELECT t.name COLLATE "default" AS topic,
        s.id AS segment,
        CASE WHEN s.staged_by IS NOT NULL THEN 'staged'
@@ -30,5 +30,5 @@ WHERE CASE WHEN pg_catalog.pg_has_role('pg_monitor', 'USAGE') THEN true
            ELSE pg_catalog.has_table_privilege(topic_table.oid, 'SELECT, INSERT')
                 OR pg_catalog.pg_has_role(topic_table.relowner, 'USAGE') END
 ORDER BY t.name, s.position, s.id;
-COMMENT ON VIEW topics.segments IS 'The tables that hold each topic''s records, oldest first';
-GRANT SELECT ON topics.segments TO PUBLIC;
+COMMENT ON VIEW topics_report.node_segments IS 'This node''s part of topics.segments';
+GRANT SELECT ON topics_report.node_segments TO PUBLIC;

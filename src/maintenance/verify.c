@@ -14,6 +14,7 @@
 
 #include "batch/headers.h"
 #include "batch/records.h"
+#include "cluster/call.h"
 #include "meta/tables.h"
 #include "store/chunks.h"
 #include "store/key_index.h"
@@ -225,8 +226,13 @@ Datum
 topics_verify(PG_FUNCTION_ARGS)
 {
 	Check	 check = {.topic = topic_open_arg(fcinfo, 0, TOPIC_READ)};
-	Snapshot snapshot = register_latest_snapshot();
+	Snapshot snapshot;
 
+	if (call_spans_nodes(check.topic))
+		return call_all_nodes(check.topic, fcinfo, CALL_READS,
+							  "SELECT segment, partition, \"offset\", format('on node %s: %s',"
+							  " topics_data.node_name(node), problem) AS problem FROM parts");
+	snapshot = register_latest_snapshot();
 	InitMaterializedSRF(fcinfo, 0);
 	check.result = (ReturnSetInfo *) fcinfo->resultinfo;
 	check.layout = topic_layout(check.topic, snapshot);

@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/headers_json.h"
+#include "cluster/call.h"
 #include "pipeline/scheduled_hold.h"
 #include "pipeline/scheduled_store.h"
 #include "store/maintenance_request.h"
@@ -37,6 +38,13 @@ open_topic(FunctionCallInfo fcinfo, const char *command)
 	return topic;
 }
 
+/* One node keeps a topic's waiting records, so that an id means the same on all. */
+static bool
+is_kept_elsewhere(const Topic *topic)
+{
+	return topic_is_distributed(topic) && topic->layout.local_node != COORDINATOR_NODE;
+}
+
 static Datum
 schedule_call(FunctionCallInfo fcinfo, Oid value_type)
 {
@@ -47,6 +55,8 @@ schedule_call(FunctionCallInfo fcinfo, Oid value_type)
 	Topic *topic = open_topic(fcinfo, "topics.schedule()");
 	Record record = {.key = NULL_BYTES, .value = NULL_BYTES};
 
+	if (is_kept_elsewhere(topic))
+		return call_node(topic, fcinfo, CALL_WRITES, COORDINATOR_NODE);
 	if (!PG_ARGISNULL(ARG_KEY))
 		record.key = bytes_from_datum(PG_GETARG_DATUM(ARG_KEY), key_type);
 	if (!PG_ARGISNULL(ARG_VALUE))
@@ -76,6 +86,9 @@ Datum
 topics_unschedule(PG_FUNCTION_ARGS)
 {
 	char *id = name_arg(fcinfo, 1, "id");
+	Topic *topic = open_topic(fcinfo, "topics.unschedule()");
 
-	PG_RETURN_BOOL(scheduled_remove(open_topic(fcinfo, "topics.unschedule()"), id));
+	if (is_kept_elsewhere(topic))
+		return call_node(topic, fcinfo, CALL_WRITES, COORDINATOR_NODE);
+	PG_RETURN_BOOL(scheduled_remove(topic, id));
 }

@@ -40,6 +40,10 @@ typedef struct CallScanState
 	int				columns[MAX_RESULT_COLUMNS]; /* of the function, for each of the scan's */
 	bool			called;
 	DirectRows		direct;
+
+	/* Another node's records come as any function's rows would. */
+	Tuplestorestate *stored;
+	TupleTableSlot *stored_row;
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -101,13 +105,26 @@ call_function(CallScanState *state)
 	pgstat_init_function_usage(fcinfo, &usage);
 	FunctionCallInvoke(fcinfo);
 	pgstat_end_function_usage(&usage, true);
-	Assert(result.setResult == NULL);
+	MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
+	state->stored = result.setResult;
+	if (state->stored != NULL)
+		state->stored_row = ExecInitExtraTupleSlot(state->base.ss.ps.state, result.setDesc, &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
 	state->called = true;
 
 	/* The executor does not tell a scrollable cursor's nodes when it pauses. */
 	if (state->base.ss.ps.state->es_top_eflags & EXEC_FLAG_BACKWARD)
 		direct_rows_pause(&state->direct);
+}
+
+static pg_noinline TupleTableSlot *
+next_stored_row(CallScanState *state, TupleTableSlot *slot)
+{
+	if (!tuplestore_gettupleslot(state->stored, true, false, state->stored_row))
+		return slot;
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+		slot->tts_values[i] = slot_getattr(state->stored_row, state->columns[i] + 1, &slot->tts_isnull[i]);
+	return ExecStoreVirtualTuple(slot);
 }
 
 static TupleTableSlot *
@@ -121,6 +138,8 @@ next_row(ScanState *node)
 		call_function(state);
 
 	ExecClearTuple(slot);
+	if (unlikely(state->stored != NULL))
+		return next_stored_row(state, slot);
 	row = direct_rows_next(&state->direct);
 	if (row == NULL)
 		return slot;
@@ -173,6 +192,11 @@ end_scan(CustomScanState *node)
 	CallScanState *state = (CallScanState *) node;
 
 	direct_rows_end(&state->direct);
+	if (state->stored != NULL)
+	{
+		ExecClearTuple(state->stored_row);
+		tuplestore_end(state->stored);
+	}
 	ReleaseTupleDesc(state->direct.desc);
 }
 
@@ -184,6 +208,8 @@ rescan(CustomScanState *node)
 
 	ExecScanReScan(&node->ss);
 	direct_rows_rewind(&state->direct);
+	if (state->stored != NULL)
+		tuplestore_rescan(state->stored);
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,

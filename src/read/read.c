@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "cluster/call.h"
 #include "read/offset_search.h"
 #include "read/result.h"
 #include "read/wakeup.h"
@@ -50,6 +51,7 @@ read_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, 
 	LookResult result = LOOK_NOTHING;
 
 	topic_check_partition(topic, call->partition, topic->layout.width);
+	topic_check_owner(topic, call->partition);
 	reader = reader_open(topic, snapshot);
 	check_retained(reader, call->partition, call->from);
 	reader_seek(reader, call->partition, call->from, END_OF_LOG);
@@ -81,6 +83,10 @@ topics_read(PG_FUNCTION_ARGS)
 						errmsg("from_offset must not be negative"),
 						errhint("Pass null to start at the earliest record.")));
 
+	topic_check_partition(topic, call.partition, topic->layout.width);
+	if (!layout_owns(&topic->layout, call.partition))
+		return call_owner(topic, fcinfo, CALL_READS, call.partition);
+
 	result_begin(&call.result, fcinfo, "read_bytes");
 	if (read_records(topic, GetActiveSnapshot(), NULL, &call) != LOOK_DONE && deadline != 0)
 	{
@@ -103,6 +109,8 @@ topics_offset_for_time(PG_FUNCTION_ARGS)
 	int64		offset;
 
 	topic_check_partition(topic, partition, topic->layout.width);
+	if (!layout_owns(&topic->layout, partition))
+		return call_owner(topic, fcinfo, CALL_READS, partition);
 	reader = reader_open(topic, GetActiveSnapshot());
 	offset = offset_for_time(reader, partition, ts);
 	reader_close(reader);

@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "meta/catalog_scan.h"
+#include "meta/placement.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
 #include "read/timeline.h"
@@ -174,6 +175,10 @@ end_of_timeline_arg(const Topic *topic, int partition, FunctionCallInfo fcinfo, 
 	int64	 end;
 
 	topic_check_partition(topic, partition, partition < 0 ? topic->layout.width : MAX_PARTITIONS);
+
+	/* Each node has timelines of its own, so the question is not passed on. */
+	if (partition < topic->layout.width)
+		topic_check_owner(topic, partition);
 	if (timeline < 1)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("timeline must be at least 1"),

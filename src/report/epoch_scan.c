@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "group/lane_scan.h"
+#include "meta/placement.h"
 #include "read/offset_search.h"
 #include "read/record_values.h"
 #include "report/epoch_scan.h"
@@ -30,6 +31,14 @@ epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group)
 		scan->positions = palloc(group->lanes * sizeof(LanePosition));
 		scan->position_context = AllocSetContextCreate(CurrentMemoryContext, "pg_topics positions",
 													   ALLOCSET_SMALL_SIZES);
+	}
+	else if (topic_is_distributed(topic))
+	{
+		scan->pruned = pruned_scan_open(topic, GetActiveSnapshot());
+		scan->cluster = cluster_scan_open(scan->pruned, ALL_COLUMNS);
+		selection_init(&scan->selection, topic);
+		scan->selection.by_time = since != ALL_TIMES;
+		scan->selection.times.min = clamp_millis(since);
 	}
 	return scan;
 }
@@ -57,9 +66,12 @@ read_positions(EpochScan *scan)
 static int64
 find_first_offset(EpochScan *scan)
 {
-	int64  first = scan->group != NULL ? read_positions(scan) : 0;
+	int64  first;
 	Record record;
 
+	if (!layout_owns(scan->reader->layout, scan->partition))
+		return END_OF_LOG;
+	first = scan->group != NULL ? read_positions(scan) : 0;
 	if (scan->since == ALL_TIMES)
 		return first;
 	if (!find_by_time(scan->reader, scan->partition, scan->since, &record))
@@ -67,11 +79,25 @@ find_first_offset(EpochScan *scan)
 	return Max(first, record.offset);
 }
 
+/* A distributed topic has one epoch. */
+static bool
+start_at_next_owner(EpochScan *scan)
+{
+	scan->hashed_over = scan->reader->layout->partitions;
+	if (++scan->partition >= scan->hashed_over)
+		return false;
+	scan->selection.partitions = (IntSet){.min = scan->partition, .max = scan->partition};
+	cluster_scan_start(scan->cluster, &scan->selection);
+	return true;
+}
+
 bool
 epoch_scan_next_epoch(EpochScan *scan)
 {
 	const Layout *layout = scan->reader->layout;
 
+	if (scan->cluster != NULL)
+		return start_at_next_owner(scan);
 	for (;;)
 	{
 		int64 from;
@@ -120,6 +146,8 @@ bool
 epoch_scan_next_record(EpochScan *scan, Record *record)
 {
 	Assert(scan->partition >= 0 && scan->partition < scan->hashed_over);
+	if (scan->cluster != NULL)
+		return cluster_scan_next(scan->cluster, record);
 	while (reader_next(scan->reader, record))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -134,6 +162,11 @@ epoch_scan_end(EpochScan *scan)
 {
 	if (scan->group != NULL)
 		MemoryContextDelete(scan->position_context);
+	if (scan->cluster != NULL)
+	{
+		cluster_scan_close(scan->cluster);
+		pruned_scan_close(scan->pruned);
+	}
 	reader_close(scan->reader);
 }
 

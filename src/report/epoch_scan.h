@@ -7,6 +7,7 @@
 
 #include "group/position_store.h"
 #include "read/reader.h"
+#include "table/cluster_scan.h"
 
 #define ALL_TIMES PG_INT64_MIN
 
@@ -26,11 +27,17 @@ typedef struct EpochScan
 	const ConsumerGroup *group;
 	LanePosition		*positions; /* this partition's, by lane */
 	MemoryContext		 position_context;
+
+	/* These read a distributed topic. */
+	PrunedScan *pruned;
+	ClusterScan *cluster;
+	Selection selection;
 } EpochScan;
 
 /*
  * The scan covers what the active snapshot can read from the time "since" on.
- * With a group, it covers only the records that the group has yet to finish.
+ * With a group, it covers only the records that the group has yet to finish,
+ * and only this node's partitions.
  */
 extern EpochScan *epoch_scan_begin(const Topic *topic, int64 since, const ConsumerGroup *group);
 

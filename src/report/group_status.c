@@ -13,6 +13,7 @@
 #include "group/member_store.h"
 #include "group/redriven_store.h"
 #include "group/resize_barrier.h"
+#include "meta/placement.h"
 #include "report/backlog.h"
 #include "report/status_rows.h"
 #include "util/monitor.h"
@@ -383,6 +384,8 @@ for_each_partition(FunctionCallInfo fcinfo, void (*put_rows)(GroupStatus *))
 		return 0;
 	for (int partition = 0; partition < self.status.reader->layout->width; partition++)
 	{
+		if (!layout_owns(self.status.reader->layout, partition))
+			continue;
 		backlog_enter(&self.backlog, partition);
 		put_rows(&self);
 	}

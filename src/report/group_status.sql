@@ -45,29 +45,29 @@ RETURNS TABLE (handler text, state text, problem text)
 LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'topics_subscription_status';
 COMMENT ON FUNCTION topics_data.subscription_status IS 'A group''s handler, and whether it is running';
 
-CREATE VIEW topics.groups AS
+CREATE VIEW topics_report.node_groups AS
 SELECT t.name AS topic, g.name AS group_name, g.owner, g.lanes, g.paused, g.members, g.protocol,
        g.config, (SELECT topics_data.dead_letter_count(g.id)) AS dead_letters,
        s.handler, s.state AS handler_state, s.problem AS handler_problem
 FROM topics_data.topic t, topics_data.group_status(t.id) g
 LEFT JOIN LATERAL topics_data.subscription_status(g.id) s ON true;
-COMMENT ON VIEW topics.groups IS 'The consumer groups that you may use, with their settings';
+COMMENT ON VIEW topics_report.node_groups IS 'This node''s part of topics.groups';
 
-CREATE VIEW topics.members AS
+CREATE VIEW topics_report.node_members AS
 SELECT t.name AS topic, g.name AS group_name, s.*
 FROM topics_data.topic t, topics_data.group_status(t.id) g, topics_data.member_status(g.id) s;
-COMMENT ON VIEW topics.members IS 'Each group''s members and the partitions that they have lanes in';
+COMMENT ON VIEW topics_report.node_members IS 'This node''s part of topics.members';
 
-CREATE VIEW topics.lag AS
+CREATE VIEW topics_report.node_lag AS
 SELECT t.name AS topic, g.name AS group_name, s.partition, s.committed_offset, s.lag,
        s.oldest_unread, s.member,
        CASE WHEN s.may_wait THEN
            (SELECT topics_data.waiting_for(g.id, s.partition, 0, g.lanes - 1)) END AS waiting_for,
        s.lost_records
 FROM topics_data.topic t, topics_data.group_status(t.id) g, topics_data.lag_status(g.id) s;
-COMMENT ON VIEW topics.lag IS 'How far each group is behind in each partition, in records and in time';
+COMMENT ON VIEW topics_report.node_lag IS 'This node''s part of topics.lag';
 
-CREATE VIEW topics.lanes AS
+CREATE VIEW topics_report.node_lanes AS
 SELECT t.name AS topic, g.name AS group_name, s.partition, s.lane, s.state, s.next_offset,
        s.record_offset, s.oldest_unread, s.member,
        topics_data.describe_transaction(s.xid, s.pid) AS locked_by, s.pid AS locking_pid,
@@ -78,6 +78,7 @@ SELECT t.name AS topic, g.name AS group_name, s.partition, s.lane, s.state, s.ne
                               WHERE c.id = g.id)) AS last_progress,
        s.resets, s.skipped_records, s.last_reset
 FROM topics_data.topic t, topics_data.group_status(t.id) g, topics_data.lane_status(g.id) s;
-COMMENT ON VIEW topics.lanes IS 'Each lane: the record that it is at, who holds it, and why it waits';
+COMMENT ON VIEW topics_report.node_lanes IS 'This node''s part of topics.lanes';
 
-GRANT SELECT ON topics.groups, topics.members, topics.lag, topics.lanes TO PUBLIC;
+GRANT SELECT ON topics_report.node_groups, topics_report.node_members, topics_report.node_lag,
+    topics_report.node_lanes TO PUBLIC;

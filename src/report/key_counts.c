@@ -11,6 +11,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "cluster/call.h"
 #include "report/epoch_scan.h"
 #include "util/args.h"
 #include "util/key_table.h"
@@ -262,6 +263,14 @@ topics_key_counts(PG_FUNCTION_ARGS)
 	{
 		MemoryContext caller;
 
+		/* Only its owner knows how far a group has read a partition. */
+		if (!PG_ARGISNULL(2))
+		{
+			Topic *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+
+			if (call_spans_nodes(topic))
+				return call_all_nodes(topic, fcinfo, CALL_READS, "TABLE parts");
+		}
 		call = SRF_FIRSTCALL_INIT();
 		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
 		get_call_result_type(fcinfo, NULL, &call->tuple_desc);

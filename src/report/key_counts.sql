@@ -4,10 +4,6 @@
 -- The reports run with their caller's rights, and topics_data is closed to callers.  So these
 -- parts have a schema of their own, and each checks its arguments and its caller.
 
-CREATE SCHEMA topics_report;
-COMMENT ON SCHEMA topics_report IS 'Internal functions that the reports of pg_topics call';
-GRANT USAGE ON SCHEMA topics_report TO PUBLIC;
-
 CREATE FUNCTION topics_report.report_subject(name text, wanted int DEFAULT NULL,
         required boolean DEFAULT false,
         OUT topic text, OUT partitions int, OUT proposed int)

@@ -15,8 +15,10 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
+#include "cluster/call.h"
 #include "read/result.h"
 #include "read/watermark.h"
+#include "table/cluster_scan.h"
 #include "table/prune.h"
 #include "util/args.h"
 #include "util/key_table.h"
@@ -55,10 +57,11 @@ record_at(Reader *reader, Candidate candidate)
 	return record;
 }
 
+/* The node that asked us needs tombstones, as the key may be on another node too. */
 static void
 put_unless_tombstone(RecordResult *result, Reader *reader, const Record *record)
 {
-	if (!bytes_is_null(record->value))
+	if (!bytes_is_null(record->value) || request_is_running())
 		result_put(result, reader->topic, reader->partition, record, 0);
 }
 
@@ -97,6 +100,43 @@ latest_of_key(RecordResult *result, const Topic *topic, Bytes key)
 	pruned_scan_close(pruned);
 }
 
+static Bytes
+copy_of(Bytes bytes)
+{
+	return bytes.len > 0 ? (Bytes){memcpy(palloc(bytes.len), bytes.data, bytes.len), bytes.len} : (Bytes){bytes.len == 0 ? "" : NULL, bytes.len};
+}
+
+/* A distributed topic has one epoch. */
+static void
+latest_from_owners(RecordResult *result, const Topic *topic, Bytes key)
+{
+	PrunedScan	*pruned = pruned_scan_open(topic, GetActiveSnapshot());
+	ClusterScan *scan = cluster_scan_open(pruned, ALL_COLUMNS);
+	Candidate	 best = {.partition = -1};
+	Record		 latest = {.value = NULL_BYTES};
+	Selection	 selection;
+	Record		 record;
+
+	selection_init_key(&selection, topic, key);
+	pruned->order.offsets_descend = true;
+	cluster_scan_start(scan, &selection);
+	while (cluster_scan_next(scan, &record))
+	{
+		Candidate found = {pruned->partition, record.offset, record.timestamp};
+
+		if (is_later(found, best))
+		{
+			best = found;
+			latest = (Record){record.offset, record.timestamp, key, copy_of(record.value), copy_of(record.headers)};
+		}
+		cluster_scan_leave_partition(scan);
+	}
+	if (!bytes_is_null(latest.value))
+		result_put(result, topic, best.partition, &latest, 0);
+	cluster_scan_close(scan);
+	pruned_scan_close(pruned);
+}
+
 static Places
 number_places(Reader *reader)
 {
@@ -105,7 +145,7 @@ number_places(Reader *reader)
 
 	for (int p = 0; p < layout->width; p++)
 	{
-		int64 offsets = Max(high_watermark(reader, p) - layout->start_offsets[p], 0);
+		int64 offsets = layout_owns(layout, p) ? Max(high_watermark(reader, p) - layout->start_offsets[p], 0) : 0;
 
 		if (pg_add_s64_overflow(places.first[p], offsets, &places.first[p + 1]))
 			elog(ERROR, "topic \"%s\" has too many offsets", reader->topic->name);
@@ -237,11 +277,16 @@ topics_latest(PG_FUNCTION_ARGS)
 	Topic		*topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
 	RecordResult result;
 
+	if (PG_ARGISNULL(1) && call_spans_nodes(topic))
+		return call_all_nodes(topic, fcinfo, CALL_READS,
+							  "SELECT * FROM (SELECT DISTINCT ON (key) * FROM parts"
+							  "  ORDER BY key, ts DESC, partition DESC) AS last"
+							  " WHERE value IS NOT NULL ORDER BY partition, \"offset\"");
 	result_begin(&result, fcinfo, "latest_bytes");
 	if (PG_ARGISNULL(1))
 		latest_of_each_key(&result, topic);
 	else
-		latest_of_key(&result, topic, bytes_from_datum(PG_GETARG_DATUM(1), result.format.key_type));
+		(topic_is_distributed(topic) ? latest_from_owners : latest_of_key)(&result, topic, bytes_from_datum(PG_GETARG_DATUM(1), result.format.key_type));
 	result_end(&result);
 	return (Datum) 0;
 }

@@ -62,7 +62,7 @@ static const MetricQuery queries[] = {
 	 {{"topic_partitioner_mismatch", "gauge",
 	   "1 while Kafka producers place keys by another partitioner than the topic's."}}},
 
-	{"SELECT topic, o.* FROM topics.list, topics_data.overdue_status(topic) o",
+	{"SELECT * FROM topics_report.overdue",
 	 {{"scheduled_overdue_records", "gauge", "Scheduled records that are past their time."},
 	  {"scheduled_overdue_seconds", "gauge", "How long the first of them has been due."}}},
 
@@ -75,6 +75,9 @@ static const MetricQuery queries[] = {
 	  {"partition_blocked", "gauge", "1 while readers wait for an open transaction."},
 	  {"partition_blocked_records", "gauge", "Records that cannot be read until it ends."},
 	  {"partition_blocked_seconds", "gauge", "Age of the uncommitted record that they wait at."}}},
+
+	{"SELECT topic, partition, node, unreachable::int FROM topics_report.reach",
+	 {{"partition_unreachable", "gauge", "1 while the node that owns the partition does not answer."}}},
 
 	{"SELECT topic, group_name AS group, members, paused::int, dead_letters FROM topics.groups",
 	 {{"group_members", "gauge", "Members of the group."},

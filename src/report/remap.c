@@ -10,6 +10,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "cluster/call.h"
 #include "report/epoch_scan.h"
 #include "util/args.h"
 
@@ -131,6 +132,10 @@ topics_remap_waits(PG_FUNCTION_ARGS)
 	List	 *groups = group_list(topic);
 	ListCell *cell;
 
+	if (call_spans_nodes(topic))
+		return call_all_nodes(topic, fcinfo, CALL_READS,
+							  "SELECT group_name, partition, array_agg(p ORDER BY p) AS waits_for"
+							  " FROM parts, unnest(waits_for) p GROUP BY 1, 2 ORDER BY 1, 2");
 	InitMaterializedSRF(fcinfo, 0);
 	foreach (cell, groups)
 	{

@@ -6,6 +6,7 @@
 
 #include "utils/builtins.h"
 
+#include "meta/placement.h"
 #include "read/offset_search.h"
 #include "report/status_rows.h"
 #include "store/stored_batch.h"
@@ -58,6 +59,27 @@ blocking_kafka_transaction(const Reader *reader)
 	return transactional_id;
 }
 
+static void
+put_partition(Status *status, const Layout *layout, int partition)
+{
+	int64		  watermark = high_watermark(status->reader, partition);
+	TransactionId blocker = status->reader->blocker;
+	char		 *kafka_transaction = blocking_kafka_transaction(status->reader);
+
+	status_add(status, Int32GetDatum(partition));
+	status_add(status, Int64GetDatum(layout->start_offsets[partition]));
+	status_add(status, Int64GetDatum(watermark));
+	add_blocked_since(status, partition);
+	status_add(status, Int64GetDatum(TransactionIdIsValid(blocker)
+										  ? end_offset(status->reader, partition)
+										  : watermark));
+	status_add_transaction(status, kafka_transaction == NULL ? blocker : InvalidTransactionId);
+	status_add(status, BoolGetDatum(partition < layout->partitions));
+	status_add_if(status, kafka_transaction != NULL,
+				  kafka_transaction != NULL ? CStringGetTextDatum(kafka_transaction) : 0);
+	status_put_row(status);
+}
+
 PG_FUNCTION_INFO_V1(topics_partition_status);
 Datum
 topics_partition_status(PG_FUNCTION_ARGS)
@@ -70,22 +92,8 @@ topics_partition_status(PG_FUNCTION_ARGS)
 	layout = status.reader->layout;
 	for (int partition = 0; partition < layout->width; partition++)
 	{
-		int64		  watermark = high_watermark(status.reader, partition);
-		TransactionId blocker = status.reader->blocker;
-		char		 *kafka_transaction = blocking_kafka_transaction(status.reader);
-
-		status_add(&status, Int32GetDatum(partition));
-		status_add(&status, Int64GetDatum(layout->start_offsets[partition]));
-		status_add(&status, Int64GetDatum(watermark));
-		add_blocked_since(&status, partition);
-		status_add(&status, Int64GetDatum(TransactionIdIsValid(blocker)
-											  ? end_offset(status.reader, partition)
-											  : watermark));
-		status_add_transaction(&status, kafka_transaction == NULL ? blocker : InvalidTransactionId);
-		status_add(&status, BoolGetDatum(partition < layout->partitions));
-		status_add_if(&status, kafka_transaction != NULL,
-					  kafka_transaction != NULL ? CStringGetTextDatum(kafka_transaction) : 0);
-		status_put_row(&status);
+		if (layout_owns(layout, partition))
+			put_partition(&status, layout, partition);
 	}
 	status_end(&status);
 	return 0;

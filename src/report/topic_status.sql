@@ -14,7 +14,7 @@ RETURNS TABLE (partition int, start_offset bigint, high_watermark bigint,
 LANGUAGE c STABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'topics_partition_status';
 COMMENT ON FUNCTION topics_data.partition_status IS 'A topic''s rows of topics.partitions';
 
-CREATE VIEW topics.list AS
+CREATE VIEW topics_report.node_list AS
 SELECT t.name AS topic, s.partitions, s.relation, s.config,
        (SELECT pg_catalog.sum(pg_catalog.pg_total_relation_size(c.oid))::bigint
         FROM topics_data.segment g
@@ -27,16 +27,15 @@ SELECT t.name AS topic, s.partitions, s.relation, s.config,
        (SELECT c.relowner::regrole FROM pg_catalog.pg_class c WHERE c.oid = s.relation) AS owner,
        s.last_write
 FROM topics_data.topic t, topics_data.topic_status(t.id) s;
-COMMENT ON VIEW topics.list IS 'The topics that you may use, with their settings and size on disk';
+COMMENT ON VIEW topics_report.node_list IS 'This node''s part of topics.list';
 
-CREATE VIEW topics.partitions AS
+CREATE VIEW topics_report.node_partitions AS
 SELECT t.name AS topic, s.partition, s.start_offset, s.high_watermark, s.end_offset,
        coalesce('Kafka transaction ' OPERATOR(pg_catalog.||) pg_catalog.quote_literal(s.transactional_id),
                 topics_data.describe_transaction(s.xid, s.pid)) AS blocked_by,
        s.pid AS blocking_pid, s.writable, s.blocked_since
 FROM topics_data.topic t, topics_data.partition_status(t.id) s;
-COMMENT ON VIEW topics.partitions IS
-    'Each partition''s offsets, and the open transaction that its readers wait for, if any';
+COMMENT ON VIEW topics_report.node_partitions IS 'This node''s part of topics.partitions';
 
 CREATE VIEW topics.resizes WITH (security_barrier) AS
 SELECT t.name AS topic, r.epoch + 1 AS epoch, r.from_partitions, r.to_partitions,
@@ -49,4 +48,4 @@ JOIN topics_data.resize r ON r.topic_id = t.id
 ORDER BY t.name, r.epoch;
 COMMENT ON VIEW topics.resizes IS 'Every resize, with the epoch that it began';
 
-GRANT SELECT ON topics.list, topics.partitions, topics.resizes TO PUBLIC;
+GRANT SELECT ON topics_report.node_list, topics_report.node_partitions, topics.resizes TO PUBLIC;

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "meta/tables.h"
+#include "table/cluster_scan.h"
 #include "table/prune.h"
 #include "table/topic_table.h"
 #include "table/wrapper.h"
@@ -50,6 +51,7 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 	RowFormat	  format = topic_table_row_format(table, topic, ALL_COLUMNS);
 	Snapshot	  snapshot = register_latest_snapshot(); /* we may have waited for an erasure */
 	PrunedScan	 *pruned = pruned_scan_open(topic, snapshot);
+	ClusterScan	 *scan = cluster_scan_open(pruned, ALL_COLUMNS);
 	MemoryContext scratch;
 	ReservoirStateData reservoir;
 	Selection		   everything;
@@ -60,8 +62,8 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "topic sample", ALLOCSET_DEFAULT_SIZES);
 	reservoir_init_selection_state(&reservoir, wanted);
 	selection_init(&everything, topic);
-	pruned_scan_start(pruned, &everything);
-	for (*total = *dead = 0; pruned_scan_next(pruned, &record); *total += 1)
+	cluster_scan_start(scan, &everything);
+	for (*total = *dead = 0; cluster_scan_next(scan, &record); *total += 1)
 	{
 		int place = count;
 
@@ -78,6 +80,7 @@ sample_rows(Relation table, int elevel, HeapTuple *rows, int wanted, double *tot
 		}
 		rows[place] = form_row(table, &format, pruned->partition, &record, scratch);
 	}
+	cluster_scan_close(scan);
 	pruned_scan_close(pruned);
 	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(scratch);

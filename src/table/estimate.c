@@ -12,12 +12,15 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "meta/placement.h"
 #include "table/estimate.h"
 #include "table/prune.h"
 #include "util/arrays.h"
 
 #define SAMPLED_PARTITIONS 32
 #define SAMPLED_BATCHES	   8
+
+#define RECORDS_PER_UNKNOWN_PARTITION 10000
 
 /* What to assume of "= ANY ($1)", as the planner does. */
 #define UNKNOWN_LIST_LENGTH 10
@@ -150,6 +153,15 @@ measure_selection(RelOptInfo *rel, Selection *selection)
 	return estimate;
 }
 
+/* Planning asks no other node, so it goes by the last ANALYZE. */
+static ScanEstimate
+assume_everything(RelOptInfo *rel, const Topic *topic)
+{
+	if (rel->tuples <= 0)
+		rel->tuples = (double) topic->layout.width * RECORDS_PER_UNKNOWN_PARTITION;
+	return (ScanEstimate){topic->layout.width, topic->layout.width, rel->tuples, rel->tuples, rel->tuples};
+}
+
 ScanEstimate
 estimate_scan(PlannerInfo *root, RelOptInfo *rel, const Topic *topic)
 {
@@ -157,6 +169,8 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, const Topic *topic)
 	List	 *unmeasured = NIL;
 	ListCell *cell;
 
+	if (topic_is_distributed(topic))
+		return estimate_with_clauses(root, rel, topic, assume_everything(rel, topic), rel->baserestrictinfo);
 	selection_init(&selection, topic);
 	foreach (cell, rel->baserestrictinfo)
 	{

@@ -17,12 +17,16 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
+#include "meta/placement.h"
 #include "table/estimate.h"
 #include "table/topic_table.h"
 #include "table/wrapper.h"
 
 /* To fetch, inflate and step over one record, in units of cpu_operator_cost. */
 #define RECORD_COST 3
+
+/* To ask another node for a partition.  postgres_fdw assumes the same. */
+#define ROUND_TRIP_COST 100
 
 /* The planner chooses a number of workers by pages, so we convert records to those. */
 #define RECORDS_PER_PAGE 50
@@ -61,6 +65,8 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const ScanEstimate *estimate, doub
 	run = estimate->partitions * seq_page_cost + estimate->read * RECORD_COST * cpu_operator_cost +
 		  estimate->selected * (cpu_tuple_cost + filter.per_tuple) +
 		  estimate->returned * rel->reltarget->cost.per_tuple;
+	if (topic_is_distributed(((TablePlanning *) rel->fdw_private)->topic))
+		run += estimate->partitions * ROUND_TRIP_COST;
 	if (flags & PLAN_OFFSETS_DESCEND)
 		run += estimate->selected * cpu_operator_cost;
 
@@ -273,7 +279,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 static bool
 is_parallel_safe(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 {
-	return true;
+	Topic *topic = topic_find_by_relid(entry->relid);
+
+	return topic == NULL || !topic_is_distributed(topic);
 }
 
 void

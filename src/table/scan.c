@@ -14,6 +14,8 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "meta/placement.h"
+#include "table/cluster_scan.h"
 #include "table/prune.h"
 #include "table/topic_table.h"
 #include "table/wrapper.h"
@@ -29,6 +31,7 @@ typedef struct TableScan
 	MemoryContext selection_context;
 	Selection	  selection;
 	PrunedScan	 *pruned; /* NULL for a plain EXPLAIN */
+	ClusterScan	 *cluster; /* NULL unless the topic is distributed */
 	bool		  started;
 } TableScan;
 
@@ -58,6 +61,13 @@ begin_scan(ForeignScanState *node, int eflags)
 	scan->pruned->order.partitions_descend = (scan->flags & PLAN_PARTITIONS_DESCEND) != 0;
 	scan->pruned->order.offsets_descend = (scan->flags & PLAN_OFFSETS_DESCEND) != 0;
 	scan->pruned->offsets_only = (columns & ~(1 << COLUMN_PARTITION | 1 << COLUMN_OFFSET)) == 0;
+	if (topic_is_distributed(scan->format.topic))
+	{
+		scan->cluster = cluster_scan_open(scan->pruned, columns);
+
+		/* Parallel mode forbids what asking a node takes.  A Gather then runs with no workers. */
+		node->ss.ps.state->es_plannedstmt->parallelModeNeeded = false;
+	}
 }
 
 static void
@@ -104,7 +114,10 @@ start_scan(ForeignScanState *node)
 	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 	if (scan->flags & PLAN_SOLE_PARTITION)
 		check_sole_partition(scan->pruned);
-	pruned_scan_start(scan->pruned, &scan->selection);
+	if (scan->cluster != NULL)
+		cluster_scan_start(scan->cluster, &scan->selection);
+	else
+		pruned_scan_start(scan->pruned, &scan->selection);
 	scan->started = true;
 	MemoryContextSwitchTo(caller);
 }
@@ -119,7 +132,7 @@ next_row(ForeignScanState *node)
 	if (unlikely(!scan->started))
 		start_scan(node);
 	ExecClearTuple(slot);
-	if (!pruned_scan_next(scan->pruned, &record))
+	if (!(likely(scan->cluster == NULL) ? pruned_scan_next(scan->pruned, &record) : cluster_scan_next(scan->cluster, &record)))
 		return slot;
 	scan->format.space = (char *) scan->row_space;
 	scan->format.space_left = sizeof(scan->row_space);
@@ -139,6 +152,8 @@ end_scan(ForeignScanState *node)
 {
 	TableScan *scan = node->fdw_state;
 
+	if (scan != NULL && scan->cluster != NULL)
+		cluster_scan_close(scan->cluster);
 	if (scan != NULL && scan->pruned != NULL)
 		pruned_scan_close(scan->pruned);
 }
@@ -261,12 +276,15 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 									 scan->flags & PLAN_PARTITIONS_DESCEND ? " DESC" : "",
 									 scan->flags & PLAN_OFFSETS_DESCEND ? " DESC" : ""),
 							explain);
-	explain_pruning(node, explain);
+	if (topic_is_distributed(scan->format.topic))
+		ExplainPropertyBool("Distributed", true, explain);
+	else
+		explain_pruning(node, explain);
 	if (explain->verbose)
 		explain_columns(scan, explain);
 
 	/* Parallel workers do not report their counts, so ours would be too low. */
-	if (explain->analyze && scan->pruned != NULL && !node->ss.ps.plan->parallel_aware)
+	if (explain->analyze && scan->pruned != NULL && scan->cluster == NULL && !node->ss.ps.plan->parallel_aware)
 		ExplainPropertyInteger("Batches Read", NULL, scan->pruned->counts.batches, explain);
 }
 

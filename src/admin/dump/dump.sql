@@ -29,8 +29,8 @@ $$;
 COMMENT ON FUNCTION topics_data.dump_table IS
     'A catalog table''s rows for each topic or group, in arrays of a modest size';
 
-CREATE FUNCTION topics_data.dump_catalog(OUT topic text, OUT kind text, OUT fields jsonb, OUT segment bigint,
-    OUT erasing_topic int)
+CREATE FUNCTION topics_data.dump_catalog(distributed boolean DEFAULT false, OUT topic text, OUT kind text,
+    OUT fields jsonb, OUT segment bigint, OUT erasing_topic int)
 RETURNS SETOF record LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashagg = off AS $$
     SELECT t.name, r.kind, r.fields, r.segment, CASE WHEN t.erasing_since IS NOT NULL THEN t.id END
@@ -64,7 +64,7 @@ SET search_path = pg_catalog, pg_temp SET jit = off SET enable_hashagg = off AS 
         UNION ALL
         SELECT id, 5, 0, 'end', NULL, NULL FROM topics_data.stored_topic
     ) AS r (topic_id, stage, place, kind, fields, segment) ON r.topic_id = t.id
-    WHERE t.restoring IS NOT TRUE
+    WHERE t.restoring IS NOT TRUE AND (t.owners IS NOT NULL) = distributed
     ORDER BY t.name, r.stage, r.place, r.kind
 $$;
 COMMENT ON FUNCTION topics_data.dump_catalog IS 'The rows of a dump in order, with a segment''s id where its batches belong';

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "admin/dump/dump_batches.h"
 #include "admin/dump/packed_rows.h"
 #include "meta/tables.h"
 #include "read/erased.h"
@@ -59,15 +60,21 @@ end_dump(Datum argument)
 	table_close(dump->heap, AccessShareLock);
 }
 
+void
+check_may_dump(void)
+{
+	if (pg_class_aclcheck(catalog_storage_relid("segment"), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to dump the records of topics"),
+						errhint("It takes SELECT on all tables in schema %s.", DATA_SCHEMA)));
+}
+
 static SegmentDump *
 begin_dump(int64 id)
 {
 	SegmentDump *dump = palloc0(sizeof(SegmentDump));
 
-	if (pg_class_aclcheck(catalog_storage_relid("segment"), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("permission denied to dump the records of topics"),
-						errhint("It takes SELECT on all tables in schema %s.", DATA_SCHEMA)));
+	check_may_dump();
 	dump->heap = try_table_open(segment_table_oid(id), AccessShareLock);
 	if (dump->heap == NULL)
 		ereport(

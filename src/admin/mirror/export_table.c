@@ -14,6 +14,8 @@
 #include "utils/fmgroids.h"
 
 #include "admin/mirror/export.h"
+#include "admin/mirror/fields.h"
+#include "cluster/repeat.h"
 
 /* A reply about the log fits, and a longer one goes to a file. */
 #define REPLY_MEMORY_KB (16 * 1024)
@@ -79,6 +81,16 @@ begin_scan(ForeignScanState *node, int flags)
 	node->fdw_state = scan;
 }
 
+static void
+answer(Jsonb *request, Reply *reply)
+{
+	Topic *topic = topic_find(field_string(request, "topic"));
+
+	if (topic != NULL)
+		refuse_if_distributed(topic, "topics.mirror()");
+	export_answer(request, reply);
+}
+
 /* With no request the table is empty, for the tools that read every table. */
 static TupleTableSlot *
 next_row(ForeignScanState *node)
@@ -92,7 +104,7 @@ next_row(ForeignScanState *node)
 	{
 		scan->reply.rows = tuplestore_begin_heap(false, false, REPLY_MEMORY_KB);
 		if (request != NIL)
-			export_answer(DatumGetJsonbP(linitial_node(Const, request)->constvalue), &scan->reply);
+			answer(DatumGetJsonbP(linitial_node(Const, request)->constvalue), &scan->reply);
 	}
 	found = tuplestore_gettupleslot(scan->reply.rows, true, false, scan->row);
 	MemoryContextSwitchTo(caller);

@@ -16,6 +16,7 @@
 #include "admin/admin.h"
 #include "admin/erase.h"
 #include "admin/mirror/copy_waiting.h"
+#include "cluster/repeat.h"
 #include "maintenance/limits.h"
 #include "maintenance/segment_state.h"
 #include "meta/definition.h"
@@ -64,6 +65,7 @@ open_target(const char *name)
 		call_function("SELECT topics.create_topic($1)", 1, &(Oid){TEXTOID},
 					  &(Datum){CStringGetTextDatum(name)});
 	topic = topic_get(name, GetUserId(), TOPIC_ADMIN);
+	refuse_if_distributed(topic, "topics.mirror()");
 	return admin_exclude_producers(topic, "mirror");
 }
 

@@ -9,6 +9,7 @@
 
 #include "admin/admin.h"
 #include "cluster/citus.h"
+#include "group/dead_letter.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
@@ -40,6 +41,23 @@ check_cluster(const Topic *topic)
 	if (catalog_query("SELECT FROM topics_data.nodes() WHERE takes_partitions", NULL, 0, NULL,
 					  NULL) == 0)
 		refuse(topic, "No node may hold shards.", "Call citus_add_node().");
+}
+
+/* Each node must be able to send dead letters. */
+static void
+check_groups(const Topic *topic)
+{
+	ListCell *cell;
+
+	foreach (cell, group_list(topic))
+	{
+		const char *name = ((ConsumerGroup *) lfirst(cell))->config.dead_letter_topic;
+		Topic	   *dead_letters = name != NULL ? topic_find(name) : NULL;
+
+		if (dead_letters != NULL && !topic_is_distributed(dead_letters))
+			refuse(topic, psprintf("Its dead-letter topic \"%s\" is on this node only.", name),
+				   "Distribute that topic first.");
+	}
 }
 
 /* The partitions that have ever been written to. */
@@ -79,6 +97,7 @@ topics_distribute_topic(PG_FUNCTION_ARGS)
 		refuse(topic,
 			   "It has been resized, and a key's order is kept through that only on one node.",
 			   "Create a topic with the partitions that you need, and distribute that.");
+	check_groups(topic);
 	catalog_execute("SELECT topics_data.distribute($1, $2)", TEXT_ARG(topic->name),
 					((SqlArg){INT8ARRAYOID, used_partitions(topic), false}));
 	PG_RETURN_VOID();

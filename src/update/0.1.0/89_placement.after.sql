@@ -1,5 +1,5 @@
 GRANT SELECT ON topics.placement TO PUBLIC;
-REVOKE ALL ON FUNCTION topics_data.call_as, topics_data.topic_table, topics_data.privileges,
+REVOKE ALL ON FUNCTION topics_data.topic_table, topics_data.privileges,
     topics_data.copy_privileges, topics_data.repeat_privileges, topics_data.drop_copy FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.take_request, topics_data.routes, topics_data.route_to,
     topics_data.on_node, topics_data.on_other_nodes, topics_data.answer, topics_data.ask_node,
@@ -19,3 +19,15 @@ REVOKE ALL ON FUNCTION topics_data.lock_for_move, topics_data.roll_for_move, top
 REVOKE ALL ON FUNCTION topics_data.find_target, topics_data.add_route, topics_data.spread_topic,
     topics_data.check_owners_in_reach FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.next_move FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.call_as, topics_data.require_map, topics_data.answer_call,
+    topics_data.call_other_nodes, topics_data.call_nodes, topics_data.call_all_nodes,
+    topics_data.spread_group FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.scan_pages, topics_data.next_page,
+    topics_data.partitions_with_strays FROM PUBLIC;
+GRANT SELECT ON topics_report.node_list, topics_report.node_partitions, topics_report.node_groups,
+    topics_report.node_members, topics_report.node_lag, topics_report.node_lanes,
+    topics_report.node_maintenance, topics_report.node_kafka_partitioners, topics_report.node_scheduled,
+    topics_report.node_segments, topics_report.node_overdue, topics_report.reach, topics_report.overdue TO PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.dump_of_node, topics_data.merge_dumps, topics_data.keep_partitions,
+    topics_data.take_letters FROM PUBLIC;
+REVOKE ALL ON FUNCTION topics_data.redrive_offsets, topics_data.save_redrive_offsets FROM PUBLIC;
