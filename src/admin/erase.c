@@ -152,10 +152,11 @@ note_erasure(const Topic *topic)
 static List *
 dead_letter_topic_ids(const Topic *topic)
 {
-	return catalog_query_ids("SELECT DISTINCT t.id FROM topics_data.consumer_group g"
-							 " JOIN topics_data.topic t ON t.name = g.config ->> 'dead_letter_topic'"
-							 " WHERE g.topic_id = $1 ORDER BY t.id",
-							 SQL_ARGS(INT4_ARG(topic->id)));
+	return catalog_query_ids(
+		"SELECT DISTINCT t.id FROM topics_data.consumer_group g"
+		" JOIN topics_data.topic t ON t.name = g.config ->> 'dead_letter_topic'"
+		" WHERE g.topic_id = $1 ORDER BY t.id",
+		SQL_ARGS(INT4_ARG(topic->id)));
 }
 
 /* Other nodes take no part in a local topic's erasure, nor know which letters we have erased. */
@@ -164,11 +165,14 @@ check_letters_are_in_reach(const Erasure *origin, const Topic *dead_letters)
 {
 	if (topic_is_distributed(dead_letters) &&
 		(!topic_is_distributed(origin->topic) || dead_letter_topic_ids(dead_letters) != NIL))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot follow the dead letters of topic \"%s\" through distributed topic \"%s\"",
-						origin->topic->name, dead_letters->name),
-				 errhint("Distribute both topics, and give the groups of the second no dead-letter topic.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "cannot follow the dead letters of topic \"%s\" through distributed topic \"%s\"",
+				 origin->topic->name, dead_letters->name),
+			 errhint(
+				 "Distribute both topics, and give the groups of the second no dead-letter topic.")));
 }
 
 /* The caller needs no privilege there, as only letters of its own topic go. */

@@ -74,7 +74,8 @@ topics_reassign_groups(PG_FUNCTION_ARGS)
 						errhint("It takes the privileges of both roles.")));
 
 	if (!request_is_running() &&
-		catalog_query("SELECT FROM topics_data.topic WHERE owners IS NOT NULL LIMIT 1", NULL, 0, NULL, NULL) > 0)
+		catalog_query("SELECT FROM topics_data.topic WHERE owners IS NOT NULL LIMIT 1", NULL, 0,
+					  NULL, NULL) > 0)
 		call_other_nodes(NULL, fcinfo);
 	groups = lock_groups_of_role(old_role);
 	foreach (cell, groups)

@@ -109,12 +109,17 @@ run_on_owners(const Topic *topic, const char *command, int level)
 
 	/* The command could wait for our locks there, and no node would see the deadlock. */
 	if (citus_is_coordinating())
-		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-						errmsg("cannot maintain distributed topic \"%s\" in a transaction that has used other nodes", topic->name),
-						errhint("Make the call in a transaction of its own.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			 errmsg(
+				 "cannot maintain distributed topic \"%s\" in a transaction that has used other nodes",
+				 topic->name),
+			 errhint("Make the call in a transaction of its own.")));
 	run_into(NULL, NULL,
-			 psprintf("SELECT topics_data.run_on_owners(%s, %s, %s)", quote_literal_cstr(topic->name),
-					  quote_literal_cstr(command), level == ERROR ? "true" : "false"));
+			 psprintf("SELECT topics_data.run_on_owners(%s, %s, %s)",
+					  quote_literal_cstr(topic->name), quote_literal_cstr(command),
+					  level == ERROR ? "true" : "false"));
 }
 
 static Datum
@@ -158,9 +163,10 @@ return_merged(FunctionCallInfo fcinfo, const char *answers, const char *merge)
 		appendStringInfo(columns, "%s%s %s", i > 0 ? ", " : "", name,
 						 format_type_be_qualified(TupleDescAttr(desc, i)->atttypid));
 	}
-	sql = psprintf("WITH parts AS (SELECT a.node, r.* FROM %s a, json_to_record(a.fields) AS r (%s))"
-				   " SELECT %s FROM (%s) AS merged",
-				   answers, columns->data, names->data, merge);
+	sql =
+		psprintf("WITH parts AS (SELECT a.node, r.* FROM %s a, json_to_record(a.fields) AS r (%s))"
+				 " SELECT %s FROM (%s) AS merged",
+				 answers, columns->data, names->data, merge);
 	if (!fcinfo->flinfo->fn_retset)
 		return return_value(fcinfo, sql);
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
@@ -173,7 +179,8 @@ call_node(const Topic *topic, FunctionCallInfo fcinfo, CallKind kind, int node)
 {
 	return return_merged(fcinfo,
 						 psprintf("topics_data.call_nodes('{%d}', %s, %s)", node,
-								  describe_call(topic, fcinfo), kind == CALL_WRITES ? "true" : "false"),
+								  describe_call(topic, fcinfo),
+								  kind == CALL_WRITES ? "true" : "false"),
 						 "TABLE parts");
 }
 
@@ -193,11 +200,11 @@ call_all_nodes(const Topic *topic, FunctionCallInfo fcinfo, CallKind kind, const
 	Datum result;
 
 	topic = placement_lock(topic, ShareLock);
-	result = return_merged(
-		fcinfo,
-		psprintf("topics_data.call_all_nodes(%s, %s)", describe_call(topic, fcinfo),
-				 kind == CALL_WRITES ? "true" : "false"),
-		merge);
+	result =
+		return_merged(fcinfo,
+					  psprintf("topics_data.call_all_nodes(%s, %s)", describe_call(topic, fcinfo),
+							   kind == CALL_WRITES ? "true" : "false"),
+					  merge);
 	if (kind == CALL_READS)
 		object_unlock(LOCK_PLACEMENT, topic->id, 0, ShareLock);
 	return result;
@@ -260,9 +267,10 @@ topics_require_map(PG_FUNCTION_ARGS)
 	if (!has_map(IsolationUsesXactSnapshot() ? topic_layout(topic, GetActiveSnapshot())
 											 : &topic->layout,
 				 owners))
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("a partition of topic \"%s\" has moved to another node", topic->name),
-						errhint("Retry the transaction.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("a partition of topic \"%s\" has moved to another node", topic->name),
+				 errhint("Retry the transaction.")));
 	PG_RETURN_VOID();
 }
 

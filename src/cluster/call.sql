@@ -8,6 +8,19 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.node_name IS 'A node''s host and port, for a message';
 
+CREATE FUNCTION topics_data.nodes_of(owners bigint[]) RETURNS SETOF int
+LANGUAGE plpgsql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT unnest(owners)::int UNION SELECT 0
+    UNION SELECT groupid FROM pg_dist_placement JOIN pg_dist_shard USING (shardid)
+          WHERE logicalrelid = 'topics_cluster.route'::regclass
+    ORDER BY 1;
+END
+$$;
+COMMENT ON FUNCTION topics_data.nodes_of IS
+    'A topic''s owners, and the nodes that may have waiting records of it or be receiving a partition';
+
 CREATE FUNCTION topics_data.call_as(role text, query text, time_zone text, date_style text, interval_style text)
 RETURNS SETOF text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_call_as';
 COMMENT ON FUNCTION topics_data.call_as IS 'A role''s query on this node''s part of a topic, with each row as JSON';
@@ -63,18 +76,15 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.call_nodes IS 'The rows that a call gives on some nodes';
 
--- A write also goes to the nodes that own nothing, as one may be receiving a partition.
 CREATE FUNCTION topics_data.call_all_nodes(call text[], writes boolean, OUT node int, OUT fields json)
 RETURNS SETOF record LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     map bigint[];
 BEGIN
     SELECT owners INTO map FROM topics_data.topic WHERE name = call[6];
-    RETURN QUERY SELECT * FROM topics_data.call_nodes(ARRAY(
-        SELECT unnest(map)::int
-        UNION SELECT 0 WHERE writes
-        UNION SELECT r.node FROM topics_data.routes() r WHERE writes
-        ORDER BY 1), call || map::text, writes);
+    RETURN QUERY SELECT * FROM topics_data.call_nodes(
+        CASE WHEN writes THEN ARRAY(SELECT topics_data.nodes_of(map))
+             ELSE ARRAY(SELECT DISTINCT unnest(map)::int ORDER BY 1) END, call || map::text, writes);
 END
 $$;
 COMMENT ON FUNCTION topics_data.call_all_nodes IS 'The rows that a call gives on all of a topic''s nodes';
@@ -116,8 +126,8 @@ BEGIN
         RETURN;
     END IF;
     SELECT min(role) INTO group_owner
-    FROM (SELECT unnest(owners)::int FROM topics_data.topic WHERE name = topic_name
-          UNION VALUES (0), (topics_data.local_node())) AS n (node),
+    FROM (SELECT topics_data.nodes_of(owners || topics_data.local_node()::bigint)
+          FROM topics_data.topic WHERE name = topic_name) AS n (node),
          topics_data.ask_node(n.node, describe, ARRAY[topic_name, group_name]) AS role;
     IF group_owner IS NOT NULL THEN
         call := topics_data.describe_call(group_owner,

@@ -18,26 +18,29 @@
 
 /* These keep to the node that is called.  A name covers its _bytes twin. */
 static const char *const local_functions[] = {
-	"check_position", "consume", "heartbeat", "leave", "peek", "pending", "poll", "skip", "timeline_end",
+	"check_position", "consume", "heartbeat", "leave",		  "peek",
+	"pending",		  "poll",	 "skip",	  "timeline_end",
 };
 
 /* These reach other nodes by themselves; see call.h. */
 static const char *const routing_functions[] = {
-	"append", "commit_offset", "delete_records", "distribute_topic", "drop_topic", "erase",
-	"key_counts", "key_history", "latest", "offset_for_time", "partition_loads", "read", "redrive",
-	"remap_waits", "report_subject", "roll", "seek", "verify",
+	"append",	  "commit_offset",	 "delete_records",	"distribute_topic",
+	"drop_topic", "erase",			 "key_counts",		"key_history",
+	"latest",	  "offset_for_time", "partition_loads", "read",
+	"redrive",	  "remap_waits",	 "report_subject",	"roll",
+	"seek",		  "verify",
 };
 
 /* These are called on every node.  Whatever is in no list is refused. */
 static const char *const repeated_functions[] = {
-	"configure", "configure_group", "create_group", "drop_group", "pause", "resume",
-	"set_types", "subscribe", "unsubscribe",
+	"configure", "configure_group", "create_group", "drop_group",  "pause",
+	"resume",	 "set_types",		"subscribe",	"unsubscribe",
 };
 
 /* These need their group on every node, and one that was made by its first use is not. */
 static const char *const group_functions[] = {
-	"commit_offset", "configure_group", "create_group", "drop_group", "pause", "redrive", "resume", "seek",
-	"subscribe", "unsubscribe",
+	"commit_offset", "configure_group", "create_group", "drop_group", "pause",
+	"redrive",		 "resume",			"seek",			"subscribe",  "unsubscribe",
 };
 
 static bool

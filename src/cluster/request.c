@@ -101,7 +101,8 @@ void
 keep_transactions_open(void)
 {
 	if (!citus_is_coordinating())
-		catalog_query("SELECT create_intermediate_result('pg_topics', 'SELECT 1 WHERE false')", NULL, 0, NULL, NULL);
+		catalog_query("SELECT create_intermediate_result('pg_topics', 'SELECT 1 WHERE false')",
+					  NULL, 0, NULL, NULL);
 }
 
 /* Under SERIALIZABLE even a transaction that has only read can fail to commit. */
@@ -129,14 +130,14 @@ requests_send(const char *command, List *requests, bool last)
 		const NodeRequest *request = lfirst(cell);
 		Datum			   argument = CStringGetTextDatum(request->argument);
 		ArrayType *arguments = construct_array(&argument, 1, TEXTOID, -1, false, TYPALIGN_INT);
-		bool is_coordinator = request->node == COORDINATOR_NODE;
+		bool	   is_coordinator = request->node == COORDINATOR_NODE;
 
-		catalog_execute(is_coordinator
-							? "INSERT INTO topics_cluster.coordinator VALUES ($2, $3, $4, $5)"
-							: "INSERT INTO topics_cluster.route VALUES ($1, $2, $3, $4, $5)",
-						INT4_ARG(is_coordinator ? 0 : lock_route(request->node)), INT4_ARG(request->node),
-						TEXT_ARG(command), ((SqlArg){TEXTARRAYOID, PointerGetDatum(arguments)}),
-						((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea(request->payload))}));
+		catalog_execute(
+			is_coordinator ? "INSERT INTO topics_cluster.coordinator VALUES ($2, $3, $4, $5)"
+						   : "INSERT INTO topics_cluster.route VALUES ($1, $2, $3, $4, $5)",
+			INT4_ARG(is_coordinator ? 0 : lock_route(request->node)), INT4_ARG(request->node),
+			TEXT_ARG(command), ((SqlArg){TEXTARRAYOID, PointerGetDatum(arguments)}),
+			((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea(request->payload))}));
 	}
 	restore_user(saved);
 }

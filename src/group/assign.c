@@ -89,7 +89,8 @@ assign_range(MemberList *member_list, int first, int end, int32 yielding, Assign
 
 /* Gathers the lanes of this node's partitions in a list of their own, and shares those out. */
 static void
-assign_owned(MemberList *member_list, const Layout *layout, int lanes, int32 yielding, Assignment *result)
+assign_owned(MemberList *member_list, const Layout *layout, int lanes, int32 yielding,
+			 Assignment *result)
 {
 	MemberList owned = *member_list;
 	int		   count = 0;

@@ -56,10 +56,11 @@ dead_letter_check(const Topic *topic, const ConsumerGroup *group)
 						errmsg("topic \"%s\" cannot be its own dead-letter topic", topic->name),
 						errhint("Create another topic for dead letters.")));
 	if (topic_is_distributed(topic) && !topic_is_distributed(destination))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("dead-letter topic \"%s\" of distributed topic \"%s\" is on one node only",
-							   destination->name, topic->name),
-						errhint("First call topics.distribute_topic() for the dead-letter topic.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("dead-letter topic \"%s\" of distributed topic \"%s\" is on one node only",
+						destination->name, topic->name),
+				 errhint("First call topics.distribute_topic() for the dead-letter topic.")));
 	if (!type_holds(destination->key_type, topic->key_type) ||
 		!type_holds(destination->value_type, topic->value_type))
 		ereport(ERROR,

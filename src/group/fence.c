@@ -74,7 +74,8 @@ receipt_open(Datum value, List **sources)
 	if (!receipt_is_genuine(&range.receipt, range.source->group->secret))
 		invalid_receipt();
 	if (unlikely(topic_is_distributed(range.source->topic)) &&
-		!layout_owns(&topic_latest(range.source->topic)->layout, real_partition(range.receipt.partition)))
+		!layout_owns(&topic_latest(range.source->topic)->layout,
+					 real_partition(range.receipt.partition)))
 		fenced(&range);
 	range.from = range.receipt.offset - range.receipt.gap;
 	Assert(range.from >= 0);

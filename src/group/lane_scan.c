@@ -78,10 +78,12 @@ warn_if_none_is_here(const Topic *topic)
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	warned = bms_add_member(warned, topic->id);
 	MemoryContextSwitchTo(caller);
-	ereport(WARNING,
-			(errcode(ERRCODE_TOPICS_NOT_OWNER),
-			 errmsg("this node owns no partition of topic \"%s\", so it has nothing to consume", topic->name),
-			 errhint("Consume on each node that topics.placement names, or call topics.subscribe().")));
+	ereport(
+		WARNING,
+		(errcode(ERRCODE_TOPICS_NOT_OWNER),
+		 errmsg("this node owns no partition of topic \"%s\", so it has nothing to consume",
+				topic->name),
+		 errhint("Consume on each node that topics.placement names, or call topics.subscribe().")));
 }
 
 static void

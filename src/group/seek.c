@@ -98,7 +98,8 @@ keep_newer_progress(PositionStore *store, int partition, Snapshot snapshot, Lane
 }
 
 static void
-seek_partition(ReturnSetInfo *result, const Topic *topic, PositionStore *store, Reader *reader, int partition, TimestampTz target)
+seek_partition(ReturnSetInfo *result, const Topic *topic, PositionStore *store, Reader *reader,
+			   int partition, TimestampTz target)
 {
 	int64		 old_offset = positions_committed_offset(store, partition, NULL);
 	LanePosition position = find_target(topic, reader, partition, target);

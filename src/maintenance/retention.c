@@ -163,8 +163,8 @@ PG_FUNCTION_INFO_V1(topics_delete_records);
 Datum
 topics_delete_records(PG_FUNCTION_ARGS)
 {
-	int	  partition = DatumGetInt32(required_arg(fcinfo, 1, "partition"));
-	int64 before_offset = DatumGetInt64(required_arg(fcinfo, 2, "before_offset"));
+	int	   partition = DatumGetInt32(required_arg(fcinfo, 1, "partition"));
+	int64  before_offset = DatumGetInt64(required_arg(fcinfo, 2, "before_offset"));
 	Topic *topic;
 
 	prevent_if_read_only("topics.delete_records()");

@@ -41,7 +41,7 @@ typedef struct Redrive
 	MemoryContext  scratch;
 	MemoryContext  context;
 	StringInfo	  *unsent; /* by partition of the group's topic */
-	int64 unsent_bytes;
+	int64		   unsent_bytes;
 } Redrive;
 
 static void
@@ -67,10 +67,12 @@ load_position(const Redrive *redrive)
 	const ConsumerGroup *group = redrive->group;
 	int64				*offsets = palloc0(sizeof(int64) * MAX_PARTITIONS);
 
-	catalog_query("SELECT * FROM unnest((topics_data.redrive_offsets($1, $2, $3, $4))[:$5]) WITH ORDINALITY",
-				  SQL_ARGS(is_kept_elsewhere(redrive->topic), TEXT_ARG(redrive->topic->name),
-						   TEXT_ARG(group->name), TEXT_ARG(group->config.dead_letter_topic), INT4_ARG(MAX_PARTITIONS)),
-				  take_offset, offsets);
+	catalog_query(
+		"SELECT * FROM unnest((topics_data.redrive_offsets($1, $2, $3, $4))[:$5]) WITH ORDINALITY",
+		SQL_ARGS(is_kept_elsewhere(redrive->topic), TEXT_ARG(redrive->topic->name),
+				 TEXT_ARG(group->name), TEXT_ARG(group->config.dead_letter_topic),
+				 INT4_ARG(MAX_PARTITIONS)),
+		take_offset, offsets);
 	return offsets;
 }
 
@@ -79,7 +81,8 @@ save_position(const Redrive *redrive, int width)
 {
 	catalog_execute("SELECT topics_data.save_redrive_offsets($1, $2, $3, $4, $5)",
 					is_kept_elsewhere(redrive->topic), TEXT_ARG(redrive->topic->name),
-					TEXT_ARG(redrive->group->name), TEXT_ARG(redrive->group->config.dead_letter_topic),
+					TEXT_ARG(redrive->group->name),
+					TEXT_ARG(redrive->group->config.dead_letter_topic),
 					INT8S_ARG(redrive->next_offsets, width));
 }
 
@@ -92,12 +95,14 @@ send_to_owners(Redrive *redrive)
 
 		if (records == NULL)
 			continue;
-		catalog_execute("SELECT topics_data.on_node($1,"
-						" 'SELECT topics_data.take_letters($1[1], $1[2], $1[3]::int, $2)',"
-						" ARRAY[$2, $3, $4::text], $5)",
-						INT4_ARG(redrive->topic->layout.owners[partition]), TEXT_ARG(redrive->topic->name),
-						TEXT_ARG(redrive->group->name), INT4_ARG(partition),
-						((SqlArg){BYTEAOID, PointerGetDatum(bytes_to_bytea((Bytes){records->data, records->len}))}));
+		catalog_execute(
+			"SELECT topics_data.on_node($1,"
+			" 'SELECT topics_data.take_letters($1[1], $1[2], $1[3]::int, $2)',"
+			" ARRAY[$2, $3, $4::text], $5)",
+			INT4_ARG(redrive->topic->layout.owners[partition]), TEXT_ARG(redrive->topic->name),
+			TEXT_ARG(redrive->group->name), INT4_ARG(partition),
+			((SqlArg){BYTEAOID,
+					  PointerGetDatum(bytes_to_bytea((Bytes){records->data, records->len}))}));
 		pfree(records->data);
 		pfree(records);
 		redrive->unsent[partition] = NULL;
@@ -147,7 +152,7 @@ static void
 read_letters(Redrive *redrive, const Topic *dead_letters, int partition, int64 end)
 {
 	Selection selection;
-	Record letter;
+	Record	  letter;
 
 	if (redrive->next_offsets[partition] >= end || redrive->count == redrive->limit)
 		return;
@@ -173,7 +178,7 @@ copy_letters(Redrive *redrive, const Topic *dead_letters)
 {
 	Snapshot	  snapshot = register_latest_snapshot();
 	int64		 *before = load_position(redrive);
-	PrunedScan *pruned = pruned_scan_open(dead_letters, snapshot);
+	PrunedScan	 *pruned = pruned_scan_open(dead_letters, snapshot);
 	const Layout *layout = pruned->reader->layout;
 
 	redrive->letters = cluster_scan_open(pruned, ALL_COLUMNS);

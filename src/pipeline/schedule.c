@@ -85,7 +85,7 @@ PG_FUNCTION_INFO_V1(topics_unschedule);
 Datum
 topics_unschedule(PG_FUNCTION_ARGS)
 {
-	char *id = name_arg(fcinfo, 1, "id");
+	char  *id = name_arg(fcinfo, 1, "id");
 	Topic *topic = open_topic(fcinfo, "topics.unschedule()");
 
 	if (is_kept_elsewhere(topic))

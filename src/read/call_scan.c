@@ -43,7 +43,7 @@ typedef struct CallScanState
 
 	/* Another node's records come as any function's rows would. */
 	Tuplestorestate *stored;
-	TupleTableSlot *stored_row;
+	TupleTableSlot	*stored_row;
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -108,7 +108,8 @@ call_function(CallScanState *state)
 	MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
 	state->stored = result.setResult;
 	if (state->stored != NULL)
-		state->stored_row = ExecInitExtraTupleSlot(state->base.ss.ps.state, result.setDesc, &TTSOpsMinimalTuple);
+		state->stored_row =
+			ExecInitExtraTupleSlot(state->base.ss.ps.state, result.setDesc, &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
 	state->called = true;
 
@@ -123,7 +124,8 @@ next_stored_row(CallScanState *state, TupleTableSlot *slot)
 	if (!tuplestore_gettupleslot(state->stored, true, false, state->stored_row))
 		return slot;
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
-		slot->tts_values[i] = slot_getattr(state->stored_row, state->columns[i] + 1, &slot->tts_isnull[i]);
+		slot->tts_values[i] =
+			slot_getattr(state->stored_row, state->columns[i] + 1, &slot->tts_isnull[i]);
 	return ExecStoreVirtualTuple(slot);
 }
 

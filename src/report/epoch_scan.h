@@ -29,9 +29,9 @@ typedef struct EpochScan
 	MemoryContext		 position_context;
 
 	/* These read a distributed topic. */
-	PrunedScan *pruned;
+	PrunedScan	*pruned;
 	ClusterScan *cluster;
-	Selection selection;
+	Selection	 selection;
 } EpochScan;
 
 /*

@@ -47,10 +47,10 @@ PG_FUNCTION_INFO_V1(topics_key_history);
 Datum
 topics_key_history(PG_FUNCTION_ARGS)
 {
-	Topic		 *topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
-	PrunedScan	 *pruned = pruned_scan_open(topic, GetActiveSnapshot());
-	RecordResult  result;
-	Selection	  selection;
+	Topic		*topic = topic_open_arg(fcinfo, 0, TOPIC_READ);
+	PrunedScan	*pruned = pruned_scan_open(topic, GetActiveSnapshot());
+	RecordResult result;
+	Selection	 selection;
 
 	result_begin(&result, fcinfo, "key_history_bytes");
 	selection_init_key(&selection, topic,

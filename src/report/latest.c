@@ -103,7 +103,8 @@ latest_of_key(RecordResult *result, const Topic *topic, Bytes key)
 static Bytes
 copy_of(Bytes bytes)
 {
-	return bytes.len > 0 ? (Bytes){memcpy(palloc(bytes.len), bytes.data, bytes.len), bytes.len} : (Bytes){bytes.len == 0 ? "" : NULL, bytes.len};
+	return bytes.len > 0 ? (Bytes){memcpy(palloc(bytes.len), bytes.data, bytes.len), bytes.len}
+						 : (Bytes){bytes.len == 0 ? "" : NULL, bytes.len};
 }
 
 /* A distributed topic has one epoch. */
@@ -127,7 +128,8 @@ latest_from_owners(RecordResult *result, const Topic *topic, Bytes key)
 		if (is_later(found, best))
 		{
 			best = found;
-			latest = (Record){record.offset, record.timestamp, key, copy_of(record.value), copy_of(record.headers)};
+			latest = (Record){record.offset, record.timestamp, key, copy_of(record.value),
+							  copy_of(record.headers)};
 		}
 		cluster_scan_leave_partition(scan);
 	}
@@ -145,7 +147,9 @@ number_places(Reader *reader)
 
 	for (int p = 0; p < layout->width; p++)
 	{
-		int64 offsets = layout_owns(layout, p) ? Max(high_watermark(reader, p) - layout->start_offsets[p], 0) : 0;
+		int64 offsets = layout_owns(layout, p)
+							? Max(high_watermark(reader, p) - layout->start_offsets[p], 0)
+							: 0;
 
 		if (pg_add_s64_overflow(places.first[p], offsets, &places.first[p + 1]))
 			elog(ERROR, "topic \"%s\" has too many offsets", reader->topic->name);
@@ -286,7 +290,8 @@ topics_latest(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(1))
 		latest_of_each_key(&result, topic);
 	else
-		(topic_is_distributed(topic) ? latest_from_owners : latest_of_key)(&result, topic, bytes_from_datum(PG_GETARG_DATUM(1), result.format.key_type));
+		(topic_is_distributed(topic) ? latest_from_owners : latest_of_key)(
+			&result, topic, bytes_from_datum(PG_GETARG_DATUM(1), result.format.key_type));
 	result_end(&result);
 	return (Datum) 0;
 }

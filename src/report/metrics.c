@@ -77,7 +77,8 @@ static const MetricQuery queries[] = {
 	  {"partition_blocked_seconds", "gauge", "Age of the uncommitted record that they wait at."}}},
 
 	{"SELECT topic, partition, node, unreachable::int FROM topics_report.reach",
-	 {{"partition_unreachable", "gauge", "1 while the node that owns the partition does not answer."}}},
+	 {{"partition_unreachable", "gauge",
+	   "1 while the node that owns the partition does not answer."}}},
 
 	{"SELECT topic, group_name AS group, members, paused::int, dead_letters FROM topics.groups",
 	 {{"group_members", "gauge", "Members of the group."},

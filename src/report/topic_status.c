@@ -70,9 +70,9 @@ put_partition(Status *status, const Layout *layout, int partition)
 	status_add(status, Int64GetDatum(layout->start_offsets[partition]));
 	status_add(status, Int64GetDatum(watermark));
 	add_blocked_since(status, partition);
-	status_add(status, Int64GetDatum(TransactionIdIsValid(blocker)
-										  ? end_offset(status->reader, partition)
-										  : watermark));
+	status_add(status,
+			   Int64GetDatum(TransactionIdIsValid(blocker) ? end_offset(status->reader, partition)
+														   : watermark));
 	status_add_transaction(status, kafka_transaction == NULL ? blocker : InvalidTransactionId);
 	status_add(status, BoolGetDatum(partition < layout->partitions));
 	status_add_if(status, kafka_transaction != NULL,

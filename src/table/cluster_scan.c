@@ -54,7 +54,8 @@ cluster_scan_open(PrunedScan *pruned, int columns)
 
 	if (topic_is_distributed(pruned->reader->topic) && IsInParallelMode())
 		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-						errmsg("cannot read distributed topic \"%s\" during a parallel query", pruned->reader->topic->name),
+						errmsg("cannot read distributed topic \"%s\" during a parallel query",
+							   pruned->reader->topic->name),
 						errhint("Declare the function that reads it PARALLEL UNSAFE.")));
 	scan->pruned = pruned;
 	scan->topic = pruned->reader->topic;
@@ -121,7 +122,8 @@ cluster_scan_start(ClusterScan *scan, const Selection *selection)
 {
 	cluster_scan_leave_partition(scan);
 	scan->selection = selection;
-	scan->next_partition = scan->pruned->order.partitions_descend ? scan->topic->layout.width - 1 : 0;
+	scan->next_partition =
+		scan->pruned->order.partitions_descend ? scan->topic->layout.width - 1 : 0;
 	if (selection_is_empty(selection) || scan->pruned->reader->layout->nsegments == 0)
 		scan->next_partition = -1;
 }

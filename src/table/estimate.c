@@ -159,7 +159,8 @@ assume_everything(RelOptInfo *rel, const Topic *topic)
 {
 	if (rel->tuples <= 0)
 		rel->tuples = (double) topic->layout.width * RECORDS_PER_UNKNOWN_PARTITION;
-	return (ScanEstimate){topic->layout.width, topic->layout.width, rel->tuples, rel->tuples, rel->tuples};
+	return (ScanEstimate){topic->layout.width, topic->layout.width, rel->tuples, rel->tuples,
+						  rel->tuples};
 }
 
 ScanEstimate
@@ -170,7 +171,8 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, const Topic *topic)
 	ListCell *cell;
 
 	if (topic_is_distributed(topic))
-		return estimate_with_clauses(root, rel, topic, assume_everything(rel, topic), rel->baserestrictinfo);
+		return estimate_with_clauses(root, rel, topic, assume_everything(rel, topic),
+									 rel->baserestrictinfo);
 	selection_init(&selection, topic);
 	foreach (cell, rel->baserestrictinfo)
 	{

@@ -30,7 +30,7 @@ typedef struct TableScan
 	List		 *values; /* an ExprState for each condition */
 	MemoryContext selection_context;
 	Selection	  selection;
-	PrunedScan	 *pruned; /* NULL for a plain EXPLAIN */
+	PrunedScan	 *pruned;  /* NULL for a plain EXPLAIN */
 	ClusterScan	 *cluster; /* NULL unless the topic is distributed */
 	bool		  started;
 } TableScan;
@@ -132,7 +132,8 @@ next_row(ForeignScanState *node)
 	if (unlikely(!scan->started))
 		start_scan(node);
 	ExecClearTuple(slot);
-	if (!(likely(scan->cluster == NULL) ? pruned_scan_next(scan->pruned, &record) : cluster_scan_next(scan->cluster, &record)))
+	if (!(likely(scan->cluster == NULL) ? pruned_scan_next(scan->pruned, &record)
+										: cluster_scan_next(scan->cluster, &record)))
 		return slot;
 	scan->format.space = (char *) scan->row_space;
 	scan->format.space_left = sizeof(scan->row_space);
@@ -284,7 +285,8 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 		explain_columns(scan, explain);
 
 	/* Parallel workers do not report their counts, so ours would be too low. */
-	if (explain->analyze && scan->pruned != NULL && scan->cluster == NULL && !node->ss.ps.plan->parallel_aware)
+	if (explain->analyze && scan->pruned != NULL && scan->cluster == NULL &&
+		!node->ss.ps.plan->parallel_aware)
 		ExplainPropertyInteger("Batches Read", NULL, scan->pruned->counts.batches, explain);
 }
 

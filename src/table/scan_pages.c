@@ -187,7 +187,8 @@ begin_pages(const Topic *topic, Bytes request)
 	scan->pruned = pruned_scan_open(topic, scan->snapshot);
 	scan->pruned->order.offsets_descend = take_number(&request) != 0;
 	scan->columns = (int) take_number(&request);
-	scan->pruned->offsets_only = (scan->columns & ~(1 << COLUMN_PARTITION | 1 << COLUMN_OFFSET)) == 0;
+	scan->pruned->offsets_only =
+		(scan->columns & ~(1 << COLUMN_PARTITION | 1 << COLUMN_OFFSET)) == 0;
 	scan->page_bytes = FIRST_PAGE_BYTES;
 	selection_init(&scan->selection, topic);
 	scan->selection.partitions = (IntSet){.min = partition, .max = partition};
@@ -235,8 +236,9 @@ topics_scan_pages(PG_FUNCTION_ARGS)
 
 		call = SRF_FIRSTCALL_INIT();
 		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
-		call->user_fctx = begin_pages(topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ),
-									  bytes_from_bytea(PointerGetDatum(PG_GETARG_BYTEA_P_COPY(1))));
+		call->user_fctx =
+			begin_pages(topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ),
+						bytes_from_bytea(PointerGetDatum(PG_GETARG_BYTEA_P_COPY(1))));
 		MemoryContextSwitchTo(caller);
 		if (call->user_fctx != NULL)
 			RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext, end_pages,
@@ -263,7 +265,7 @@ topics_partitions_with_strays(PG_FUNCTION_ARGS)
 
 	for (int partition = 0; partition < topic->layout.width; partition++)
 	{
-		bool		   may_have = reader->layout->nsegments == 0 || !layout_owns(reader->layout, partition);
+		bool may_have = reader->layout->nsegments == 0 || !layout_owns(reader->layout, partition);
 		RunningSummary summary;
 
 		for (int i = 0; !may_have && i < reader->layout->nsegments; i++)

@@ -28,14 +28,18 @@ def sqlstate(node, query, *parameters):
 
 def fill(citus, topic, count=40):
     citus.coordinator.sql(
-        "SELECT topics.produce(%s, 'k' || i, 'v', partition => i %% 4) FROM generate_series(1, %s) i",
+        "SELECT topics.produce(%s, 'k' || i, 'v', partition => i %% 4)"
+        " FROM generate_series(1, %s) i",
         topic,
         count,
     )
 
 
 def lag(node, topic):
-    return [row[0] for row in node.sql("SELECT lag FROM topics.lag WHERE topic = %s ORDER BY partition", topic)]
+    return [
+        row[0]
+        for row in node.sql("SELECT lag FROM topics.lag WHERE topic = %s ORDER BY partition", topic)
+    ]
 
 
 def another_topic(citus, distributed=True):
@@ -70,7 +74,9 @@ def test_members_share_only_their_nodes_lanes(citus, topic):
     node = citus.owner(topic, 0)
     for member in ("a", "b", "a", "b"):
         as_app(node, "SELECT * FROM topics.poll(%s, 'g', %s)", topic, member)
-    members = citus.coordinator.sql("SELECT partitions FROM topics.members WHERE topic = %s ORDER BY 1", topic)
+    members = citus.coordinator.sql(
+        "SELECT partitions FROM topics.members WHERE topic = %s ORDER BY 1", topic
+    )
     assert members == [([0],), ([2],)]
 
 
@@ -116,7 +122,9 @@ def test_scheduled_records_have_one_id_on_all_nodes(citus, topic):
         assert as_app(node, "SELECT id FROM topics.scheduled WHERE topic = %s", topic) == [("x",)]
     assert as_app(second, "SELECT topics.unschedule(%s, 'x')", topic) == [(True,)]
     as_app(first, "SELECT topics.schedule(%s, 'k', 'due', now())", topic)
-    assert wait_until(lambda: as_app(second, f"SELECT value FROM topic.{topic}"), "delivery", 30) == [("due",)]
+    assert wait_until(
+        lambda: as_app(second, f"SELECT value FROM topic.{topic}"), "delivery", 30
+    ) == [("due",)]
 
 
 def test_subscriptions_run_everywhere_with_dead_letters_redrive_and_erase(citus, topic):
@@ -136,7 +144,9 @@ def test_subscriptions_run_everywhere_with_dead_letters_redrive_and_erase(citus,
     fill(citus, topic)
 
     def counts():
-        return [coordinator.value(f"SELECT count(*) FROM topic.{name}") for name in (output, letters)]
+        return [
+            coordinator.value(f"SELECT count(*) FROM topic.{name}") for name in (output, letters)
+        ]
 
     wait_until(lambda: counts() == [30, 10], "the handlers", 60)
     status = "SELECT dead_letters, handler_state FROM topics.groups WHERE topic = %s"
@@ -157,7 +167,10 @@ def test_subscriptions_run_everywhere_with_dead_letters_redrive_and_erase(citus,
 def test_erase_takes_the_transactions_own_records(citus, topic):
     with citus.coordinator.connect(user="app") as app:
         with app.transaction():
-            app.execute("SELECT topics.produce(%s, 'k', 'v', partition => p) FROM generate_series(0, 3) p", [topic])
+            app.execute(
+                "SELECT topics.produce(%s, 'k', 'v', partition => p) FROM generate_series(0, 3) p",
+                [topic],
+            )
             assert app.execute("SELECT topics.erase(%s, 'k')", [topic]).fetchone() == (4,)
         assert app.execute(f"TABLE topic.{topic}").fetchall() == []
 
@@ -176,7 +189,9 @@ def test_maintain_reaches_every_owner(new_citus):
 
 def test_changes_of_roles_leave_the_nodes_in_agreement(citus):
     coordinator = citus.coordinator
-    coordinator.sql("CREATE ROLE leaver LOGIN; CREATE ROLE heir; GRANT CREATE ON SCHEMA topic TO leaver")
+    coordinator.sql(
+        "CREATE ROLE leaver LOGIN; CREATE ROLE heir; GRANT CREATE ON SCHEMA topic TO leaver"
+    )
     with coordinator.connect(user="leaver") as leaver:
         leaver.execute("SELECT topics.create_topic('left', 2), topics.distribute_topic('left')")
         leaver.execute("SELECT topics.create_group('left', 'g')")

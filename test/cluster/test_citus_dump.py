@@ -11,7 +11,8 @@ STATE = [
     "SELECT * FROM topic.t WHERE key = 'k7'",
     "SELECT * FROM topic.t WHERE ts > now() - interval '1 day' AND \"offset\" > 20",
     "SELECT topic, partition, start_offset, high_watermark FROM topics.partitions ORDER BY 1, 2",
-    "SELECT group_name, partition, committed_offset, lag FROM topics.lag ORDER BY 1, 2",
+    "SELECT group_name, partition, committed_offset, lag, lost_records FROM topics.lag"
+    " ORDER BY 1, 2",
     "SELECT topic, id FROM topics.scheduled",
     "SELECT * FROM topics.verify('t')",
 ]

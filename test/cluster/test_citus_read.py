@@ -5,7 +5,8 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-FILL = """SELECT count(topics.produce(%s, 'k' || i %% 37, CASE WHEN i %% 101 <> 0 THEN repeat('v', 100) || i END,
+FILL = """SELECT count(topics.produce(%s, 'k' || i %% 37,
+          CASE WHEN i %% 101 <> 0 THEN repeat('v', 100) || i END,
           jsonb_build_object('n', i::text), CASE WHEN i %% 500 = 0 THEN i / 500 %% 4 END,
           '2020-01-01Z'::timestamptz + i * interval '1 s')) FROM generate_series(1, %s) i"""
 
@@ -45,7 +46,8 @@ QUERIES = [
     "SELECT value FROM topic.T WHERE key IN ('k1', 'k19', 'none') AND \"offset\" > 200",
     'SELECT key FROM topic.T WHERE "offset" IN (3, 700) AND partition <> 1',
     "SELECT ts FROM topic.T WHERE ts BETWEEN '2020-01-01 00:10Z' AND '2020-01-01 00:11Z'",
-    "SELECT r.* FROM generate_series(0, 5) p, LATERAL (SELECT * FROM topic.T WHERE partition = p LIMIT 1) r",
+    "SELECT r.* FROM generate_series(0, 5) p, LATERAL (SELECT * FROM topic.T"
+    " WHERE partition = p LIMIT 1) r",
     'SELECT count(*) FROM topic.T a JOIN topic.T b USING (partition, "offset")',
     "SELECT * FROM topics.read('T', 1, 10, 20)",
     "SELECT value, ts FROM topics.read_bytes('T', 2) WHERE key = 'k1'",
@@ -64,12 +66,14 @@ QUERIES = [
     "SELECT * FROM topics.advise_partitions('T', 3)",
     "SELECT * FROM topics.split_keys('T')",
     "SELECT * FROM topics.verify('T')",
-    "SELECT partitions, config, owner, bytes > 50000, last_write < now() FROM topics.list WHERE topic = 'T'",
+    "SELECT partitions, config, owner, bytes > 50000, last_write < now()"
+    " FROM topics.list WHERE topic = 'T'",
     "SELECT to_jsonb(v) - 'topic' FROM topics.partitions v WHERE topic = 'T' ORDER BY partition",
     "SELECT to_jsonb(v) - 'topic' FROM topics.groups v WHERE topic = 'T'",
     "SELECT partition, committed_offset, lag, lost_records, oldest_unread < now() FROM topics.lag"
     " WHERE topic = 'T' ORDER BY 1",
-    "SELECT partition, lane, state, next_offset, record_offset FROM topics.lanes WHERE topic = 'T' ORDER BY 1, 2",
+    "SELECT partition, lane, state, next_offset, record_offset FROM topics.lanes"
+    " WHERE topic = 'T' ORDER BY 1, 2",
     "SELECT erasing FROM topics.maintenance WHERE topic = 'T'",
 ]
 
@@ -147,7 +151,9 @@ def test_a_stopped_node_fails_only_its_own_partitions_and_shows(new_citus):
         stopped.stop("immediate")
 
         metrics = session.execute("SELECT topics.metrics()").fetchone()[0]
-        assert f'unreachable{{topic="t",partition="0",node="127.0.0.1:{stopped.port}"}} 1' in metrics
+        assert (
+            f'unreachable{{topic="t",partition="0",node="127.0.0.1:{stopped.port}"}} 1' in metrics
+        )
         assert 'pg_topics_group_lag{topic="t",group="g",partition="1"}' in metrics
         assert 'pg_topics_partition_end_offset{topic="local",partition="0"} 0' in metrics
         assert sum("its partitions are left out" in warning for warning in warnings) == 1

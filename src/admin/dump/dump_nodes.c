@@ -78,7 +78,8 @@ topics_keep_partitions(PG_FUNCTION_ARGS)
 		if (!unpack_row(&packed, values, nulls, &batch))
 			elog(ERROR, "rows are not as dump_batches packs them");
 		partition = DatumGetInt32(values[SEGMENT_COLUMN_PARTITION]);
-		if (partition == KEY_ROW || bms_is_member(Max(partition, chunk_partition(partition)), wanted))
+		if (partition == KEY_ROW ||
+			bms_is_member(Max(partition, chunk_partition(partition)), wanted))
 			appendBinaryStringInfo(&kept, start, (int) (packed.data - start));
 	}
 	PG_RETURN_BYTEA_P(bytes_to_bytea((Bytes){kept.data, kept.len}));

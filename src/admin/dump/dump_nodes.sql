@@ -30,7 +30,7 @@ RETURNS SETOF record LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit 
         SELECT name AS topic, partitions, owners FROM topics_data.topic WHERE owners IS NOT NULL
     ), part AS MATERIALIZED (
         SELECT n.node, r.*
-        FROM (SELECT unnest(owners || 0::bigint)::int FROM subject GROUP BY 1) AS n (node),
+        FROM (SELECT DISTINCT topics_data.nodes_of(owners) FROM subject) AS n (node),
              topics_data.ask_node(n.node, 'SELECT topics_data.dump_of_node()', '{}') a,
              jsonb_to_record(a::jsonb) AS r (topic text COLLATE "C", kind text, fields jsonb, segment bigint,
                                              erasing_topic int, ordinality bigint)
@@ -60,6 +60,23 @@ RETURNS SETOF record LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit 
                      OVER (PARTITION BY s.topic, o.p ORDER BY s.position DESC) AS start_offset
               FROM segment s JOIN owned o USING (topic)) s
         GROUP BY 1, 2
+    ), grp AS MATERIALIZED (
+        SELECT topic, node, fields ->> 'name' AS name, (fields ->> 'lanes')::int AS lanes, fields,
+               node = min(node) OVER same AS is_kept,
+               max((fields ->> 'generation')::int) OVER same AS generation
+        FROM part WHERE kind = 'group' WINDOW same AS (PARTITION BY topic, fields ->> 'name')
+    ), restart AS MATERIALIZED (
+        -- An owner may lack a group, or have yet to change its lanes.  All lanes then start together.
+        SELECT g.topic, g.name, o.node, o.p, g.lanes, coalesce((
+            SELECT min(coalesce((
+                SELECT (e ->> 'next_offset')::bigint FROM part r, jsonb_array_elements(r.fields -> 'rows') e
+                WHERE (r.topic, r.node, r.kind, r.fields ->> 'group') = (o.topic, o.node, 'cursor', g.name)
+                  AND e @> jsonb_build_object('partition', o.p, 'lane', lane)
+                ORDER BY e -> 'version' DESC LIMIT 1), 0))
+            FROM generate_series(0, own.lanes - 1) lane), o.start_offset) AS next_offset
+        FROM grp g JOIN owned o USING (topic)
+        LEFT JOIN grp own ON (own.topic, own.node, own.name) = (g.topic, o.node, g.name)
+        WHERE g.is_kept AND own.lanes IS DISTINCT FROM g.lanes
     )
     SELECT topic, kind, fields, node, segment, erasing_topic, partitions FROM (
         SELECT t.topic, 1, 0, 'begin', (
@@ -88,20 +105,26 @@ RETURNS SETOF record LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit 
         FROM segment s JOIN owner o USING (topic, node)
         JOIN part b ON (b.topic, b.node, b.ordinality) = (s.topic, s.node, s.ordinality + 1)
         UNION ALL
-        (SELECT DISTINCT ON (topic, fields ->> 'name') topic, 3, 0, kind,
-                fields || jsonb_build_object('generation', max((fields ->> 'generation')::int)
-                                             OVER (PARTITION BY topic, fields ->> 'name')),
-                NULL::int, NULL::bigint, NULL::int, NULL::bigint[]
-         FROM part WHERE kind = 'group' ORDER BY topic, fields ->> 'name', node)
+        SELECT topic, 3, 0, 'group', fields || jsonb_build_object('generation', generation), NULL, NULL, NULL, NULL
+        FROM grp WHERE is_kept
         UNION ALL
-        -- A row about a partition comes from its owner, and the rest from the coordinator.  Redriven
-        -- lanes have their partition plus 10000.  Members, times and timelines are each node's own.
+        SELECT topic, 4, 0, 'cursor', jsonb_build_object('group', name, 'rows', jsonb_agg(jsonb_build_object(
+                   'partition', p, 'lane', lane, 'version', 1, 'next_offset', next_offset, 'served_at', now(),
+                   'delivered_to', 0, 'suspect_offset', 0, 'attempts', 0, 'member_id', 0, 'lease', 0))),
+               NULL, NULL, NULL, NULL
+        FROM restart, generate_series(0, lanes - 1) lane WHERE next_offset > 0 GROUP BY topic, name, p
+        UNION ALL
+        -- A row about a partition comes from its owner, a waiting record from any node, and the rest
+        -- from the coordinator.  Redriven lanes have their partition plus 10000.  Members, times and
+        -- timelines are each node's own.
         SELECT r.topic, 4, 0, r.kind, jsonb_set(r.fields, '{rows}', kept.rows), NULL, NULL, NULL, NULL
         FROM part r LEFT JOIN owner o USING (topic, node), LATERAL (
             SELECT jsonb_agg(e) AS rows FROM jsonb_array_elements(r.fields -> 'rows') e
             WHERE CASE WHEN e ? 'partition' THEN (e ->> 'partition')::int % 10000 = ANY (o.partitions)
-                       ELSE r.node = 0 END) kept
+                       ELSE r.node = 0 OR r.kind = 'scheduled' END) kept
         WHERE kept.rows IS NOT NULL AND r.kind NOT IN ('roster', 'heartbeat', 'write_span', 'timeline')
+          AND NOT (r.kind IN ('cursor', 'done_range') AND (r.topic, r.node, r.fields ->> 'group') IN (
+              SELECT topic, node, name FROM restart))
         UNION ALL
         SELECT topic, 5, 0, 'end', NULL, NULL, NULL, NULL, NULL FROM subject
     ) AS r (topic, stage, place, kind, fields, node, segment, erasing_topic, partitions)

@@ -139,24 +139,23 @@ FROM topics_report.distributed t, topics_data.node_rows('kafka_partitioners', t.
 GROUP BY 1, 2, 3;
 COMMENT ON VIEW topics.kafka_partitioners IS 'The partitioners that fit the keys of Kafka producers';
 
--- The coordinator keeps the scheduled records, so there these two ask no other node.
 CREATE VIEW topics.scheduled AS
 SELECT * FROM topics_report.node_scheduled
 UNION ALL
 SELECT t.name, r.id, r.key, r.deliver_at
 FROM topics_report.distributed t, topics_data.node_rows('scheduled', t.name) n,
      json_populate_record(NULL::topics_report.node_scheduled, n.fields) r
-WHERE topics_data.local_node() <> 0;
+WHERE n.node <> topics_data.local_node();
 COMMENT ON VIEW topics.scheduled IS 'The records that wait for their time, in the topics that you may read';
 
 CREATE VIEW topics_report.overdue AS
 SELECT * FROM topics_report.node_overdue
-WHERE topic <> ALL (ARRAY(SELECT name FROM topics_report.distributed WHERE topics_data.local_node() <> 0))
+WHERE topic <> ALL (ARRAY(SELECT name FROM topics_report.distributed))
 UNION ALL
-SELECT t.name, r.records, r.due_at
+SELECT t.name, sum(r.records)::bigint, min(r.due_at)
 FROM topics_report.distributed t, topics_data.node_rows('overdue', t.name) n,
      json_populate_record(NULL::topics_report.node_overdue, n.fields) r
-WHERE topics_data.local_node() <> 0 AND n.node = 0;
+GROUP BY 1;
 COMMENT ON VIEW topics_report.overdue IS 'The scheduled records that are past their time';
 
 GRANT SELECT ON topics.list, topics.partitions, topics.groups, topics.members, topics.lag, topics.lanes,
