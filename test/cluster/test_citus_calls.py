@@ -130,7 +130,8 @@ def test_scheduled_records_have_one_id_on_all_nodes(citus, topic):
 def test_subscriptions_run_everywhere_with_dead_letters_redrive_and_erase(citus, topic):
     coordinator = citus.coordinator
     output, letters = another_topic(citus), another_topic(citus)
-    handler = f"""CREATE OR REPLACE FUNCTION pass_on(r topics.record) RETURNS void LANGUAGE plpgsql AS $$
+    handler = f"""CREATE OR REPLACE FUNCTION pass_on(r topics.record) RETURNS void
+        LANGUAGE plpgsql AS $$
         BEGIN
             IF r.key LIKE %s THEN RAISE 'not this one'; END IF;
             PERFORM topics.produce('{output}', r.key, r.value);
@@ -178,7 +179,8 @@ def test_erase_takes_the_transactions_own_records(citus, topic):
 def test_maintain_reaches_every_owner(new_citus):
     citus = new_citus(settings={"pg_topics.maintenance": "off"})
     citus.coordinator.sql(
-        """SELECT topics.create_topic('t', 4, config => '{"retention": "1ms"}'), topics.distribute_topic('t')"""
+        """SELECT topics.create_topic('t', 4, config => '{"retention": "1ms"}'),
+           topics.distribute_topic('t')"""
     )
     fill(citus, "t")
     citus.coordinator.sql("SELECT topics.roll('t')")
