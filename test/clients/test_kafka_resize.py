@@ -4,6 +4,7 @@ import time
 import zlib
 from collections import Counter
 
+import confluent_kafka
 import psycopg
 import pytest
 from kafka.partitioner.default import murmur2
@@ -11,7 +12,7 @@ from kafka.protocol.admin import CreatePartitionsRequest
 from kafka.protocol.metadata import MetadataRequest
 from kafka.protocol.produce import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
-from kafka_support import batch, produced
+from kafka_support import PATIENCE, batch, produced
 from transaction_support import Producer, call_flexible, compact
 
 from cluster import wait_until
@@ -114,6 +115,18 @@ def test_the_pieces_of_a_batch_share_their_transactions_fate(broker, wire, versi
         assert end() == 0
     assert histories(broker, topic) == {"a"}
     assert broker.value(f"SELECT count(DISTINCT partition) FROM topic.{topic}") == 4
+
+
+def test_librdkafka_reports_no_offset_for_a_moved_record(broker):
+    topic, offsets = broker.topic(2), []
+    resize(broker, topic, 1)
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker.address})
+    for _ in range(10):
+        producer.produce(
+            topic, "v", partition=1, on_delivery=lambda _, m: offsets.append(m.offset())
+        )
+    assert producer.flush(PATIENCE) == 0
+    assert (offsets, len(broker.values(topic))) == ([None] * 10, 10)
 
 
 def test_the_count_that_clients_see_never_falls(broker, wire):

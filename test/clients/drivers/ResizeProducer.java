@@ -31,7 +31,7 @@ public class ResizeProducer {
                         room.acquire();
                         var record = new ProducerRecord<>(arguments[1], "key-" + sent % 50, "" + sent);
                         producer.send(record, (metadata, error) -> {
-                            if (error != null) failures.incrementAndGet();
+                            if (error != null || metadata.offset() < -1) failures.incrementAndGet();
                             highest.accumulateAndGet(metadata.partition(), Math::max);
                             room.release();
                         });
