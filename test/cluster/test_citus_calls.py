@@ -6,7 +6,8 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from cluster import wait_until
+from cluster import ROOT, wait_until
+from doc_examples import check_examples, find_examples
 
 pytestmark = pytest.mark.slow
 
@@ -215,3 +216,9 @@ def test_changes_of_roles_leave_the_nodes_in_agreement(citus):
     coordinator.sql("DROP OWNED BY heir")
     assert owners() == [[]] * 3
     coordinator.sql("DROP ROLE gone, heir")
+
+
+def test_the_manuals_examples_run(citus):
+    examples = find_examples((ROOT / "docs/citus.md").read_text(encoding="utf-8"))
+    assert check_examples(examples, citus.coordinator.env()) == []
+    wait_until(lambda: citus.coordinator.value("SELECT count(*) FROM topic.shipments") == 3, "ship")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from citus import HOST
 from cluster import Cluster
 
 pytestmark = pytest.mark.slow
@@ -41,6 +42,10 @@ def test_a_dump_of_the_coordinator_restores_the_whole_topic(new_citus, tmp_path)
     for node in citus.nodes:
         node.sql("SELECT count(*) FROM topics.consume('t', 'declared', 50)")
     citus.workers[0].sql("SELECT count(*) FROM topics.consume('t', 'by first use', 30)")
+    for target in [citus.owner("t", 2), citus.owner("t", 1)]:  # there and back
+        coordinator.sql("CALL topics.move_partition('t', 1, %s, %s)", HOST, target.port)
+        fill(coordinator)
+    coordinator.sql("CALL topics.move_partition('t', 4, %s, %s)", HOST, coordinator.port)
     coordinator.sql("SELECT topics.erase('t', 'k3'), topics.delete_records('t', 2, 5)")
     coordinator.sql("SELECT topics.schedule('t', 'k', 'v', now() + interval '1 day', id => 'x')")
     coordinator.sql("CREATE PUBLICATION everything FOR ALL TABLES")

@@ -1,7 +1,11 @@
 """Reading and watching a distributed topic from any node."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
+
+from citus import HOST
 
 pytestmark = pytest.mark.slow
 
@@ -175,3 +179,31 @@ def test_a_stopped_node_fails_only_its_own_partitions_and_shows(new_citus):
         session.execute("SELECT * FROM topics.partitions WHERE topic = 'local'")
         session.execute("SELECT topic, partitions FROM topics.list")
         assert warnings == []
+
+
+def test_readers_see_each_record_once_while_a_partition_moves(citus, topic):
+    fill(citus.coordinator, topic, 1000)
+    queries = [
+        f"SELECT count(*), sum(length(value)) FROM topic.{topic}",
+        f"SELECT count(*), sum(\"offset\") FROM topics.latest('{topic}')",
+    ]
+    expected = [citus.coordinator.sql(query) for query in queries]
+
+    def move_about():
+        for target in [*citus.workers, *citus.workers]:
+            citus.coordinator.sql(
+                "CALL topics.move_partition(%s, 1, %s, %s)", topic, HOST, target.port
+            )
+
+    with ThreadPoolExecutor() as pool, citus.workers[0].connect() as worker:
+        old = citus.coordinator.connect()
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        moves = pool.submit(move_about)
+        while True:
+            finished = moves.done()
+            assert [worker.execute(query).fetchall() for query in queries] == expected
+            if finished:
+                break
+        moves.result()
+        assert old.execute(queries[0]).fetchall() == expected[0]
+        old.close()
