@@ -31,7 +31,8 @@ def test_a_dump_of_the_coordinator_restores_the_whole_topic(new_citus, tmp_path)
     citus = new_citus()
     coordinator = citus.coordinator
     coordinator.sql("""SELECT topics.create_topic('t', 5, config => '{"index_keys": true}')""")
-    coordinator.sql("SELECT topics.produce('t', 'first', 'stays', partition => 0)")
+    for partition in (0, 4):
+        coordinator.sql("SELECT topics.produce('t', 'first', 'v', partition => %s)", partition)
     coordinator.sql("SELECT topics.create_topic('empty', 2), topics.create_topic('local')")
     coordinator.sql("SELECT topics.distribute_topic('t'), topics.distribute_topic('empty')")
     coordinator.sql("SELECT topics.create_group('t', 'declared')")
@@ -45,7 +46,7 @@ def test_a_dump_of_the_coordinator_restores_the_whole_topic(new_citus, tmp_path)
     for target in [citus.owner("t", 2), citus.owner("t", 1)]:  # there and back
         coordinator.sql("CALL topics.move_partition('t', 1, %s, %s)", HOST, target.port)
         fill(coordinator)
-    coordinator.sql("CALL topics.move_partition('t', 4, %s, %s)", HOST, coordinator.port)
+    coordinator.sql("CALL topics.move_partition('t', 0, %s, %s)", HOST, citus.workers[0].port)
     coordinator.sql("SELECT topics.erase('t', 'k3'), topics.delete_records('t', 2, 5)")
     coordinator.sql("SELECT topics.schedule('t', 'k', 'v', now() + interval '1 day', id => 'x')")
     coordinator.sql("CREATE PUBLICATION everything FOR ALL TABLES")
