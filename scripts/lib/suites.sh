@@ -151,26 +151,43 @@ install_clients() {
 	if [[ -f test/clients/go.mod ]]; then install_go_modules test/clients; fi
 }
 
+# pytest_share NUMBER JOBS TEST...: runs every JOBS-th test, from that one on.
+pytest_share() {
+	local number=$1 jobs=$2 tests=("${@:3}") share=() report=$SCRATCH/pytest-$1.txt status=0 i
+	for ((i = number; i < ${#tests[@]}; i += jobs)); do share+=("${tests[i]}"); done
+	: >"$report"
+	PG_TOPICS_REPORT=$report timeout --foreground $((3 * TEST_TIMEOUT)) "$interpreter" -B -m pytest \
+		-q -m "$marks" "${share[@]}" </dev/null || status=$?
+	# 5 means that only slow tests were chosen.
+	if ((status != 0 && status != 5)) && ! grep -q ^failed "$report"; then
+		echo "failed pytest" >>"$report"
+	fi
+}
+
 # run_pytest INCLUDE_SLOW TEST...
+# Tests mostly wait for servers, so many files are shared out between two processes.
 run_pytest() {
-	local interpreter=$PYTHON report=$SCRATCH/pytest.txt marks='not slow' status=0 outcome name
+	local interpreter=$PYTHON marks='not slow' jobs=${PYTEST_JOBS:-2} others=() number outcome name
 	(($# > 1)) || return 0
+	(($# > 8)) || jobs=1
 	if $1; then
 		install_clients
 		marks=
 	fi
-	: >"$report"
-	PG_TOPICS_REPORT=$report timeout --foreground $((3 * TEST_TIMEOUT)) \
-		"$interpreter" -B -m pytest -q -m "$marks" "${@:2}" </dev/null || status=$?
+	for ((number = 1; number < jobs; number++)); do
+		pytest_share "$number" "$jobs" "${@:2}" >"$SCRATCH/pytest-$number.out" 2>&1 &
+		others+=($!)
+	done
+	pytest_share 0 "$jobs" "${@:2}"
+	for ((number = 1; number < jobs; number++)); do
+		wait "${others[number - 1]}"
+		cat "$SCRATCH/pytest-$number.out"
+	done
 	while read -r outcome name; do
 		case $outcome in
 		passed) passed=$((passed + 1)) ;;
 		skipped) skipped=$((skipped + 1)) ;;
 		*) failures+=("$name") ;;
 		esac
-	done <"$report"
-	# 5 means that only slow tests were chosen.
-	if ((status != 0 && status != 5)) && ! grep -q ^failed "$report"; then
-		failures+=(pytest)
-	fi
+	done < <(cat "$SCRATCH"/pytest-*.txt)
 }
