@@ -140,8 +140,7 @@ serve(void)
 		QueryCancelPending = false;
 		CHECK_FOR_INTERRUPTS();
 		worker_reload_config();
-		if (pool->closing || subscription_workers == 0 ||
-			(runners_before_me() > 0 && schedule_others_need_slot()))
+		if (pool->closing || subscription_workers == 0)
 			return;
 
 		if (!pool_claim(pool, my_slot, &turn))
@@ -160,6 +159,10 @@ serve(void)
 		pool_release(pool, my_slot, &turn);
 		if (turn.more)
 			pgstat_report_stat(false);
+
+		/* This comes after a turn, as the need may be the one for which we were started. */
+		if (runners_before_me() > 0 && schedule_others_need_slot())
+			return;
 	}
 }
 

@@ -119,10 +119,16 @@ pool_set_subscriptions(RunnerPool *pool, List *groups)
 		put_entry(pool, lfirst(cell));
 }
 
+static bool
+takes_runner(const PoolEntry *entry)
+{
+	return entry->group_id != 0 && entry->running < entry->workers && entry->evicted_at == 0;
+}
+
 bool
 pool_entry_is_due(const PoolEntry *entry, TimestampTz now)
 {
-	return entry->group_id != 0 && entry->running < entry->workers &&
+	return takes_runner(entry) &&
 		   (entry->look_at <= now ||
 			(entry->seen != wakeup_count(entry->topic_id) && entry->problem[0] == '\0'));
 }
@@ -136,7 +142,7 @@ pool_next_due(const RunnerPool *pool, TimestampTz now)
 	{
 		if (pool_entry_is_due(entry, now))
 			return now;
-		if (entry->group_id != 0 && entry->running < entry->workers)
+		if (takes_runner(entry))
 			next = Min(next, entry->look_at);
 	}
 	return next;
@@ -301,7 +307,11 @@ pool_release(RunnerPool *pool, int slot, const Turn *turn)
 		else if (entry->stalled_since == 0 || turn->taken.count > 0)
 			entry->stalled_since = now;
 		entry->look_at = Min(entry->look_at, next_look(entry, turn, now));
-		entry->pace = turn->pace;
+		if (entry->evicted_at == 0)
+		{
+			entry->pace = turn->pace;
+			entry->time_lost = 0;
+		}
 		memcpy(entry->problem, problem, sizeof(problem));
 	}
 	SpinLockRelease(&pool->mutex);

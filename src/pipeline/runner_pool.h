@@ -33,6 +33,8 @@ typedef struct PoolEntry
 	Pace		pace;
 	TimestampTz stalled_since; /* 0 unless its turns have been blocked or obstructed since */
 	TimestampTz due_since;	   /* 0 unless the dispatcher has found it without a runner */
+	TimestampTz evicted_at;	   /* 0 unless it is set aside */
+	int64		time_lost;	   /* in evicted turns, since one last ended by itself */
 	bool		complained;	   /* of the problem, in the log */
 	char		problem[MAX_PROBLEM_BYTES];
 } PoolEntry;
@@ -44,6 +46,7 @@ typedef struct RunnerSlot
 	Latch	   *idle;	/* its latch, while it waits for work */
 	int			entry;
 	TimestampTz turn_began;
+	bool		evicted; /* the dispatcher has told it to end */
 } RunnerSlot;
 
 typedef struct RunnerPool

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "pipeline/eviction.h"
 #include "pipeline/failure.h"
 #include "pipeline/runner.h"
 #include "pipeline/staffing.h"
@@ -54,12 +55,15 @@ staffing_recover(void)
 static void
 clear_slot(RunnerPool *pool, int slot)
 {
-	blame_records_of(slot);
+	if (pool->slots[slot].evicted)
+		(void) turn_note_take(slot, &(Taken){0});
+	else
+		blame_records_of(slot);
 	pool_release(pool, slot, NULL);
 	pfree(handles[slot]);
 	handles[slot] = NULL;
 	pool->slots[slot].pid = 0;
-	pool->slots[slot].in_use = false;
+	pool->slots[slot].in_use = pool->slots[slot].evicted = false;
 	pool_choose_listener(pool);
 }
 
@@ -147,21 +151,37 @@ may_add_runner(Headcount count, Need need)
 		   (need == NEED_FIRST && count.stuck == count.all && count.all < 2 * subscription_workers);
 }
 
+static void
+evict(const RunnerPool *pool, int slot)
+{
+	ereport(WARNING,
+			(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			 errmsg("ending process %d, whose handler is taking long, as other work needs a worker",
+					pool->slots[slot].pid),
+			 errdetail("Its records will be tried again, and this counts as no attempt."),
+			 errhint("If the handler is only slow, raise pg_topics.subscription_workers "
+					 "and max_worker_processes.")));
+	TerminateBackgroundWorker(handles[slot]);
+}
+
 TimestampTz
 staffing_check(RunnerPool *pool, dsm_handle handle)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	Headcount	count = count_runners(pool, now);
 	Need		need = find_need(pool, now);
+	int			victim = eviction_check(pool, now);
 
+	if (victim != NO_RUNNER)
+		evict(pool, victim);
 	if (need != NEED_NONE && !pool_wake_runner(pool) && may_add_runner(count, need))
 	{
 		if (start_runner(pool, handle))
 			return now + BUSY_TICK;
-		if (count.stuck == count.all)
+		if (count.stuck == count.all && need != NEED_HELP)
 			schedule_note_slot_needed();
 	}
-	if (count.all == 0)
+	if (count.all == 0 && !eviction_has_set_aside(pool))
 		return NEVER;
 	return now + (count.busy > 0 || need != NEED_NONE ? BUSY_TICK : IDLE_TICK);
 }

@@ -33,6 +33,8 @@ worker_problem(const ConsumerGroup *group, bool may_use)
 	if (report.entry.problem[0] != '\0')
 		return may_use ? pstrdup(report.entry.problem)
 					   : "an error keeps it from reading its records";
+	if (report.entry.evicted_at != 0)
+		return "the handler did not return, and takes turns with others that are slow or loop";
 	if (report.entry.running > 0 || report.entry.due_since == 0 ||
 		GetCurrentTimestamp() <
 			report.entry.due_since + (report.refused ? USECS_PER_SEC : LONG_WAIT))

@@ -72,6 +72,33 @@ def test_a_looping_handler_holds_up_no_other_and_can_be_ended(cluster, database)
     assert app.value("SELECT sum(lag) FROM topics.lag WHERE group_name = 'g'") == 1
 
 
+@pytest.mark.slow
+def test_more_looping_handlers_than_worker_slots_hold_up_nothing_else(new_cluster):
+    """With default settings.  The slow handler needs longer than its first turn may last."""
+    server = new_cluster(preload=True)
+    app = Subscribed(server)
+    app.produce("loop")
+    for n in range(7):
+        app.subscribe(LOOP, group=f"loop{n}", **GIVE_UP)
+    app.await_sleepers(4)
+    app.subscribe(group="quick")
+    app.await_count(1)
+
+    server.create_database("other")
+    other = Subscribed(server, "other")
+    other.subscribe()
+    other.sql("SELECT topics.schedule('t', 'k', 'due', now())")
+    other.await_count(1)
+    other.sql("SELECT topics.erase('t', 'k')")
+    erasing = "SELECT 1 FROM topics.maintenance WHERE erasing"
+    wait_until(lambda: not other.sql(erasing), "maintenance", timeout=40)
+
+    app.subscribe("PERFORM pg_sleep(6)", group="slow")
+    wait_until(lambda: len(app.got()) == 2, "the slow handler")
+    assert app.sql("SELECT 1 FROM topics.groups WHERE handler_problem LIKE '%did not return%'")
+    assert app.value("SELECT max(attempts) FROM topics.lanes") == 0
+
+
 def test_the_owners_statement_timeout_applies(app):
     app.sql(f"ALTER ROLE sub_ann IN DATABASE {app.dbname} SET statement_timeout = '100ms'")
     app.subscribe(LOOP, **GIVE_UP)
