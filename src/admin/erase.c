@@ -44,6 +44,7 @@ typedef struct Erasure
 	const struct Erasure *origin;
 	ErasedList			  erased;
 	ErasedList			  erased_in_origin;
+	List *groups; /* its own, which may have redriven a letter */
 	bool				  is_buffered;
 } Erasure;
 
@@ -99,12 +100,17 @@ static void
 list_if_target(int partition, const Record *record, void *context)
 {
 	Erasure *erasure = context;
+	ListCell *cell;
 
 	if (!is_target(erasure, record) || is_erased(&erasure->erased, partition, record->offset))
 		return;
 	erased_add(erasure->topic->id, partition, record->offset, erasure->topic->layout.erasures + 1);
 	erasure->found++;
 	erasure->found_in_own += layout_owns(&erasure->topic->layout, partition);
+
+	/* Such a copy has lost the headers that say where its letter came from. */
+	foreach (cell, erasure->groups)
+		redriven_remove(lfirst(cell), partition, ANY_LANE, record->offset, record->offset + 1);
 }
 
 static void
@@ -206,6 +212,11 @@ erase_in_topic(Erasure *erasure)
 	{
 		redriven_erase(erasure->topic, erasure->key);
 		scheduled_erase(erasure->topic, erasure->key);
+	}
+	else
+	{
+		object_lock(LOCK_REDRIVE, erasure->topic->id, 0, ExclusiveLock, true);
+		erasure->groups = group_list(erasure->topic);
 	}
 	write_own_records(erasure);
 	list_records(erasure);

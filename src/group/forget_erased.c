@@ -12,9 +12,16 @@
 #include "group/forget_erased.h"
 #include "group/position_store.h"
 #include "group/redriven_store.h"
+#include "meta/object_lock.h"
 #include "meta/tables.h"
 #include "read/erased.h"
 #include "read/wakeup.h"
+
+bool
+erasure_try_keep_out(const Topic *topic)
+{
+	return object_lock(LOCK_ERASURE, topic->id, 0, ShareLock, false);
+}
 
 static bool
 is_gone(const PositionStore *store, const LanePosition *position, ErasedList *erased, int64 offset)

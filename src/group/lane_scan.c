@@ -322,8 +322,10 @@ start_reading(LaneScan *scan)
 	scan->reader->has_copies = position_is_redriven(position);
 	if (scan->reader->has_copies)
 	{
+		scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
+		scan->blocked |= scan->limit != END_OF_LOG;
+
 		/* The reader gets an empty range, and only tells where we are. */
-		scan->limit = END_OF_LOG;
 		reader_resume(scan->reader, real_partition(position->partition), 0, 0);
 		scan->reader->position = position->next_offset;
 		return;
@@ -382,7 +384,8 @@ next_redriven_record(LaneScan *scan, Record *record)
 	Reader *reader = scan->reader;
 
 	while (has_unread(scan) && redriven_find(scan->group, reader->partition, scan->position.lane,
-											 reader->position, record))
+											 reader->position, record) &&
+		   record->offset < scan->limit)
 	{
 		reader->position = record->offset + 1;
 		scan->copied += sizeof(Record) + record->key.len + record->value.len + record->headers.len;
@@ -429,8 +432,12 @@ lane_has_work(LaneScan *scan)
 	Record record;
 
 	Assert(!scan->locking);
-	if (scan->out_of_range || scan->reader->has_copies)
+	if (scan->out_of_range)
 		return true;
+	if (scan->reader->has_copies)
+		return redriven_find(scan->group, scan->reader->partition, scan->position.lane,
+							 scan->reader->position, &record) &&
+			   record.offset < scan->limit;
 
 	/* Another lane's record counts too, as a resize barrier may wait for us to pass it. */
 	if (scan->position.filter == NULL)
@@ -470,7 +477,7 @@ lane_finish_at(LaneScan *scan, int64 offset)
 	scan->advanced = true;
 
 	/* The log's records come next, if those were the last redriven ones. */
-	if (position_is_redriven(position))
+	if (position_is_redriven(position) && scan->limit == END_OF_LOG)
 		binaryheap_add(scan->queue, Int32GetDatum(current_slot(scan)));
 }
 

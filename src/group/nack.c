@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "group/dead_letter.h"
+#include "group/forget_erased.h"
 #include "group/fence.h"
 #include "group/lane_scan.h"
 #include "group/redriven_store.h"
@@ -152,6 +153,8 @@ topics_nack(PG_FUNCTION_ARGS)
 
 	attempts =
 		Max(range.receipt.attempt, position.suspect_offset == offset ? position.attempts : 0);
+	if (reason != NULL && !erasure_try_keep_out(range.source->topic))
+		reason = REASON_WITHHELD;
 	if (was_erased(store, &position, &range))
 		position_mark_done(store, &position, range.from, offset + 1);
 	else if (store->group->config.dead_letter_topic != NULL &&

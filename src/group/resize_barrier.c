@@ -7,12 +7,18 @@
  * each resize, residue and lane.  It is open when those old partitions have
  * been read to the end of the epoch, and their own gates into that epoch are
  * open.  Nothing of this is stored: it follows from the positions.
+ *
+ * A redriven record stays in its first partition, so it shuts that epoch's gate
+ * again.  Redriven records have gates of their own, which only others of their
+ * kind shut.  A lane's own records wait for its redriven ones, so the reverse could
+ * close a circle.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "group/cache.h"
+#include "group/redriven_store.h"
 #include "group/resize_barrier.h"
 
 /*
@@ -35,17 +41,34 @@ gate_state(PositionStore *store, const Layout *layout, int epoch, int partition,
 {
 	GroupCache *cache = store->cache;
 	int			lanes = store->group->lanes;
+	int			residue = real_partition(partition) % resize_residues(&layout->resizes[epoch]);
 
 	while (list_length(cache->gates) <= epoch)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(cache->context);
 		int			  residues = resize_residues(&layout->resizes[list_length(cache->gates)]);
 
-		cache->gates = lappend(cache->gates, palloc0(sizeof(uint64) * residues * lanes));
+		cache->gates = lappend(cache->gates, palloc0(sizeof(uint64) * residues * lanes * 2));
 		MemoryContextSwitchTo(caller);
 	}
 	return (uint64 *) list_nth(cache->gates, epoch) +
-		   (size_t) (partition % resize_residues(&layout->resizes[epoch])) * lanes + lane;
+		   ((size_t) residue * lanes + lane) * 2 + (partition != real_partition(partition));
+}
+
+static bool
+has_redriven_below(PositionStore *store, Reader *reader, int partition, int lane, int64 end)
+{
+	LanePosition position;
+	Record		 record;
+
+	if (!lane_may_have_redriven(store->cache, partition * store->group->lanes + lane))
+		return false;
+	position_read(store, redriven_partition(partition), lane, &position);
+	if (!position_is_visible(&position, reader->snapshot))
+		return true;
+	return position.info.version != 0 &&
+		   redriven_find(store->group, partition, lane, position.next_offset, &record) &&
+		   record.offset < end;
 }
 
 /*
@@ -80,11 +103,12 @@ gate_is_open(PositionStore *store, Reader *reader, int epoch, int partition, int
 			 Bitmapset **waiting_for)
 {
 	const Resize *resize = &reader->layout->resizes[epoch];
+	bool		  is_redriven = partition != real_partition(partition);
 	uint64		 *state;
 	int			  step;
 	bool		  open = true;
 
-	if (!resize->preserve_order || partition >= resize->to_partitions)
+	if (!resize->preserve_order || real_partition(partition) >= resize->to_partitions)
 		return true;
 	Assert(epoch < reader->layout->nresizes && lane < store->group->lanes);
 	state = gate_state(store, reader->layout, epoch, partition, lane);
@@ -93,16 +117,17 @@ gate_is_open(PositionStore *store, Reader *reader, int epoch, int partition, int
 
 	check_stack_depth();
 	step = resize_residues(resize);
-	for (int old = partition % step; old < resize->from_partitions; old += step)
+	for (int old = real_partition(partition) % step; old < resize->from_partitions; old += step)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (!has_read_to(store, reader, old, lane, resize->end_offsets[old]))
+		if (has_redriven_below(store, reader, old, lane, resize->end_offsets[old]) ||
+			!(is_redriven || has_read_to(store, reader, old, lane, resize->end_offsets[old])))
 		{
 			open = false;
 			if (waiting_for != NULL)
 				*waiting_for = bms_add_member(*waiting_for, old);
 		}
-		else if (epoch > 0 && !gate_is_open(store, reader, epoch - 1, old, lane, waiting_for))
+		else if (epoch > 0 && !gate_is_open(store, reader, epoch - 1, is_redriven ? redriven_partition(old) : old, lane, waiting_for))
 			open = false;
 		if (!open && waiting_for == NULL)
 			break;
@@ -119,7 +144,7 @@ find_limit(PositionStore *store, Reader *reader, int partition, int lane, Bitmap
 	for (int epoch = 0; epoch < layout->nresizes; epoch++)
 	{
 		if (!gate_is_open(store, reader, epoch, partition, lane, waiting_for))
-			return layout->resizes[epoch].end_offsets[partition];
+			return layout->resizes[epoch].end_offsets[real_partition(partition)];
 	}
 	return END_OF_LOG;
 }

@@ -12,7 +12,7 @@
 
 /*
  * The offset at which the lane must wait for other partitions, or END_OF_LOG.
- * This ends the reader's range.
+ * The partition is as the position has it.  This ends the reader's range.
  */
 extern int64 barrier_limit(PositionStore *store, Reader *reader, int partition, int lane);
 

@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "group/dead_letter.h"
+#include "group/forget_erased.h"
 #include "pipeline/failure.h"
 #include "pipeline/turn_transaction.h"
 
@@ -52,12 +53,20 @@ reason_for(const ErrorData *error)
 	return pnstrdup(message, pg_mbcliplen(message, (int) strlen(message), MAX_ERROR_BYTES));
 }
 
+/* The last test is for an erasure that has committed since we took our snapshot. */
+static bool
+may_be_erased(const LaneScan *scan)
+{
+	return !erasure_try_keep_out(scan->topic) ||
+		   topic_latest(scan->topic)->layout.erasures != scan->reader->layout->erasures;
+}
+
 static void
 count_attempt(Failure *failure, LaneScan *scan, const Record *record)
 {
 	const ConsumerGroup *group = scan->group;
 	LanePosition		*position = &scan->position;
-	char				*reason = reason_for(failure->error);
+	char				*reason = may_be_erased(scan) ? REASON_WITHHELD : reason_for(failure->error);
 	int64 allowed = Max(group->config.max_attempts, failure->error != NULL ? 1 : FEWEST_DEATHS);
 	int	  attempts = position->suspect_offset == record->offset ? position->attempts : 0;
 

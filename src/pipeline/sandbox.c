@@ -27,6 +27,7 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 
+#include "pipeline/dblink_cleanup.h"
 #include "pipeline/owner_settings.h"
 #include "pipeline/sandbox.h"
 
@@ -127,6 +128,7 @@ forget_other_roles(Oid role)
 		elog(ERROR, "could not generate a random seed");
 	DirectFunctionCall1(setseed, Float8GetDatum(seed / -(double) PG_INT32_MIN));
 	ResetSequenceCaches();
+	dblink_close_connections();
 	last_role = role;
 }
 

@@ -7,17 +7,15 @@
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "group/change_lanes.h"
 #include "group/group_config.h"
 #include "pipeline/failure.h"
+#include "pipeline/record_array.h"
 #include "pipeline/sandbox.h"
 #include "pipeline/subscription.h"
 #include "pipeline/turn_transaction.h"
-#include "read/record_values.h"
 #include "util/transact.h"
 
 /* A batch ends once it has this much, whatever max_records is. */
@@ -35,14 +33,10 @@ typedef struct Handout
 	Topic		  *topic;
 	ConsumerGroup *group;
 	Handler		   handler;
-	TupleDesc	   desc;
-	RowFormat	   format;
-	PGAlignedBlock fields; /* of the record that is being added */
-	Datum		  *records;
-	int			   capacity;
+	RecordArray	  *records;
 	int			   limit;
-	int64		   bytes;
 	bool		   closed; /* it takes no more records */
+	bool start_over; /* at another isolation level */
 
 	/* If an error came now: how many records to try next, of which 0 blames the first. */
 	int narrow_to;
@@ -76,33 +70,20 @@ static void
 add_record(Handout *handout, const LaneScan *scan, const Record *record, bool first_of_lane)
 {
 	Taken *taken = &handout->turn->taken;
-	Datum  values[RECORD_COLUMNS];
-	bool   nulls[RECORD_COLUMNS];
 
 	if (first_of_lane)
 		taken->lanes[taken->nlanes++] =
 			(TakenLane){scan->position.partition, scan->position.lane, record->offset};
 	taken->lanes[taken->nlanes - 1].end_offset = record->offset + 1;
-	if (taken->count == handout->capacity)
-	{
-		handout->capacity *= 2;
-		handout->records = repalloc(handout->records, sizeof(Datum) * handout->capacity);
-	}
-
-	/* A key and a value that fit here are checked as they are copied, and need no allocation. */
-	handout->format.space = handout->fields.data;
-	handout->format.space_left = sizeof(handout->fields.data);
 
 	/* Bytes that are not text fail here. */
 	handout->narrow_to = taken->count;
-	record_to_values(&handout->format, scan->reader->partition, record, values, nulls);
-	handout->records[taken->count] =
-		HeapTupleGetDatum(heap_form_tuple(handout->desc, values, nulls));
+	record_array_add(handout->records, scan->reader->partition, record);
 	handout->narrow_to = NO_BLAME;
 
-	handout->bytes += VARSIZE(DatumGetPointer(handout->records[taken->count]));
 	taken->count++;
-	handout->closed = taken->count >= handout->limit || handout->bytes >= MAX_BATCH_BYTES;
+	handout->closed =
+		taken->count >= handout->limit || handout->records->bytes.len >= MAX_BATCH_BYTES;
 }
 
 /* It has failed before, or it was in a batch whose worker never came back. */
@@ -194,11 +175,21 @@ call_handler(void *argument)
 {
 	Handout		 *handout = argument;
 	int			  count = handout->turn->taken.count;
+	ArrayType	 *records = record_array_finish(handout->records);
+	char		 *record = ARR_DATA_PTR(records);
 	FmgrInfo	  function;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics handler", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
 
+	/* Only now do we have the owner's settings, and it is too late for this one. */
+	handout->start_over = XactIsoLevel != DefaultXactIsoLevel;
+	if (handout->start_over)
+	{
+		handout->turn->pace.has_isolation = true;
+		handout->turn->pace.isolation = DefaultXactIsoLevel;
+		return;
+	}
 	if (handout->turn->before_handler != NULL)
 		handout->turn->before_handler(handout->turn, handout->topic, handout->group);
 	InvokeFunctionExecuteHook(handout->handler.function);
@@ -208,16 +199,15 @@ call_handler(void *argument)
 	if (handout->handler.takes_array)
 	{
 		handout->narrow_to = count / 2;
-		call_function(&function, PointerGetDatum(construct_array(handout->records, count,
-																 handout->handler.record_type, -1,
-																 false, TYPALIGN_DOUBLE)));
+		call_function(&function, PointerGetDatum(records));
 	}
 	for (int i = 0; i < count && !handout->handler.takes_array; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		handout->narrow_to = i;
-		call_function(&function, handout->records[i]);
+		call_function(&function, PointerGetDatum(record));
 		MemoryContextReset(scratch);
+		record += DOUBLEALIGN(VARSIZE(record));
 	}
 	MemoryContextSwitchTo(caller);
 
@@ -231,7 +221,6 @@ handle_batch(void *argument)
 	Handout *handout = argument;
 	Turn	*turn = handout->turn;
 	LaneScan scan;
-	Oid		 type;
 
 	handout->group = turn_open_group(turn, &handout->topic);
 	if (handout->group == NULL || handout->group->paused)
@@ -245,11 +234,9 @@ handle_batch(void *argument)
 	if (lane_change_is_pending(handout->group))
 		lane_change_if_quiet(handout->topic, handout->group);
 
-	type = handout->handler.takes_bytes ? BYTEAOID : TEXTOID;
-	handout->format = (RowFormat){handout->topic, type, type, ALL_COLUMNS, "raw_record"};
-	handout->desc = lookup_rowtype_tupdesc_copy(handout->handler.record_type, -1);
-	handout->capacity = 64;
-	handout->records = palloc(sizeof(Datum) * handout->capacity);
+	handout->records = palloc(sizeof(RecordArray));
+	record_array_begin(handout->records, handout->topic, handout->handler.record_type,
+					   handout->handler.takes_bytes ? BYTEAOID : TEXTOID);
 	handout->limit = (int) handout->group->config.max_records;
 	if (turn->pace.limit >= handout->limit)
 		turn->pace.limit = 0;
@@ -262,7 +249,7 @@ handle_batch(void *argument)
 	lanes_end(&scan);
 	if (turn->taken.count > 0)
 		sandbox_run(handout->group->owner, call_handler, handout);
-	return true;
+	return !handout->start_over;
 }
 
 void
@@ -278,8 +265,12 @@ turn_run(Turn *turn)
 	sandbox_restore_session_locks();
 	if (error == NULL)
 	{
-		if (turn->taken.count > 0)
-			turn->pace = (Pace){turn->pace.limit * 2};
+		turn->more |= handout.start_over;
+		if (turn->taken.count > 0 && !handout.start_over)
+		{
+			turn->pace.limit *= 2;
+			turn->pace.conflicts = 0;
+		}
 		return;
 	}
 	if (turn->in_procedure && error_class(error) == ERROR_CLASS_CANCEL)

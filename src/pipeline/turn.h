@@ -32,6 +32,10 @@ typedef struct Pace
 {
 	int limit;	   /* on the records of a batch, or 0; it falls when one fails */
 	int conflicts; /* deadlocks and the like, in a row */
+
+	/* The owner's isolation level, once it has been found to differ from the session's. */
+	bool has_isolation;
+	int	 isolation;
 } Pace;
 
 typedef struct Turn

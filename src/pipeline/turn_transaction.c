@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "executor/spi.h"
 #include "utils/snapmgr.h"
 
 #include "pipeline/turn_transaction.h"
@@ -13,6 +15,7 @@ typedef struct Transaction
 {
 	TransactionBody body;
 	void		   *argument;
+	int				session_isolation;
 } Transaction;
 
 static bool
@@ -27,15 +30,37 @@ call_with_snapshot(void *argument)
 	return commit;
 }
 
+static bool
+call_as_begun(void *argument)
+{
+	const Transaction *transaction = argument;
+
+	DefaultXactIsoLevel = transaction->session_isolation;
+	return transaction->body(transaction->argument);
+}
+
 ErrorData *
 turn_transact(Turn *turn, TransactionBody body, void *argument)
 {
 	MemoryContext caller = CurrentMemoryContext;
+	Transaction	  transaction = {body, argument, DefaultXactIsoLevel};
+	int			  isolation = turn->pace.has_isolation ? turn->pace.isolation : DefaultXactIsoLevel;
 	ErrorData	 *error;
 
-	if (!turn->in_procedure)
-		return try_transaction(body, argument);
-	error = try_spi_transaction(call_with_snapshot, &(Transaction){body, argument});
+	if (turn->in_procedure)
+	{
+		/* The level can change until the transaction has its first snapshot. */
+		if (XactIsoLevel != isolation && FirstSnapshotSet)
+			SPI_commit();
+		XactIsoLevel = isolation;
+		error = try_spi_transaction(call_with_snapshot, &transaction);
+	}
+	else
+	{
+		DefaultXactIsoLevel = isolation;
+		error = try_transaction(call_as_begun, &transaction);
+		DefaultXactIsoLevel = transaction.session_isolation;
+	}
 	MemoryContextSwitchTo(caller);
 	return error;
 }

@@ -7,11 +7,15 @@
  * same function once, as a Function Scan does, and hands on its values as they
  * are.  It serves the functions whose support function is the one below.  Calls
  * whose arguments can change, and whole-row references, keep the Function Scan.
+ *
+ * It also serves unnest of an array of records, which is how a handler reads its batch.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
@@ -24,8 +28,11 @@
 #include "optimizer/tlist.h"
 #include "pgstat.h"
 #include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "read/call_scan.h"
@@ -44,6 +51,13 @@ typedef struct CallScanState
 	/* Another node's records come as any function's rows would. */
 	Tuplestorestate *stored;
 	TupleTableSlot	*stored_row;
+
+	/* For unnest. */
+	Datum	 *elements;
+	bool	 *null_elements;
+	int		  nelements;
+	int		  next_element;
+	ResultRow element;
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -129,20 +143,57 @@ next_stored_row(CallScanState *state, TupleTableSlot *slot)
 	return ExecStoreVirtualTuple(slot);
 }
 
+/* The array is copied, as a variable that holds it may change while we run. */
+static void
+open_array(CallScanState *state)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->direct.context);
+	bool		  isnull;
+	Datum		  array =
+		ExecEvalExpr(linitial(state->arguments), state->base.ss.ps.ps_ExprContext, &isnull);
+
+	if (!isnull)
+		deconstruct_array(DatumGetArrayTypePCopy(array), state->call->funcresulttype, -1, false,
+						  TYPALIGN_DOUBLE, &state->elements, &state->null_elements,
+						  &state->nelements);
+	MemoryContextSwitchTo(caller);
+	state->called = true;
+}
+
+static const ResultRow *
+next_element(CallScanState *state)
+{
+	HeapTupleData tuple = {0};
+
+	if (state->next_element == state->nelements)
+		return NULL;
+	if (state->null_elements[state->next_element])
+		memset(state->element.nulls, true, sizeof(state->element.nulls));
+	else
+	{
+		tuple.t_data = DatumGetHeapTupleHeader(state->elements[state->next_element]);
+		tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
+		heap_deform_tuple(&tuple, state->direct.desc, state->element.values, state->element.nulls);
+	}
+	state->next_element++;
+	return &state->element;
+}
+
 static TupleTableSlot *
 next_row(ScanState *node)
 {
 	CallScanState	*state = (CallScanState *) node;
 	TupleTableSlot	*slot = node->ss_ScanTupleSlot;
+	bool			 is_unnest = state->call->funcid == F_UNNEST_ANYARRAY;
 	const ResultRow *row;
 
 	if (unlikely(!state->called))
-		call_function(state);
+		(is_unnest ? open_array : call_function)(state);
 
 	ExecClearTuple(slot);
 	if (unlikely(state->stored != NULL))
 		return next_stored_row(state, slot);
-	row = direct_rows_next(&state->direct);
+	row = is_unnest ? next_element(state) : direct_rows_next(&state->direct);
 	if (row == NULL)
 		return slot;
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
@@ -212,6 +263,7 @@ rescan(CustomScanState *node)
 	direct_rows_rewind(&state->direct);
 	if (state->stored != NULL)
 		tuplestore_rescan(state->stored);
+	state->next_element = 0;
 }
 
 static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
@@ -346,6 +398,30 @@ returns_through_result(Oid function)
 	return info.fn_addr == topics_records_support;
 }
 
+static bool
+unnests_records(const FuncExpr *call)
+{
+	HeapTuple	 row;
+	Form_pg_type type;
+	bool		 is_ours;
+
+	if (call->funcid != F_UNNEST_ANYARRAY ||
+		(row = SearchSysCache1(TYPEOID, ObjectIdGetDatum(call->funcresulttype))) == NULL)
+		return false;
+	type = (Form_pg_type) GETSTRUCT(row);
+	is_ours = type->typtype == TYPTYPE_COMPOSITE &&
+			  (strcmp(NameStr(type->typname), "record") == 0 ||
+			   strcmp(NameStr(type->typname), "raw_record") == 0) &&
+			  type->typnamespace == get_namespace_oid("topics", true) &&
+			  superuser_arg(type->typowner) &&
+			  get_element_type(exprType(linitial(call->args))) == type->oid;
+	ReleaseSysCache(row);
+
+	/* Where the extension is not installed, anyone could have given a type that name. */
+	return is_ours && lookup_type_cache(call->funcresulttype, TYPECACHE_TUPDESC)->tupDesc->natts ==
+						  RECORD_COLUMNS;
+}
+
 static void
 add_call_path(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
@@ -354,7 +430,8 @@ add_call_path(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 
 	if (next_pathlist_hook != NULL)
 		next_pathlist_hook(root, rel, index, entry);
-	if (call == NULL || !returns_through_result(call->funcid) || list_length(rel->pathlist) != 1 ||
+	if (call == NULL || !(unnests_records(call) || returns_through_result(call->funcid)) ||
+		list_length(rel->pathlist) != 1 ||
 		((Path *) linitial(rel->pathlist))->pathtype != T_FunctionScan ||
 		rel->reloptkind != RELOPT_BASEREL || root->rowMarks != NIL ||
 		!bms_is_empty(rel->lateral_relids) || has_changing_value((Node *) call->args, NULL) ||
