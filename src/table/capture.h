@@ -35,9 +35,6 @@ extern void capture_check_table(Relation table);
 /* Call after any command on the table, so that the lists of columns follow what it did to them. */
 extern void capture_follow_columns(Oid relid, Node *command);
 
-/* Publishes the rows of a table that this transaction has just captured. */
-extern void capture_publish_snapshot(Oid relid, const char *topic);
-
 /* Call when the table, with its partitions, has gained or lost row triggers. */
 extern void capture_sync_partitions(Oid relid);
 

@@ -20,6 +20,7 @@
 #include "meta/placement.h"
 #include "meta/tables.h"
 #include "table/capture.h"
+#include "table/capture_snapshot.h"
 #include "util/args.h"
 
 static bool
@@ -129,11 +130,23 @@ check_capturable(Relation table, const Topic *topic)
 	topic_check_access(topic, table->rd_rel->relowner, TOPIC_WRITE);
 }
 
+/* The table must be locked before the settings can be checked. */
+static bool
+may_want_snapshot(Jsonb *config)
+{
+	JsonbValue value;
+
+	return config != NULL && JB_ROOT_IS_OBJECT(config) &&
+		   getKeyJsonValueFromContainer(&config->root, "snapshot", strlen("snapshot"), &value) !=
+			   NULL;
+}
+
 PG_FUNCTION_INFO_V1(topics_capture);
 Datum
 topics_capture(PG_FUNCTION_ARGS)
 {
 	Oid			   relid = DatumGetObjectId(required_arg(fcinfo, 0, "source"));
+	Jsonb		  *config = PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3);
 	Topic		  *topic;
 	Relation	   table;
 	List		  *keys;
@@ -142,18 +155,18 @@ topics_capture(PG_FUNCTION_ARGS)
 	prevent_if_read_only("topics.capture()");
 	check_owns_table(relid);
 	topic = topic_open_arg(fcinfo, 1, TOPIC_WRITE);
-	table = relation_open(relid, ShareRowExclusiveLock);
+	table = relation_open(relid, may_want_snapshot(config) ? SNAPSHOT_LOCK : ShareRowExclusiveLock);
 	check_owns_table(relid);
 	check_capturable(table, topic);
 	keys = PG_ARGISNULL(2) ? primary_key_names(table)
 						   : checked_column_names(table, PG_GETARG_ARRAYTYPE_P(2));
-	options = capture_options_from_config(table, topic->name, keys,
-										  PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
+	options = capture_options_from_config(table, topic->name, keys, config);
 	relation_close(table, NoLock);
 
-	capture_add(relid, topic->id, &options);
 	if (options.snapshot)
-		capture_publish_snapshot(relid, topic->name);
+		capture_add_with_snapshot(relid, topic->id, &options);
+	else
+		capture_add(relid, topic->id, &options);
 	PG_RETURN_VOID();
 }
 

@@ -8,7 +8,16 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "cluster/shards.h"
 #include "pipeline/relay.h"
+#include "table/capture.h"
 #include "table/capture_record.h"
 #include "table/capture_text.h"
 #include "write/produce.h"
@@ -29,6 +38,36 @@ typedef struct Change
 	bool only_key;
 } Change;
 
+void
+change_writer_begin(ChangeWriter *writer, Relation table, Relation source,
+					const CaptureOptions *options)
+{
+	TupleDesc desc = RelationGetDescr(table);
+
+	*writer =
+		(ChangeWriter){.topic_name = options->topic,
+					   .source_name = get_rel_name(citus_table(RelationGetRelid(source)).relid),
+					   .old = options->old,
+					   .unchanged = options->unchanged};
+	writer->rows =
+		row_writer_create(desc, capture_key_columns(table, options), list_length(options->keys),
+						  capture_withheld_columns(options, desc));
+	initStringInfo(&writer->value);
+	appendStringInfoString(&writer->value, "\"schema\":");
+	escape_json(&writer->value, get_namespace_name(RelationGetNamespace(source)));
+	appendStringInfoString(&writer->value, ",\"table\":");
+	escape_json(&writer->value, writer->source_name);
+	writer->source_fields = pstrdup(writer->value.data);
+}
+
+void
+change_writer_error_context(void *argument)
+{
+	const ChangeWriter *writer = argument;
+
+	errcontext("capture of table \"%s\" to topic \"%s\"", writer->source_name, writer->topic_name);
+}
+
 static Bytes
 key_of(const ChangeWriter *writer, TupleTableSlot *row)
 {
@@ -37,6 +76,18 @@ key_of(const ChangeWriter *writer, TupleTableSlot *row)
 	if (key == NULL && topic_is_compacted(writer->topic))
 		key = NULL_KEY;
 	return key == NULL ? NULL_BYTES : captured_text_to_utf8(key, (int) strlen(key), false);
+}
+
+static bool
+keys_are_equal(Bytes a, Bytes b)
+{
+	return a.len == b.len && (a.len <= 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+bool
+rows_have_same_key(const ChangeWriter *writer, TupleTableSlot *a, TupleTableSlot *b)
+{
+	return keys_are_equal(key_of(writer, a), key_of(writer, b));
 }
 
 static bool
@@ -167,7 +218,7 @@ publish_update(ChangeWriter *writer, TupleTableSlot *old, TupleTableSlot *new)
 	Bytes old_key = key_of(writer, old);
 	Bytes key = key_of(writer, new);
 
-	if (old_key.len == key.len && (key.len <= 0 || memcmp(old_key.data, key.data, key.len) == 0))
+	if (keys_are_equal(old_key, key))
 	{
 		if (!writer->unchanged && rows_are_alike(writer->rows, old, new))
 			return;
@@ -176,6 +227,31 @@ publish_update(ChangeWriter *writer, TupleTableSlot *old, TupleTableSlot *new)
 	}
 	publish_delete(writer, old);
 	publish_insert(writer, new);
+}
+
+int64
+publish_all_rows(ChangeWriter *writer, Relation table, Snapshot snapshot,
+				 void (*publish_row)(ChangeWriter *, TupleTableSlot *))
+{
+	TableScanDesc	scan = table_beginscan(table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	MemoryContext	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+	int64 count = 0;
+
+	for (; table_scan_getnextslot(scan, ForwardScanDirection, row); count++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		publish_row(writer, row);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	return count;
 }
 
 void

@@ -8,17 +8,11 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/guc.h"
-#include "utils/json.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -33,11 +27,9 @@
 /* Lasts for one statement on one table. */
 typedef struct Publisher
 {
-	const char	*topic_name;
 	uint64		 opened_at; /* catalog_changes */
 	Oid			 source;	/* the captured table, of which this may be a partition */
 	Oid			 owner;
-	char		*source_name;
 	CitusTable	 citus; /* of the table that the trigger is on */
 	bool		 on_shard;
 	ChangeWriter changes;
@@ -59,41 +51,35 @@ static struct
 } truncating;
 
 static void
-describe_source(Publisher *publisher, Relation source)
+describe_source(Publisher *publisher, Relation table, Relation source,
+				const CaptureOptions *options)
 {
-	StringInfo fields = &publisher->changes.value;
-
 	publisher->source = RelationGetRelid(source);
 	publisher->owner = source->rd_rel->relowner;
-	publisher->source_name = get_rel_name(citus_table(publisher->source).relid);
-	appendStringInfoString(fields, "\"schema\":");
-	escape_json(fields, get_namespace_name(RelationGetNamespace(source)));
-	appendStringInfoString(fields, ",\"table\":");
-	escape_json(fields, publisher->source_name);
-	publisher->changes.source_fields = pstrdup(fields->data);
+	change_writer_begin(&publisher->changes, table, source, options);
 }
 
 /* The ancestor that the partition's trigger was cloned from. */
 static void
-describe_ancestor(Publisher *publisher, Relation partition)
+describe_ancestor(Publisher *publisher, Relation partition, const CaptureOptions *options)
 {
 	ListCell *cell;
 
 	foreach (cell, get_partition_ancestors(RelationGetRelid(partition)))
 	{
 		Relation ancestor = table_open(lfirst_oid(cell), AccessShareLock);
-		Trigger *trigger = capture_find(ancestor, publisher->topic_name);
+		Trigger *trigger = capture_find(ancestor, options->topic);
 		bool	 found = trigger != NULL && !trigger->tgisclone;
 
 		if (found)
-			describe_source(publisher, ancestor);
+			describe_source(publisher, partition, ancestor, options);
 		table_close(ancestor, AccessShareLock);
 		if (found)
 			return;
 	}
 
 	/* It is being detached concurrently. */
-	describe_source(publisher, partition);
+	describe_source(publisher, partition, partition, options);
 }
 
 static Publisher *
@@ -101,21 +87,13 @@ make_publisher(Relation table, const Trigger *trigger)
 {
 	Publisher	  *publisher = palloc0(sizeof(Publisher));
 	CaptureOptions options = capture_options_of(trigger);
-	TupleDesc	   desc = RelationGetDescr(table);
 
-	publisher->topic_name = options.topic;
 	publisher->citus = citus_table(RelationGetRelid(table));
 	publisher->on_shard = publisher->citus.relid != RelationGetRelid(table);
-	publisher->changes.old = options.old;
-	publisher->changes.unchanged = options.unchanged;
-	publisher->changes.rows =
-		row_writer_create(desc, capture_key_columns(table, &options), list_length(options.keys),
-						  capture_withheld_columns(&options, desc));
-	initStringInfo(&publisher->changes.value);
 	if (trigger->tgisclone)
-		describe_ancestor(publisher, table);
+		describe_ancestor(publisher, table, &options);
 	else
-		describe_source(publisher, table);
+		describe_source(publisher, table, table, &options);
 	return publisher;
 }
 
@@ -125,7 +103,8 @@ open_topic(Publisher *publisher)
 	if (likely(publisher->opened_at == catalog_changes))
 		return;
 	publisher->opened_at = catalog_changes;
-	publisher->changes.topic = topic_open_as(publisher->topic_name, publisher->owner, TOPIC_WRITE);
+	publisher->changes.topic =
+		topic_open_as(publisher->changes.topic_name, publisher->owner, TOPIC_WRITE);
 	publisher->changes.relays =
 		publisher->on_shard && topic_is_distributed(publisher->changes.topic);
 }
@@ -137,85 +116,6 @@ is_silent(const Publisher *publisher)
 	return publisher->citus.spread != SPREAD_NONE &&
 		   (!publisher->on_shard ||
 			(publisher->citus.spread == SPREAD_REFERENCE && citus_local_node() != 0));
-}
-
-static void
-publish_all_rows(Publisher *publisher, Relation table,
-				 void (*publish_row)(ChangeWriter *, TupleTableSlot *))
-{
-	Snapshot		snapshot = register_latest_snapshot();
-	TableScanDesc	scan = table_beginscan(table, snapshot, 0, NULL);
-	TupleTableSlot *row = table_slot_create(table, NULL);
-	MemoryContext	scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
-
-	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-		CHECK_FOR_INTERRUPTS();
-		publish_row(&publisher->changes, row);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	ExecDropSingleTupleTableSlot(row);
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-}
-
-/* A query's row lacks the table's dropped columns. */
-static void
-store_live_columns(HeapTuple tuple, TupleDesc desc, TupleTableSlot *row)
-{
-	int live = 0;
-
-	ExecClearTuple(row);
-	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
-	{
-		row->tts_isnull[i] = true;
-		if (!TupleDescAttr(row->tts_tupleDescriptor, i)->attisdropped)
-			row->tts_values[i] = heap_getattr(tuple, ++live, desc, &row->tts_isnull[i]);
-	}
-	ExecStoreVirtualTuple(row);
-}
-
-/* Citus connects as the current user, who must be the one that has locked the shards. */
-static void
-publish_rows_of_shards(Publisher *publisher, Relation table)
-{
-	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
-	MemoryContext	scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
-	SavedUser saved = become_catalog_owner();
-	Portal	  rows;
-
-	SPI_connect();
-	rows = SPI_cursor_open_with_args(
-		NULL,
-		psprintf("SELECT * FROM %s",
-				 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-											RelationGetRelationName(table))),
-		0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
-
-	/* The first fetch brings all rows to this node. */
-	SPI_cursor_fetch(rows, true, 1);
-	restore_user(saved);
-	while (SPI_processed > 0)
-	{
-		SPITupleTable *fetched = SPI_tuptable;
-		MemoryContext  caller = MemoryContextSwitchTo(scratch);
-
-		store_live_columns(fetched->vals[0], fetched->tupdesc, row);
-		publish_read(&publisher->changes, row);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-		SPI_freetuptable(fetched);
-		SPI_cursor_fetch(rows, true, 1);
-	}
-	SPI_cursor_close(rows);
-	SPI_finish();
-	ExecDropSingleTupleTableSlot(row);
 }
 
 /* Whether this very command has published a truncation of the source. */
@@ -270,7 +170,12 @@ publish_truncate(Publisher *publisher, Relation table)
 		remember_truncation(publisher);
 	}
 	else if (table->rd_rel->relkind == RELKIND_RELATION)
-		publish_all_rows(publisher, table, publish_delete);
+	{
+		Snapshot snapshot = register_latest_snapshot();
+
+		publish_all_rows(&publisher->changes, table, snapshot, publish_delete);
+		UnregisterSnapshot(snapshot);
+	}
 }
 
 static void
@@ -289,74 +194,6 @@ publish(Publisher *publisher, TriggerData *fired)
 		publish_insert(&publisher->changes, row);
 	else
 		publish_delete(&publisher->changes, row);
-}
-
-static void
-name_capture(void *context)
-{
-	const Publisher *publisher = context;
-
-	errcontext("capture of table \"%s\" to topic \"%s\"", publisher->source_name,
-			   publisher->topic_name);
-}
-
-/* A column's type can have a cast to json, which must not run with the caller's privileges. */
-static void
-publish_as_read(Relation table, const Trigger *trigger)
-{
-	Publisher			*publisher = make_publisher(table, trigger);
-	ErrorContextCallback context = {error_context_stack, name_capture, publisher};
-	SavedUser			 saved = {.guc_level = NewGUCNestLevel()};
-
-	GetUserIdAndSecContext(&saved.user, &saved.security_context);
-	SetUserIdAndSecContext(publisher->owner,
-						   saved.security_context | SECURITY_RESTRICTED_OPERATION);
-	error_context_stack = &context;
-	open_topic(publisher);
-	if (publisher->citus.spread == SPREAD_NONE)
-		publish_all_rows(publisher, table, publish_read);
-	else
-		publish_rows_of_shards(publisher, table);
-	error_context_stack = context.previous;
-	restore_user(saved);
-}
-
-/*
- * Making the triggers has waited for the table's writers, and keeps others out
- * until we commit.  So the latest snapshot, whatever our isolation level, has
- * every change that will not fire them, and our records come before any that does.
- * Row security does not apply, as it does not to the triggers.
- */
-void
-capture_publish_snapshot(Oid relid, const char *topic)
-{
-	List		 *tables = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
-							   ? find_all_inheritors(relid, ShareRowExclusiveLock, NULL)
-							   : list_make1_oid(relid);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "captured table", ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
-
-	foreach (cell, tables)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-		Relation	  table = table_open(lfirst_oid(cell), NoLock);
-		Trigger		 *trigger = capture_find(table, topic);
-
-		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				 errmsg("cannot take a snapshot of foreign table \"%s\"",
-						RelationGetRelationName(table)),
-				 errhint("Capture the other partitions one by one, or leave out \"snapshot\".")));
-		if (table->rd_rel->relkind == RELKIND_RELATION && trigger != NULL)
-			publish_as_read(table, trigger);
-		table_close(table, NoLock);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
 }
 
 /* The row trigger that says what to publish; NULL if only the TRUNCATE one is left. */
@@ -386,7 +223,8 @@ topics_publish_change(PG_FUNCTION_ARGS)
 {
 	const Trigger		*trigger = defining_trigger(fcinfo);
 	TriggerData			*fired = (TriggerData *) fcinfo->context;
-	ErrorContextCallback context = {.previous = error_context_stack, .callback = name_capture};
+	ErrorContextCallback context = {.previous = error_context_stack,
+									.callback = change_writer_error_context};
 
 	if (trigger == NULL)
 		PG_RETURN_POINTER(NULL);
@@ -398,9 +236,9 @@ topics_publish_change(PG_FUNCTION_ARGS)
 		MemoryContextSwitchTo(caller);
 	}
 
-	context.arg = fcinfo->flinfo->fn_extra;
+	context.arg = &((Publisher *) fcinfo->flinfo->fn_extra)->changes;
 	error_context_stack = &context;
-	publish(context.arg, fired);
+	publish(fcinfo->flinfo->fn_extra, fired);
 	error_context_stack = context.previous;
 	PG_RETURN_POINTER(NULL);
 }

@@ -3,6 +3,7 @@
 import random
 import re
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -11,6 +12,18 @@ import pytest
 from cluster import wait_until
 
 SNAPSHOT = """SELECT topics.capture('accounts', 'changes', config => '{"snapshot": true}')"""
+
+
+def replay(db):
+    """Checks that the records lead to the table's rows, and counts each kind."""
+    rows, operations = {}, Counter()
+    for key, change in db.execute('SELECT key, value FROM topic.changes ORDER BY "offset"'):
+        assert change["old"] == rows.get(key)
+        rows[key] = change["new"]
+        operations[change["op"]] += 1
+    table = dict(db.execute("SELECT id::text, to_jsonb(a) FROM accounts a").fetchall())
+    assert {key: row for key, row in rows.items() if row} == table
+    return operations
 
 
 def write_until(stop, connection, seed):
@@ -55,15 +68,45 @@ def test_misses_and_repeats_no_change(cluster, database, db, isolation):
             stop.set()
         for writer in writers:
             writer.result()
+    assert {"read", "update"} <= replay(db).keys()
 
-    rows, operations = {}, set()
-    for key, change in db.execute('SELECT key, value FROM topic.changes ORDER BY "offset"'):
-        assert change["old"] == rows.get(key)
-        rows[key] = change["new"]
-        operations.add(change["op"])
-    assert {"read", "update"} <= operations
-    table = dict(db.execute("SELECT id::text, to_jsonb(a) FROM accounts a").fetchall())
-    assert {key: row for key, row in rows.items() if row} == table
+
+@pytest.mark.parametrize("rows", [50, pytest.param(20000, marks=pytest.mark.slow)])
+def test_writers_go_on_while_the_rows_are_read(cluster, database, db, rows):
+    """A cast holds the scan at a gate.  Keys change hands meanwhile, also between partitions."""
+    db.execute(f"""
+        CREATE TYPE gate AS ENUM ('gate');
+        CREATE FUNCTION pass(gate) RETURNS json LANGUAGE sql
+            AS $$ SELECT pg_advisory_xact_lock_shared(1); SELECT '"gate"'::json $$;
+        CREATE CAST (gate AS json) WITH FUNCTION pass;
+        CREATE TABLE accounts (id int PRIMARY KEY, version int, g gate) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF accounts FOR VALUES FROM (MINVALUE) TO (20);
+        CREATE TABLE high PARTITION OF accounts DEFAULT;
+        INSERT INTO accounts SELECT i, 0, 'gate' FROM generate_series(1, {rows}) i;
+        SELECT topics.create_topic('changes', 4, value_type => 'jsonb');
+        SET lock_timeout = '10s'; SELECT pg_advisory_lock(1)""")
+    db.execute("VACUUM accounts")
+    with cluster.connect(database) as capturer, ThreadPoolExecutor() as pool:
+        capturing = pool.submit(capturer.execute, SNAPSHOT)
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+        wait_until(lambda: db.execute(waiting).fetchone(), "the scan")
+        try:
+            for change in (
+                "UPDATE accounts SET version = 1 WHERE id IN (1, 2, 40)",
+                "UPDATE accounts SET version = 2 WHERE id = 1",
+                "DELETE FROM accounts WHERE id IN (3, 4, 30)",
+                "INSERT INTO accounts VALUES (3, 9), (0, 9), (-1, 9)",
+                "DELETE FROM accounts WHERE id = -1",
+                "UPDATE accounts SET id = 4 WHERE id = 6",
+                "UPDATE accounts SET id = 6, version = 5 WHERE id = 5",
+                "UPDATE accounts SET id = 30, version = 7 WHERE id = 7",
+                "BEGIN; DELETE FROM accounts; ROLLBACK",
+            ):
+                db.execute(change)
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+        capturing.result()
+    assert replay(db) == {"read": rows, "update": 3, "delete": 6, "insert": 5}
 
 
 @pytest.mark.slow
