@@ -44,7 +44,7 @@ typedef struct Erasure
 	const struct Erasure *origin;
 	ErasedList			  erased;
 	ErasedList			  erased_in_origin;
-	List *groups; /* its own, which may have redriven a letter */
+	List				 *groups; /* its own, which may have redriven a letter */
 	bool				  is_buffered;
 } Erasure;
 
@@ -99,7 +99,7 @@ write_own_records(Erasure *erasure)
 static void
 list_if_target(int partition, const Record *record, void *context)
 {
-	Erasure *erasure = context;
+	Erasure	 *erasure = context;
 	ListCell *cell;
 
 	if (!is_target(erasure, record) || is_erased(&erasure->erased, partition, record->offset))

@@ -332,7 +332,7 @@ start_reading(LaneScan *scan)
 	}
 	scan->limit = barrier_limit(scan->store, scan->reader, position->partition, position->lane);
 	scan->blocked |= scan->limit != END_OF_LOG;
-	reader_resume(scan->reader, position->partition, 
+	reader_resume(scan->reader, position->partition,
 				  Max(Max(position->next_offset, filtered_to), scan->resumed_at), scan->limit);
 	scan->reader->needs_keys =
 		scan->group->lanes > 1 || position->done.count > 0 || position->filter != NULL;
@@ -383,8 +383,9 @@ next_redriven_record(LaneScan *scan, Record *record)
 {
 	Reader *reader = scan->reader;
 
-	while (has_unread(scan) && redriven_find(scan->group, reader->partition, scan->position.lane,
-											 reader->position, record) &&
+	while (has_unread(scan) &&
+		   redriven_find(scan->group, reader->partition, scan->position.lane, reader->position,
+						 record) &&
 		   record->offset < scan->limit)
 	{
 		reader->position = record->offset + 1;

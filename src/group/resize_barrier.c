@@ -51,8 +51,8 @@ gate_state(PositionStore *store, const Layout *layout, int epoch, int partition,
 		cache->gates = lappend(cache->gates, palloc0(sizeof(uint64) * residues * lanes * 2));
 		MemoryContextSwitchTo(caller);
 	}
-	return (uint64 *) list_nth(cache->gates, epoch) +
-		   ((size_t) residue * lanes + lane) * 2 + (partition != real_partition(partition));
+	return (uint64 *) list_nth(cache->gates, epoch) + ((size_t) residue * lanes + lane) * 2 +
+		   (partition != real_partition(partition));
 }
 
 static bool
@@ -127,7 +127,9 @@ gate_is_open(PositionStore *store, Reader *reader, int epoch, int partition, int
 			if (waiting_for != NULL)
 				*waiting_for = bms_add_member(*waiting_for, old);
 		}
-		else if (epoch > 0 && !gate_is_open(store, reader, epoch - 1, is_redriven ? redriven_partition(old) : old, lane, waiting_for))
+		else if (epoch > 0 &&
+				 !gate_is_open(store, reader, epoch - 1,
+							   is_redriven ? redriven_partition(old) : old, lane, waiting_for))
 			open = false;
 		if (!open && waiting_for == NULL)
 			break;

@@ -66,7 +66,7 @@ count_attempt(Failure *failure, LaneScan *scan, const Record *record)
 {
 	const ConsumerGroup *group = scan->group;
 	LanePosition		*position = &scan->position;
-	char				*reason = may_be_erased(scan) ? REASON_WITHHELD : reason_for(failure->error);
+	char *reason = may_be_erased(scan) ? REASON_WITHHELD : reason_for(failure->error);
 	int64 allowed = Max(group->config.max_attempts, failure->error != NULL ? 1 : FEWEST_DEATHS);
 	int	  attempts = position->suspect_offset == record->offset ? position->attempts : 0;
 

@@ -85,6 +85,20 @@ owner_settings_note_session(void)
 	}
 }
 
+bool
+owner_settings_would_undo(const char *name)
+{
+	int						count;
+	struct config_generic **settings = get_guc_variables_compat(&count);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (strcmp(settings[i]->name, name) == 0)
+			return settings[i]->source > PGC_S_DATABASE_USER;
+	}
+	return false;
+}
+
 /* As at a login, a value that is no longer valid is passed over. */
 static void
 set_for_transaction(const char *name, const char *value, void *unused)

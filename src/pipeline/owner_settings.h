@@ -11,4 +11,7 @@ extern void owner_settings_note_session(void);
 /* For the rest of the transaction, undoes those and makes the role's. */
 extern void owner_settings_apply(Oid role);
 
+/* Whether the setting's value comes from the client, and not from the server, database or role. */
+extern bool owner_settings_would_undo(const char *name);
+
 #endif

@@ -16,7 +16,7 @@
 
 /* There is room for a bitmap of nulls, whether it is needed or not. */
 #define ROW_HEADER MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(RECORD_COLUMNS))
-#define OFFSET_AT DOUBLEALIGN(sizeof(int32))
+#define OFFSET_AT  DOUBLEALIGN(sizeof(int32))
 
 /* What marks a row as a value of its type differs between minor releases, so PostgreSQL makes it. */
 static HeapTupleHeader

@@ -12,12 +12,12 @@
 
 typedef struct RecordArray
 {
-	StringInfoData bytes;
-	int			   count;
-	TupleDesc	   desc;
+	StringInfoData	bytes;
+	int				count;
+	TupleDesc		desc;
 	HeapTupleHeader header;
-	RowFormat	   format;
-	PGAlignedBlock fields; /* of the record that is being added */
+	RowFormat		format;
+	PGAlignedBlock	fields; /* of the record that is being added */
 } RecordArray;
 
 /* "field_type" is that of the record type's key and value. */

@@ -18,6 +18,7 @@
 
 #include "group/group_config.h"
 #include "group/manage.h"
+#include "pipeline/owner_settings.h"
 #include "pipeline/restore_hold.h"
 #include "pipeline/runner_pool.h"
 #include "pipeline/subscribe.h"
@@ -140,6 +141,24 @@ check_owner_may_call(const ConsumerGroup *group, Oid function)
 				 errhint("Grant the group's owner EXECUTE on it, and USAGE on its schema.")));
 }
 
+/* Migration tools set the path, and the function would then work for them and fail for us. */
+static void
+warn_of_search_path(const ConsumerGroup *group, Oid function)
+{
+	if (owner_settings_would_undo("search_path") &&
+		catalog_execute(
+			"SELECT FROM pg_proc WHERE oid = $1::oid AND prosqlbody IS NULL AND NOT EXISTS"
+			" (SELECT FROM unnest(proconfig) c WHERE starts_with(c, 'search_path='))",
+			INT8_ARG(function)) > 0)
+		ereport(
+			NOTICE,
+			(errmsg(
+				 "the handler will have the search_path of role \"%s\", not that of this session",
+				 GetUserNameFromId(group->owner, false)),
+			 errhint("If it needs this one, run ALTER FUNCTION %s SET search_path FROM CURRENT.",
+					 format_procedure(function))));
+}
+
 PG_FUNCTION_INFO_V1(topics_subscribe);
 Datum
 topics_subscribe(PG_FUNCTION_ARGS)
@@ -172,6 +191,7 @@ topics_subscribe(PG_FUNCTION_ARGS)
 	/* These come last, as the settings may name another owner. */
 	group_check_may_run_as_owner(group);
 	check_owner_may_call(group, function);
+	warn_of_search_path(group, function);
 	restore_hold_release(group);
 	PG_RETURN_VOID();
 }

@@ -35,8 +35,8 @@ typedef struct Handout
 	Handler		   handler;
 	RecordArray	  *records;
 	int			   limit;
-	bool		   closed; /* it takes no more records */
-	bool start_over; /* at another isolation level */
+	bool		   closed;	   /* it takes no more records */
+	bool		   start_over; /* at another isolation level */
 
 	/* If an error came now: how many records to try next, of which 0 blames the first. */
 	int narrow_to;

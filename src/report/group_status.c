@@ -211,7 +211,7 @@ topics_waiting_for(PG_FUNCTION_ARGS)
 		if (waits_after_resize(&self, &self.backlog.lanes[lane]))
 			partitions =
 				barrier_waiting_for(self.store, self.status.reader,
- self.backlog.lanes[lane].position.partition, lane, partitions);
+									self.backlog.lanes[lane].position.partition, lane, partitions);
 	}
 	if (partitions != NULL)
 	{

@@ -129,6 +129,20 @@ def test_a_handler_runs_at_its_owners_isolation_level(app):
     assert app.value("SHOW transaction_isolation") == "read committed"
 
 
+def test_subscribe_says_that_the_sessions_search_path_does_not_apply(manual):
+    def is_told():
+        manual.notices.clear()
+        manual.sql("SELECT topics.subscribe('t', 'g', handler::regprocedure) FROM topics.groups")
+        return any("search_path" in notice for notice in manual.notices)
+
+    manual.subscribe()
+    assert not is_told()
+    manual.sql("SET search_path = topic, public")
+    assert is_told()
+    manual.sql("ALTER FUNCTION g SET search_path FROM CURRENT")
+    assert not is_told()
+
+
 @pytest.mark.parametrize("app", ["worker"], indirect=True)
 def test_no_handler_gets_the_connections_of_another_role(app):
     if not app.sql("SELECT 1 FROM pg_available_extensions WHERE name = 'dblink'"):
