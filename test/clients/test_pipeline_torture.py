@@ -170,9 +170,7 @@ def test_totals_equal_the_models(new_cluster):
     seed = int(os.environ.get("TORTURE_SEED", "1"))
     choose = random.Random(seed)
     server = new_cluster(preload=True)
-    server.sql(
-        """CREATE ROLE shop LOGIN; GRANT CREATE ON SCHEMA public, topic TO shop"""
-    )
+    server.sql("""CREATE ROLE shop LOGIN; GRANT CREATE ON SCHEMA public, topic TO shop""")
     retry(server, lambda connection: connection.execute(SETUP))
 
     writers = [Writer(number, seed) for number in range(WRITERS)]
