@@ -1,6 +1,6 @@
 /*
  * redrive.c
- *	  What the rest of a group's life needs of redrive, which is in pipeline/redrive_call.c.
+ *	  What the rest of a group's life needs of redrive, which is in admin/redrive_call.c.
  */
 #include "postgres.h"
 

@@ -39,13 +39,15 @@ search_batch(const Search *search, int64 from, int64 end)
 	}
 }
 
+/* Beyond the segment's end are only the leftovers of a partition that has moved away. */
 static void
-search_range(const Search *search, KeyRange range)
+search_range(const Search *search, int segment, KeyRange range)
 {
 	Reader		*reader = search->reader;
 	SegmentScan *scan = &reader->scan;
 	int64		 reached = range.from;
 
+	range.end = Min(range.end, layout_segment_end(reader->layout, segment, range.partition));
 	reader->partition = range.partition;
 	segment_scan_seek(scan, range.partition, range.from, ForwardScanDirection);
 	while (reached < range.end && segment_scan_next(scan))
@@ -92,7 +94,7 @@ search_segment(const Search *search, int index, KeyRanges *ranges)
 	{
 		key_ranges_sort(ranges);
 		for (int i = 0; i < ranges->count; i++)
-			search_range(search, ranges->items[i]);
+			search_range(search, index, ranges->items[i]);
 	}
 	else
 	{
@@ -100,7 +102,7 @@ search_segment(const Search *search, int index, KeyRanges *ranges)
 		{
 			CHECK_FOR_INTERRUPTS();
 			if (may_have_key(search, segment, p))
-				search_range(search, (KeyRange){p, 0, END_OF_LOG});
+				search_range(search, index, (KeyRange){p, 0, END_OF_LOG});
 		}
 	}
 	reader_close_segment(search->reader);
