@@ -46,9 +46,12 @@
 	object_aclcheck(NamespaceRelationId, schema, role, mode)
 #define function_aclcheck_compat(function, role, mode) \
 	object_aclcheck(ProcedureRelationId, function, role, mode)
+#define tablespace_aclcheck_compat(tablespace, role, mode) \
+	object_aclcheck(TableSpaceRelationId, tablespace, role, mode)
 #else
 #define namespace_aclcheck_compat(schema, role, mode)  pg_namespace_aclcheck(schema, role, mode)
 #define function_aclcheck_compat(function, role, mode) pg_proc_aclcheck(function, role, mode)
+#define tablespace_aclcheck_compat pg_tablespace_aclcheck
 #endif
 
 /*

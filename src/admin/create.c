@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
+#include "maintenance/sealed_tablespace.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
 #include "store/maintenance_request.h"
@@ -94,7 +95,7 @@ topic_table_name_fits(const char *relation, const char *name)
 }
 
 /* The caller owns it, with the caller's default privileges. */
-static void
+static Oid
 create_topic_table(const char *relation, const char *key_type, const char *value_type)
 {
 	char				   *sql = psprintf("CREATE FOREIGN TABLE %s (partition pg_catalog.int4,"
@@ -107,6 +108,7 @@ create_topic_table(const char *relation, const char *key_type, const char *value
 
 	CreateForeignTable(statement, table.objectId);
 	CommandCounterIncrement();
+	return table.objectId;
 }
 
 bool
@@ -184,7 +186,7 @@ topics_create_topic(PG_FUNCTION_ARGS)
 	if (!topic_reserve_name(name, if_not_exists))
 		PG_RETURN_VOID();
 	relation = topic_table_name(name);
-	create_topic_table(relation, key_type, value_type);
+	sealed_tablespace_check(config, create_topic_table(relation, key_type, value_type), ERROR);
 	topic_delete_remains(name, relation);
 	topic_insert(topic_next_id(),
 				 &(TopicDefinition){name, relation, partitions, key_type, value_type, config});
@@ -207,6 +209,10 @@ topics_configure(PG_FUNCTION_ARGS)
 						errmsg("cannot change the partitioner of topic \"%s\"", topic->name),
 						errdetail("Keys would move to other partitions and lose their order."),
 						errhint("Create another topic and copy the records into it.")));
+
+	/* A tablespace that has gone since it was set must not hold up other changes. */
+	sealed_tablespace_check(options_merge(topic_options, NULL, PG_GETARG_JSONB_P(1)), topic->relid,
+							ERROR);
 
 	catalog_execute("UPDATE topics_data.topic SET config = $2 WHERE id = $1", INT4_ARG(topic->id),
 					JSONB_ARG(stored));

@@ -19,6 +19,7 @@
 #include "group/filter.h"
 #include "group/group_config.h"
 #include "group/lane_limit.h"
+#include "maintenance/sealed_tablespace.h"
 #include "meta/definition.h"
 #include "meta/tables.h"
 #include "read/record_values.h"
@@ -179,6 +180,7 @@ define_topic(Relation table)
 	if (!topic_table_name_fits(topic.relation, topic.name))
 		bad_definition(table, psprintf("It is not named after topic \"%s\".", topic.name));
 	topic.config = options_merge(topic_options, NULL, topic.config);
+	sealed_tablespace_check(topic.config, RelationGetRelid(table), WARNING);
 
 	/* The row of a topic whose table was dropped behind our back would now seem to be ours. */
 	topic_delete_remains(topic.name, topic.relation);

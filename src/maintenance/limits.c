@@ -67,6 +67,14 @@ topic_segment_age(const Topic *topic)
 	return age;
 }
 
+bool
+topic_repacks(const Topic *topic)
+{
+	const char *setting = options_stored_text(topic->stored_config, "repack");
+
+	return setting == NULL || strcmp(setting, "true") == 0;
+}
+
 TimestampTz
 time_after(TimestampTz time, int64 duration)
 {

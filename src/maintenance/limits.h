@@ -18,6 +18,9 @@ extern int64 topic_segment_age(const Topic *topic);
 extern int64 topic_retention(const Topic *topic);
 extern int64 topic_retention_bytes(const Topic *topic);
 
+/* The setting "repack". */
+extern bool topic_repacks(const Topic *topic);
+
 /* NEVER if the time is 0 or the duration unset. */
 extern TimestampTz time_after(TimestampTz time, int64 duration);
 

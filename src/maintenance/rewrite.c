@@ -2,16 +2,16 @@
  * rewrite.c
  *	  Replacing neighbouring settled segments by one copy.
  *
- * A batch keeps its range of offsets and its producer's id and sequence, though
- * with index_keys a large one is cut into parts.  The copying holds
- * no lock that anyone but drop_topic waits for.
+ * Small batches are joined; see packer.c.  Any other keeps its range of offsets and its
+ * producer's id and sequence, though with index_keys a large one is cut into parts.
+ * The copying holds no lock that anyone but drop_topic waits for.
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "maintenance/detach.h"
+#include "maintenance/limits.h"
 #include "maintenance/rewrite.h"
 #include "meta/tables.h"
 #include "store/key_index.h"
@@ -44,12 +44,6 @@ expire_together(TimestampTz left, TimestampTz right, int64 period)
 	int64 slice = Max(period / MERGE_TIME_PARTS, 1);
 
 	return period == OPTION_UNSET || left == 0 || right == 0 || left / slice == right / slice;
-}
-
-Oid
-segment_tablespace(int64 id)
-{
-	return get_rel_tablespace(segment_table_oid(id));
 }
 
 int
@@ -85,7 +79,6 @@ store_batch(Rewrite *rewrite, int partition, const Batch *batch, int64 last_offs
 	if (rewrite->segment.keys_indexed)
 		key_index_add(rewrite->open, (Partitioner) rewrite->reader->topic->config.partitioner,
 					  partition, last_offset - batch->last_offset_delta, batch);
-	rewrite->partitions[partition].emptied = false;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(rewrite->row_context);
 }
@@ -122,9 +115,8 @@ note_record(Rewrite *rewrite, const Record *record)
 
 /* Stores a batch whose records have all been noted. */
 static void
-store_noted(Rewrite *rewrite, const Batch *batch, int64 last_offset)
+store_noted(Rewrite *rewrite, int partition, const Batch *batch, int64 last_offset)
 {
-	int	  partition = rewrite->reader->partition;
 	int64 latest = Max(rewrite->latest, batch->max_timestamp);
 
 	summary_add(&rewrite->partitions[partition].summary, rewrite->earliest, latest, false);
@@ -149,8 +141,20 @@ store_built(Rewrite *rewrite, int64 base_offset, int64 last_offset)
 	batch_builder_finish(&rewrite->builder, topic_codec(reader->topic), &rewrite->compressed,
 						 &batch);
 	batch_inherit_header(&batch, &part);
-	store_noted(rewrite, &batch, last_offset);
+	store_noted(rewrite, reader->partition, &batch, last_offset);
 	batch_builder_reset(&rewrite->builder);
+}
+
+static void
+store_packed(Rewrite *rewrite)
+{
+	Packer *packer = &rewrite->packer;
+	Batch	batch;
+
+	if (packer->builder.count == 0)
+		return;
+	packer_finish(packer, topic_codec(rewrite->reader->topic), &rewrite->compressed, &batch);
+	store_noted(rewrite, packer->partition, &batch, packer->last_offset);
 }
 
 /* Copies the reader's current batch, whose first record has the given number. */
@@ -162,20 +166,26 @@ copy_batch(Rewrite *rewrite, const Verdict *verdict, int64 number)
 	int				 survivors = count_survivors(verdict, number, reader->batch.count);
 	int64			 base_offset = reader->base_offset;
 	int64			 last_offset = reader->scan.row.last_offset;
+	bool			 packs;
 	bool			 splits;
 	bool			 intact;
 	Record			 record;
 
-	if (survivors == 0)
+	partition->emptied = survivors == 0;
+	if (partition->emptied)
 	{
-		partition->emptied = true;
 		partition->header = reader->batch;
 		partition->last_offset = last_offset;
 		return;
 	}
 
 	reader_decode_batch(reader);
-	splits = rewrite->segment.keys_indexed && survivors > 1 &&
+	packs = rewrite->packs && packer_wants(&rewrite->packer, reader, survivors);
+	if (!packs || !packer_has_room(&rewrite->packer, reader, survivors))
+		store_packed(rewrite);
+	if (packs)
+		packer_begin_batch(&rewrite->packer, reader);
+	splits = !packs && rewrite->segment.keys_indexed && survivors > 1 &&
 			 reader->decoder.end - reader->decoder.next > 2 * INDEXED_BATCH_BYTES;
 	intact = survivors == reader->batch.count && !reader->lost_records && !splits;
 	batch_builder_reset(&rewrite->builder);
@@ -185,7 +195,9 @@ copy_batch(Rewrite *rewrite, const Verdict *verdict, int64 number)
 			continue;
 		survivors--;
 		note_record(rewrite, &record);
-		if (!intact)
+		if (packs)
+			packer_add(&rewrite->packer, &record);
+		else if (!intact)
 			batch_builder_add(&rewrite->builder, &record, (int32) (record.offset - base_offset));
 		if (splits && survivors > 0 && rewrite->builder.raw.len >= INDEXED_BATCH_BYTES)
 		{
@@ -196,8 +208,10 @@ copy_batch(Rewrite *rewrite, const Verdict *verdict, int64 number)
 	if (reader->decoder.error != NULL)
 		reader_corrupt(reader, reader->decoder.error);
 
+	if (packs)
+		return;
 	if (intact)
-		store_noted(rewrite, &reader->batch, last_offset);
+		store_noted(rewrite, reader->partition, &reader->batch, last_offset);
 	else
 		store_built(rewrite, base_offset, last_offset);
 }
@@ -231,14 +245,19 @@ rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
 						 .latest = PG_INT64_MIN,
 						 .ninputs = count,
 						 .input_ids = palloc(sizeof(int64) * count),
-						 .tablespace = segment_tablespace(inputs->id),
+						 .input_tablespaces = palloc(sizeof(Oid) * count),
+						 .position = inputs->position,
+						 .packs = topic_repacks(reader->topic),
 						 .partitions = palloc(sizeof(PartitionOutput) * width)};
 	for (int i = 0; i < count; i++)
+	{
 		rewrite->input_ids[i] = inputs[i].id;
+		rewrite->input_tablespaces[i] = segment_tablespace(inputs[i].id);
+	}
 	for (int p = 0; p < width; p++)
 		rewrite->partitions[p] = (PartitionOutput){.summary = EMPTY_SUMMARY};
 
-	rewrite->segment = (Segment){.id = segment_create_table(rewrite->tablespace),
+	rewrite->segment = (Segment){.id = segment_create_table(segment_destination(reader->topic, inputs->id)),
 								 .partitions = inputs->partitions,
 								 .max_timestamp = PG_INT64_MIN,
 								 .keys_indexed = reader->topic->config.index_keys != 0};
@@ -246,6 +265,7 @@ rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
 	rewrite->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);
 	batch_builder_init(&rewrite->builder);
+	packer_init(&rewrite->packer, rewrite->segment.keys_indexed);
 	initStringInfo(&rewrite->compressed);
 }
 
@@ -266,6 +286,7 @@ rewrite_segment(Rewrite *rewrite, int segment, const Verdict *verdict)
 void
 rewrite_end(Rewrite *rewrite)
 {
+	store_packed(rewrite);
 	keep_last_batches(rewrite, rewrite->reader->layout->width);
 	segment_close(rewrite->open, NoLock);
 	rewrite->reader = NULL;
@@ -284,26 +305,29 @@ rewrite_swap(const Rewrite *rewrite, const Topic *topic, TimestampTz compacted_a
 	const Segment *copy = &rewrite->segment;
 	int first = find_sealed_segments(&topic->layout, rewrite->input_ids, rewrite->ninputs);
 
-	if (first < 0)
+	/* A partition that comes or goes changes every position. */
+	if (first < 0 || topic->layout.segments[first].position != rewrite->position)
 		return false;
 	for (int i = 0; i < rewrite->ninputs; i++)
 	{
-		if (segment_tablespace(rewrite->input_ids[i]) != rewrite->tablespace)
+		if (segment_tablespace(rewrite->input_ids[i]) != rewrite->input_tablespaces[i])
 			return false;
 	}
 
 	catalog_execute(
 		"INSERT INTO topics_data.segment (topic_id, id, position, partitions,"
 		"  start_offsets, created_at, sealed_at, max_timestamp, bytes, marked_at,"
-		"  marked_offsets, compacted_at, tombstones_since, keys_indexed, no_dead_rows)"
+		"  marked_offsets, compacted_at, tombstones_since, keys_indexed, no_dead_rows, packed)"
 		" SELECT $1, $2, f.position, f.partitions, f.start_offsets, f.created_at,"
-		"  l.sealed_at, $5, $6, l.marked_at, l.marked_offsets, $7, $8, $9, true"
+		"  l.sealed_at, $5, $6, l.marked_at, l.marked_offsets, $7, $8, $9, true,"
+		"  nullif($10, false)"
 		" FROM topics_data.segment f, topics_data.segment l"
 		" WHERE (f.topic_id, f.id, l.topic_id, l.id) = ($1, $3, $1, $4)",
 		INT4_ARG(topic->id), INT8_ARG(copy->id), INT8_ARG(rewrite->input_ids[0]),
 		INT8_ARG(rewrite->input_ids[rewrite->ninputs - 1]), INT8_ARG(copy->max_timestamp),
 		INT8_ARG(segment_table_bytes(segment_table_oid(copy->id))), TIME_ARG(compacted_at),
-		TIME_ARG(rewrite->has_tombstones ? tombstones_since : 0), BOOL_ARG(copy->keys_indexed));
+		TIME_ARG(rewrite->has_tombstones ? tombstones_since : 0), BOOL_ARG(copy->keys_indexed),
+		BOOL_ARG(rewrite->packs));
 	detach_segments(topic->id, &topic->layout.segments[first], rewrite->ninputs);
 	topic_changed(topic);
 	return true;

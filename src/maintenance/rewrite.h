@@ -8,6 +8,8 @@
 #ifndef TOPICS_REWRITE_H
 #define TOPICS_REWRITE_H
 
+#include "maintenance/packer.h"
+#include "maintenance/sealed_tablespace.h"
 #include "maintenance/verdict.h"
 
 typedef struct Rewrite
@@ -18,18 +20,21 @@ typedef struct Rewrite
 	Reader				   *reader;
 	int						ninputs;
 	int64				   *input_ids;
-	Oid						tablespace;
+	Oid					   *input_tablespaces;
+	int64					position;
 	Segment					segment;
 	OpenSegment				open;
 	struct PartitionOutput *partitions;
 	int64		   earliest; /* the times of the records since the last batch that was stored */
 	int64		   latest;
 	BatchBuilder   builder;
+	bool		   packs;
+	Packer		   packer;
 	StringInfoData compressed;
 	MemoryContext  row_context;
 } Rewrite;
 
-/* The inputs are "count" segments of the reader's layout, in one epoch and one tablespace. */
+/* The inputs are "count" segments of the reader's layout, in one epoch and with one destination. */
 extern void rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count);
 
 /*
@@ -49,8 +54,6 @@ extern void rewrite_abandon(const Rewrite *rewrite);
 
 /* The index in the layout of the first of these neighbours, or -1 if they are no longer that. */
 extern int find_sealed_segments(const Layout *layout, const int64 *ids, int count);
-
-extern Oid segment_tablespace(int64 id);
 
 /* Whether segments with these times may become one, where something expires after "period". */
 extern bool expire_together(TimestampTz left, TimestampTz right, int64 period);

@@ -27,7 +27,8 @@ enum
 	SEGMENT_MARKED_AT,
 	SEGMENT_MARKED_OFFSETS,
 	SEGMENT_COMPACTED_AT,
-	SEGMENT_TOMBSTONES_SINCE
+	SEGMENT_TOMBSTONES_SINCE,
+	SEGMENT_PACKED
 };
 
 static const CatalogColumn segment_columns[] = {
@@ -39,6 +40,7 @@ static const CatalogColumn segment_columns[] = {
 	[SEGMENT_MARKED_OFFSETS] = {"marked_offsets", INT8ARRAYOID},
 	[SEGMENT_COMPACTED_AT] = {"compacted_at", TIMESTAMPTZOID},
 	[SEGMENT_TOMBSTONES_SINCE] = {"tombstones_since", TIMESTAMPTZOID},
+	[SEGMENT_PACKED] = {"packed", BOOLOID},
 };
 
 static CatalogTable segment_table = CATALOG_TABLE("segment", segment_columns);
@@ -84,6 +86,9 @@ load_states(SegmentStates *states, Snapshot snapshot)
 		state->bytes = DatumGetInt64(scan.values[SEGMENT_BYTES]);
 		state->compacted_at = DatumGetTimestampTz(scan.values[SEGMENT_COMPACTED_AT]);
 		state->tombstones_since = DatumGetTimestampTz(scan.values[SEGMENT_TOMBSTONES_SINCE]);
+		if (!scan.nulls[SEGMENT_PACKED])
+			state->packing =
+				DatumGetBool(scan.values[SEGMENT_PACKED]) ? PACKING_DONE : PACKING_USELESS;
 		if (!scan.nulls[SEGMENT_MARKED_OFFSETS])
 		{
 			state->marked_at = DatumGetTimestampTz(scan.values[SEGMENT_MARKED_AT]);

@@ -8,6 +8,13 @@
 #include "maintenance/task.h"
 #include "read/reader.h"
 
+typedef enum Packing
+{
+	PACKING_UNKNOWN,
+	PACKING_DONE,
+	PACKING_USELESS /* it would gain too little, or is damaged */
+} Packing;
+
 typedef struct SegmentState
 {
 	/* Sealed, with no undecided row.  Its content is final. */
@@ -20,6 +27,7 @@ typedef struct SegmentState
 
 	TimestampTz compacted_at;	  /* or 0 */
 	TimestampTz tombstones_since; /* when its newest tombstone was first compacted, or 0 */
+	Packing		packing;
 } SegmentState;
 
 typedef struct SegmentStates

@@ -12,6 +12,7 @@
 #include "maintenance/compact.h"
 #include "maintenance/limits.h"
 #include "maintenance/outdated.h"
+#include "maintenance/repack.h"
 #include "maintenance/retention.h"
 #include "maintenance/topic_pass.h"
 #include "maintenance/vacuum.h"
@@ -49,6 +50,7 @@ typedef struct TopicPass
 	bool settled;
 
 	/* The last step sets these. */
+	EarlySeal	early_seal;
 	TimestampTz due_at;
 	TimestampTz write_due_at;
 	int64		due_after_bytes;
@@ -155,10 +157,11 @@ try_roll(Task *task, TopicPass *pass, const SegmentStates *states)
 {
 	bool frees_space;
 
+	pass->early_seal = plan_early_seal(task, states, pass->before.written_at);
 	if (pass->rolled || states->active_is_empty)
 		return false;
 	frees_space = active_is_mostly_deleted(states);
-	if (!frees_space && roll_due_at(states) > states->now)
+	if (!frees_space && Min(roll_due_at(states), pass->early_seal.due_at) > states->now)
 		return false;
 	if (lock_if_unchanged(task, pass, frees_space ? ROOM_TO_FREE : ROOM_TO_PREPARE))
 	{
@@ -193,7 +196,11 @@ plan_next_pass(Task *task, TopicPass *pass, const SegmentStates *states, const E
 	TimestampTz roll_at = roll_due_at(states);
 
 	pass->compact_at = Min(compaction_due_at(states, false), outdated_due_at(states));
+	if (repack_is_needed(states))
+		pass->compact_at = Min(pass->compact_at, pass->before.duties[WORKER_COMPACTION].rest_until);
 	pass->due_at = expiry->due_at;
+	if (pass->early_seal.due_at > states->now)
+		pass->due_at = Min(pass->due_at, pass->early_seal.due_at);
 	if (pass->compact_at > states->now)
 		pass->due_at = Min(pass->due_at, pass->compact_at);
 
@@ -206,6 +213,7 @@ plan_next_pass(Task *task, TopicPass *pass, const SegmentStates *states, const E
 	pass->write_due_at = Min(roll_at, states->now + LONGEST_UNSEEN);
 	pass->due_after_bytes =
 		Max(Min(room, expiry->due_after_bytes) / 2, segment_bytes / SMALLEST_STRIDE);
+	pass->due_after_bytes = Min(pass->due_after_bytes, pass->early_seal.due_after_bytes);
 
 	if (topic_retention(task->topic) == OPTION_UNSET)
 		return;
@@ -328,6 +336,7 @@ pass_for_compaction(Task *task)
 	TopicSchedule before;
 	TimestampTz	  now;
 	Duty		  duty;
+	TimestampTz	  rest_until;
 	bool		  vacuumed = false;
 
 	if (!schedule_begin_compaction_pass(topic, &before))
@@ -337,14 +346,18 @@ pass_for_compaction(Task *task)
 		vacuum_segments(task, before.vacuum_segment);
 		vacuumed = task->problem[0] == '\0';
 	}
+	rest_until = before.duties[WORKER_COMPACTION].rest_until;
 	if (before.loaded)
 	{
 		rewrite_outdated(task);
 		compact_topic(task);
+		if (task->forced || rest_until <= GetCurrentTimestamp())
+			rest_until = repack_topic(task);
 	}
 
 	now = GetCurrentTimestamp();
 	duty = remaining_duty(task, NEVER, now);
+	duty.rest_until = rest_until;
 	schedule_end_compaction_pass(topic, &duty, before.needs_vacuum && !vacuumed, now);
 	return true;
 }

@@ -44,6 +44,8 @@ CREATE TABLE topics_data.segment (
     compacted_at timestamptz,
     tombstones_since timestamptz,               -- the first compaction of its newest tombstone
     invisible_since timestamptz,                -- to transactions begun later, once unlinked
+    packed boolean,                             -- false if repacking would not gain
+    kept_until timestamptz,                     -- for standbys, once it has been repacked
     keys_indexed boolean,                       -- it has key rows; this is part of the layout
     no_dead_rows boolean,                       -- settled, and found to have no remains of any
     staged_by int,                              -- the move that fills it; it counts as unlinked

@@ -386,11 +386,12 @@ options_parse(const Option *options, Jsonb *stored, void *config)
 {
 	for (const Option *option = options; option->name != NULL; option++)
 	{
-		void	   *field = (char *) config + option->field;
+		void	   *field;
 		const char *string;
 
-		if (option->type == OPTION_OBJECT)
+		if (option->type == OPTION_OBJECT || option->field == OPTION_NO_FIELD)
 			continue;
+		field = (char *) config + option->field;
 		string = options_stored_text(stored, option->name);
 		if (string == NULL)
 			string = option->default_value;

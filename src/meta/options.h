@@ -23,6 +23,9 @@ typedef enum OptionType
 /* What a number without a default is, until it is set. */
 #define OPTION_UNSET (-1)
 
+/* As a field: the setting is read only with options_stored_text. */
+#define OPTION_NO_FIELD SIZE_MAX
+
 /* A table of these ends with a null name. */
 typedef struct Option
 {

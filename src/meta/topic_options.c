@@ -34,4 +34,6 @@ const Option topic_options[] = {
 	{"kafka", OPTION_OBJECT},
 	{"auto_create_groups", OPTION_BOOL, FIELD(auto_create_groups), "true"},
 	{"index_keys", OPTION_BOOL, FIELD(index_keys), "false"},
+	{"repack", OPTION_BOOL, OPTION_NO_FIELD, "true"},
+	{"sealed_tablespace", OPTION_STRING, OPTION_NO_FIELD},
 	{NULL}};

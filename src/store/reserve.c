@@ -49,14 +49,20 @@ reserve_bytes(void)
 	return stat(reserve_path(), &file) == 0 ? file.st_size : 0;
 }
 
-static int64
-free_bytes(void)
+int64
+disk_free_bytes(const char *path)
 {
 	struct statvfs disk;
 
-	if (statvfs(DatabasePath, &disk) != 0)
+	if (statvfs(path, &disk) != 0)
 		return PG_INT64_MAX;
 	return (int64) disk.f_bavail * (int64) disk.f_frsize;
+}
+
+static int64
+free_bytes(void)
+{
+	return disk_free_bytes(DatabasePath);
 }
 
 bool

@@ -13,6 +13,9 @@ typedef enum RoomPurpose
 	ROOM_TO_FREE	 /* for one that frees it now */
 } RoomPurpose;
 
+/* What is left on the file system of that path; PG_INT64_MAX if that is unknown. */
+extern int64 disk_free_bytes(const char *path);
+
 /* Whether the database's file system has less space left than the reserve would give. */
 extern bool disk_is_short(void);
 

@@ -11,6 +11,7 @@
 
 #include "admin/admin.h"
 #include "admin/mirror/step.h"
+#include "batch/append_times.h"
 #include "batch/headers.h"
 #include "batch/varint.h"
 #include "maintenance/detach.h"
@@ -198,7 +199,8 @@ check_batch(LogCopy *copy, int partition, const Batch *batch, int64 *min_timesta
 
 	if (problem != NULL)
 		return problem;
-	if (batch->attributes & ~(BATCH_CODEC_MASK | BATCH_APPEND_TIME | BATCH_TRANSACTIONAL))
+	if (batch->attributes & 
+		~(BATCH_CODEC_MASK | BATCH_APPEND_TIME | BATCH_APPEND_TIMES | BATCH_TRANSACTIONAL))
 		return "it is a control batch";
 	if (batch->records.len > MAX_BATCH_RAW_BYTES)
 		return "it is too large";

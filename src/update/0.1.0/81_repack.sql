@@ -1,0 +1,1 @@
+ALTER TABLE topics_data.segment ADD packed boolean, ADD kept_until timestamptz;
