@@ -13,6 +13,7 @@
 
 #include "maintenance/detach.h"
 #include "maintenance/holders.h"
+#include "maintenance/sealed_tablespace.h"
 #include "maintenance/segment_state.h"
 #include "maintenance/staged.h"
 #include "meta/tables.h"
@@ -35,6 +36,9 @@ typedef struct Search
 } Search;
 
 #define SELECT_SEGMENTS "SELECT topic_id, id, xmin, invisible_since FROM topics_data.segment"
+
+/* What repacking has replaced stays a while for some standbys, if $1 says there is room. */
+#define IS_KEPT "kept_until > now() AND $1"
 
 static void
 detach_ids(int32 topic_id, const int64 *ids, int count)
@@ -129,10 +133,14 @@ find_invisible(Task *task, void *arg)
 	Search	 *search = arg;
 	List	 *detached = NIL;
 	List	 *holders;
+	bool	  has_room = tablespace_has_room(InvalidOid, 0);
 	ListCell *cell;
 
-	catalog_query(SELECT_SEGMENTS " WHERE unlinked_at IS NOT NULL AND staged_by IS NULL", NULL, 0,
-				  collect_segment, &detached);
+	catalog_query(SELECT_SEGMENTS " WHERE unlinked_at IS NOT NULL AND staged_by IS NULL"
+								  " AND (" IS_KEPT ") IS NOT TRUE",
+				  SQL_ARGS(BOOL_ARG(has_room)), collect_segment, &detached);
+	search->more =
+		catalog_execute(SELECT_SEGMENTS " WHERE " IS_KEPT " LIMIT 1", BOOL_ARG(has_room)) > 0;
 	holders = holders_find();
 
 	MemoryContextSwitchTo(search->context);

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "admin/admin.h"
+#include "admin/mirror/export.h"
 #include "admin/mirror/step.h"
 #include "batch/append_times.h"
 #include "batch/headers.h"
@@ -207,6 +208,7 @@ check_batch(LogCopy *copy, int partition, const Batch *batch, int64 *min_timesta
 	lenient.config.max_record_bytes = PG_INT64_MAX;
 	lenient.config.cleanup = CLEANUP_DELETE;
 
+	copy->step->checksums[partition] = NO_RECORD_CHECKSUM;
 	batch_decoder_open(&decoder, batch, 0, &copy->inflated);
 	while (batch_decoder_next(&decoder, &record))
 	{
@@ -219,6 +221,8 @@ check_batch(LogCopy *copy, int partition, const Batch *batch, int64 *min_timesta
 			return "a record is later than its header says";
 		*min_timestamp = Min(*min_timestamp, record.timestamp);
 		*strays = *strays || record_is_stray(&lenient, &record, partition);
+		if (record.offset == batch->last_offset_delta)
+			copy->step->checksums[partition] = record_checksum(&record);
 	}
 	return decoder.error;
 }
@@ -249,7 +253,6 @@ store_batch(LogCopy *copy, Writer *writer, int partition, int64 last_offset, Byt
 					  psprintf("It has given out offset " INT64_FORMAT " of partition %d again.",
 							   base_offset, partition));
 	step->copied[partition] = step->end_offsets[partition] = last_offset + 1;
-	step->checksums[partition] = batch.crc;
 	copy->bytes += packed.len;
 	copy->progress++;
 }

@@ -7,6 +7,8 @@
 #include "access/timeline.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "port/pg_crc32c.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -62,24 +64,39 @@ keep_row(Jsonb *fields, void *result)
 	*(Jsonb **) result = DatumGetJsonbPCopy(PointerGetDatum(fields));
 }
 
-/* Whether the batch that ended below "end" is still the one that was copied, if that can be told. */
+int64
+record_checksum(const Record *record)
+{
+	uint64	  timestamp = pg_hton64((uint64) record->timestamp);
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, &timestamp, sizeof(timestamp));
+	COMP_CRC32C(crc, record->key.data, Max(record->key.len, 0));
+	COMP_CRC32C(crc, record->value.data, Max(record->value.len, 0));
+	FIN_CRC32C(crc);
+	return (int64) crc + 1;
+}
+
+/* Whether the offset below "end" still has the record that was copied, if that can be told. */
 static bool
-batch_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int64 rewritten_to)
+record_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, int64 rewritten_to)
 {
 	const Layout *layout = reader->layout;
-	int64		  start = layout->start_offsets[partition];
+	Record		  record;
 
-	if (end <= start ||
-		layout->segments[layout_find_segment(layout, partition, end - 1)].position < rewritten_to)
+	if (end <= layout->start_offsets[partition])
 		return true;
 	reader_resume(reader, partition, end - 1, end);
-	return reader_next_batch(reader, true) && reader->scan.row.last_offset == end - 1 &&
-		   (reader->base_offset < start || reader->lost_records || reader->batch.crc == checksum);
+	if (reader_next(reader, &record))
+		return record_checksum(&record) == checksum;
+	return checksum == NO_RECORD_CHECKSUM || layout->erasing_since != 0 ||
+		   layout->segments[layout_find_segment(layout, partition, end - 1)].position < rewritten_to;
 }
 
 /*
  * The first partition that no longer has all that the mirror has copied, or -1.  Timelines tell
- * of a failover.  A restore leaves none, so we also look at the last batch that was copied.
+ * of a failover.  A restore leaves none, so we also look at the last record that was copied.
  */
 static int
 find_cut(Reader *reader, Jsonb *request, const int64 *watermarks, int64 rewritten_to)
@@ -99,7 +116,7 @@ find_cut(Reader *reader, Jsonb *request, const int64 *watermarks, int64 rewritte
 			continue;
 		if (p >= reader->layout->width || copied[p] > watermarks[p] ||
 			(promoted && (!follows || copied[p] > timeline_end(reader, p, timeline))) ||
-			!batch_is_unchanged(reader, p, copied[p], checksums[p], rewritten_to))
+			!record_is_unchanged(reader, p, copied[p], checksums[p], rewritten_to))
 			return p;
 	}
 	return -1;

@@ -43,4 +43,8 @@ extern void drop_records_below(Reader *reader, int64 start, Batch *batch);
 
 extern void export_log(Reader *reader, Jsonb *request, Reply *reply);
 
+/* Unlike a batch's checksum, this one survives repacking. */
+#define NO_RECORD_CHECKSUM 0
+extern int64 record_checksum(const Record *record);
+
 #endif

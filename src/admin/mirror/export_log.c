@@ -7,7 +7,9 @@
 #include "miscadmin.h"
 
 #include "admin/mirror/export.h"
+#include "batch/append_times.h"
 #include "batch/varint.h"
+#include "write/writer.h"
 
 #define ROW_BYTES	(128 * 1024)
 #define REPLY_BYTES (4 * 1024 * 1024)
@@ -37,18 +39,24 @@ finish_row(LogExport *export)
 	export->row.len = VARHDRSZ;
 }
 
+/* The result begins with its first record, as the copy may have a segment that starts there. */
 void
 drop_records_below(Reader *reader, int64 start, Batch *batch)
 {
 	BatchBuilder builder;
 	Record		 record;
+	int64		 base_offset = reader->scan.row.last_offset;
 
 	batch_builder_init(&builder);
 	reader_begin_batch(reader, start);
 	while (reader_next_in_batch(reader, &record))
-		batch_builder_add(&builder, &record, (int32) (record.offset - start));
-	batch_builder_finish(&builder, CODEC_LZ4, makeStringInfo(), batch);
-	batch->last_offset_delta = (int32) (reader->scan.row.last_offset - start);
+	{
+		base_offset = Min(base_offset, record.offset);
+		batch_builder_add(&builder, &record, (int32) (record.offset - base_offset));
+	}
+	batch_builder_finish(&builder, topic_codec(reader->topic), makeStringInfo(), batch);
+	batch->attributes |= reader->batch.attributes & (BATCH_APPEND_TIME | BATCH_APPEND_TIMES);
+	batch->last_offset_delta = (int32) (reader->scan.row.last_offset - base_offset);
 	batch_set_crc(batch);
 }
 
@@ -58,10 +66,11 @@ add_batch(LogExport *export)
 	Reader	  *reader = export->reader;
 	StringInfo row = &export->row;
 	Batch	   batch = reader->batch;
-	int64	   start = reader->layout->start_offsets[reader->partition];
+	int64	   start =
+		Max(reader->layout->start_offsets[reader->partition], export->copied[reader->partition]);
 	char	  *at;
 
-	/* The first batch may still hold deleted records, which nobody is to read. */
+	/* The first batch may hold deleted records or, once repacked, some that were copied. */
 	if (reader->base_offset < start)
 		drop_records_below(reader, start, &batch);
 	resetStringInfo(&export->packed);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "batch/append_times.h"
 #include "kafka/records/fetch_batch.h"
 #include "kafka/records/ready_batch.h"
 #include "kafka/records/topic_access.h"
@@ -26,6 +27,16 @@ append_batch(Patchwork *records, const Request *request, Reader *reader)
 	Bytes	   ready;
 	Codec	   codec = (Codec) (reader->batch.attributes & BATCH_CODEC_MASK);
 	Batch	   batch;
+
+	if (unlikely(reader->batch.attributes & BATCH_APPEND_TIMES))
+	{
+		reader_load_records(reader, NULL);
+		reader_decode_batch(reader);
+		append_times_to_kafka(&reader->decoder, leader_epoch(), out);
+		if (reader->decoder.error != NULL)
+			reader_corrupt(reader, reader->decoder.error);
+		return;
+	}
 
 	/*
 	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
