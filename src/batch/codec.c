@@ -187,7 +187,7 @@ compress_snappy(Bytes raw, StringInfo out)
 bool
 codec_compress(Codec codec, Bytes raw, StringInfo out)
 {
-	if (raw.len < MIN_COMPRESSED_INPUT)
+	if (codec == CODEC_NONE || raw.len < MIN_COMPRESSED_INPUT)
 		return false;
 	resetStringInfo(out);
 	switch (codec)

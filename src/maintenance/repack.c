@@ -128,12 +128,12 @@ plan_early_seal(const Task *task, const SegmentStates *states, TimestampTz writt
 	const Segment *active = &states->layout->segments[states->active];
 	int64		   bytes = states->states[states->active].bytes;
 	int64		   sealed = states->bytes - bytes;
-	int64		   busy_bytes = Max(Min(Max(sealed / BUSY_PARTS, BUSY_LEAST_BYTES), BUSY_MOST_BYTES),
-									BUSY_PER_PARTITION * active->partitions);
-	int64		   quiet_bytes = Min(Max(Max(sealed / QUIET_PARTS, QUIET_LEAST_BYTES),
-										 QUIET_PER_PARTITION * active->partitions),
-									 busy_bytes);
-	TimestampTz	   quiet_at =
+	int64 busy_bytes = Max(Min(Max(sealed / BUSY_PARTS, BUSY_LEAST_BYTES), BUSY_MOST_BYTES),
+						   BUSY_PER_PARTITION * active->partitions);
+	int64 quiet_bytes = Min(
+		Max(Max(sealed / QUIET_PARTS, QUIET_LEAST_BYTES), QUIET_PER_PARTITION * active->partitions),
+		busy_bytes);
+	TimestampTz quiet_at =
 		written_at + Min(Max(written_at - active->created_at, SHORTEST_QUIET), LONGEST_QUIET);
 	double share;
 
@@ -148,9 +148,8 @@ plan_early_seal(const Task *task, const SegmentStates *states, TimestampTz writt
 		return (EarlySeal){NEVER, bytes};
 
 	share = share_after_packing(states, states->active);
-	if (share > WORTHWHILE_SHARE ||
-		!tablespace_has_room(segment_destination(topic, active->id),
-							 (int64) (share * (double) bytes)))
+	if (share > WORTHWHILE_SHARE || !tablespace_has_room(segment_destination(topic, active->id),
+														 (int64) (share * (double) bytes)))
 		return (EarlySeal){NEVER, bytes};
 	return (EarlySeal){states->now, bytes};
 }

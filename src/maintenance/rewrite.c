@@ -257,10 +257,11 @@ rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count)
 	for (int p = 0; p < width; p++)
 		rewrite->partitions[p] = (PartitionOutput){.summary = EMPTY_SUMMARY};
 
-	rewrite->segment = (Segment){.id = segment_create_table(segment_destination(reader->topic, inputs->id)),
-								 .partitions = inputs->partitions,
-								 .max_timestamp = PG_INT64_MIN,
-								 .keys_indexed = reader->topic->config.index_keys != 0};
+	rewrite->segment =
+		(Segment){.id = segment_create_table(segment_destination(reader->topic, inputs->id)),
+				  .partitions = inputs->partitions,
+				  .max_timestamp = PG_INT64_MIN,
+				  .keys_indexed = reader->topic->config.index_keys != 0};
 	rewrite->open = segment_open(reader->topic, &rewrite->segment, RowExclusiveLock);
 	rewrite->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_topics row", ALLOCSET_DEFAULT_SIZES);

@@ -82,12 +82,12 @@ sealed_tablespace_check(Jsonb *config, Oid relid, int level)
 
 	if (setting.problem == NULL)
 		return;
-	ereport(level,
-			(errcode(setting.sqlstate), errmsg("%s", setting.problem),
-			 level < ERROR ? errdetail("Sealed segments stay where they are until that changes.")
-						   : 0,
-			 errhint("Setting \"sealed_tablespace\" takes the exact name of a tablespace on which "
-					 "the topic's owner has the CREATE privilege, or a JSON null for none.")));
+	ereport(
+		level,
+		(errcode(setting.sqlstate), errmsg("%s", setting.problem),
+		 level < ERROR ? errdetail("Sealed segments stay where they are until that changes.") : 0,
+		 errhint("Setting \"sealed_tablespace\" takes the exact name of a tablespace on which "
+				 "the topic's owner has the CREATE privilege, or a JSON null for none.")));
 }
 
 bool

@@ -29,7 +29,7 @@ typedef struct Duty
 	TimestampTz due_at;
 	TimestampTz late_since; /* 0 unless work was left undone */
 	char		problem[MAINTENANCE_PROBLEM_BYTES];
-	bool		failed; /* the problem is the message of an error */
+	bool		failed;		/* the problem is the message of an error */
 	TimestampTz rest_until; /* no repacking before then; see maintenance/repack.h */
 } Duty;
 

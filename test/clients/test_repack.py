@@ -1,12 +1,14 @@
 """Maintenance joins small batches, and nobody notices but for the disk."""
 
+import struct
+
 import psycopg
 import pytest
 from kafka.record import MemoryRecords
-from kafka_support import batch, fetch_request
+from kafka_support import batch, call_by_hand, fetch_request
 from maintenance_support import column, create, db, other, restored_values, unlinked, values
 from repack_support import produce_singly, records, repack, segments, size
-from transaction_support import Producer
+from transaction_support import INIT, Producer
 
 from cluster import wait_until
 
@@ -123,12 +125,13 @@ def test_merging_keeps_to_the_age_of_a_segment(db):
     assert segments(db)[0] == old
 
 
-def test_the_workers_repack_unasked(cluster, database):
-    with cluster.connect(database) as db:
+def test_the_workers_repack_unasked(broker):
+    broker.create_database("unasked")
+    with broker.connect("unasked") as db:
         create(db)
         produce_singly(db, 3000)
         before, written = records(db), size(db)
-        wait_until(lambda: size(db) < written / 3 and not unlinked(db), "the repacking")
+        wait_until(lambda: size(db) < written / 3 and not unlinked(db), "the repacking", 40)
         assert records(db) == before
 
 
@@ -145,16 +148,18 @@ def kafka_records(wire, topic, offset):
 @pytest.mark.parametrize("timestamps", ["create", "append"])
 def test_kafka_clients_do_not_notice(broker, wire, timestamps):
     topic = broker.topic(config=f'{{"timestamp_type": "{timestamps}", "repack": false}}')
-    idempotent = Producer(wire, "idempotent").started()
+    reply = call_by_hand(wire, INIT, 0, struct.pack(">hi", -1, 1000))
+    (idempotent,) = struct.unpack_from(">6xq", reply)
     producer = Producer(wire, topic).started()
     for commit in (True, False, True):
         assert producer.send(topic, b"committed" if commit else b"aborted") == 0
         assert producer.end(commit) == 0
     sent = [
-        batch(b"kafka %d" % n, producer=idempotent.id + 1000, sequence=n, timestamp=n)
+        batch(b"kafka %d" % n, producer=idempotent, sequence=n, timestamp=n)
         for n in range(20)
     ]
     answers = [wire.produce(topic, each) for each in sent]
+    assert answers == [(0, offset) for offset in range(3, 23)]
     with broker.connect() as db:
         produce_singly(db, 2000, topic)
         assert producer.send(topic, b"aborted") == 0

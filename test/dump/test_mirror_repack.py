@@ -28,4 +28,4 @@ def test_a_repacked_batch_spans_what_was_copied(blue, green):
     mirror_and_compare(blue, green)
 
     green.admin("UPDATE topics_data.mirror SET checksums[1] = checksums[1] + 1")
-    refused(green, "TP003", "blue")
+    refused(green, "TP004", "lacks records that were copied")

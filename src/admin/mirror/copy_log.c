@@ -200,7 +200,7 @@ check_batch(LogCopy *copy, int partition, const Batch *batch, int64 *min_timesta
 
 	if (problem != NULL)
 		return problem;
-	if (batch->attributes & 
+	if (batch->attributes &
 		~(BATCH_CODEC_MASK | BATCH_APPEND_TIME | BATCH_APPEND_TIMES | BATCH_TRANSACTIONAL))
 		return "it is a control batch";
 	if (batch->records.len > MAX_BATCH_RAW_BYTES)

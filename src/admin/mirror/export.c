@@ -91,7 +91,8 @@ record_is_unchanged(Reader *reader, int partition, int64 end, int64 checksum, in
 	if (reader_next(reader, &record))
 		return record_checksum(&record) == checksum;
 	return checksum == NO_RECORD_CHECKSUM || layout->erasing_since != 0 ||
-		   layout->segments[layout_find_segment(layout, partition, end - 1)].position < rewritten_to;
+		   layout->segments[layout_find_segment(layout, partition, end - 1)].position <
+			   rewritten_to;
 }
 
 /*

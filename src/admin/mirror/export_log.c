@@ -68,7 +68,7 @@ add_batch(LogExport *export)
 	Batch	   batch = reader->batch;
 	int64	   start =
 		Max(reader->layout->start_offsets[reader->partition], export->copied[reader->partition]);
-	char	  *at;
+	char *at;
 
 	/* The first batch may hold deleted records or, once repacked, some that were copied. */
 	if (reader->base_offset < start)

@@ -5,7 +5,7 @@ CREATE TABLE topics_data.mirror (
     system bigint NOT NULL,
     timeline bigint NOT NULL,
     copied bigint[] NOT NULL,                   -- by partition, one past the last batch
-    checksums bigint[] NOT NULL,                -- of those batches
+    checksums bigint[] NOT NULL,                -- of their last records
     end_offsets bigint[] NOT NULL,              -- where the partitions ended here, gaps included
     epoch int NOT NULL,
     position bigint NOT NULL,                   -- of the source's last segment that was entered
