@@ -1,6 +1,7 @@
 """What the tests of repacking share."""
 
-VALUE = """format('{"order": %s, "status": "shipped", "carrier": "parcel post", "items": %s}', n, n % 7)"""
+VALUE = """format('{"order": %s, "status": "shipped", "carrier": "parcel post", "items": %s}',
+                  n, n % 7)"""
 
 
 def produce_singly(db, count, topic="t", value=VALUE, more="", first=1):

@@ -133,7 +133,8 @@ def test_compaction_matches_the_model(db, seed):
 
 
 def test_batches_keep_their_producer_and_offsets(broker, wire):
-    topic = broker.topic(config='{"cleanup": "compact", "tombstone_retention": "0"}')
+    config = """{"cleanup": "compact", "tombstone_retention": "0", "repack": false}"""
+    topic = broker.topic(config=config)
     batches = {0: [(b"a", b"1"), (b"b", b"1"), (b"c", b"1")], 3: [(b"a", None), (b"c", None)]}
     for sequence, records in batches.items():
         builder = DefaultRecordBatchBuilder(2, 1, False, 77, 5, sequence, 2**20)

@@ -154,10 +154,7 @@ def test_kafka_clients_do_not_notice(broker, wire, timestamps):
     for commit in (True, False, True):
         assert producer.send(topic, b"committed" if commit else b"aborted") == 0
         assert producer.end(commit) == 0
-    sent = [
-        batch(b"kafka %d" % n, producer=idempotent, sequence=n, timestamp=n)
-        for n in range(20)
-    ]
+    sent = [batch(b"kafka %d" % n, producer=idempotent, sequence=n, timestamp=n) for n in range(20)]
     answers = [wire.produce(topic, each) for each in sent]
     assert answers == [(0, offset) for offset in range(3, 23)]
     with broker.connect() as db:
