@@ -47,6 +47,12 @@ DECLARE
     nodes int[];
     t record;
 BEGIN
+    -- Otherwise node_guard.c is not loaded where Citus moves shards.
+    IF concat(current_setting('shared_preload_libraries'), current_setting('session_preload_libraries')) !~ 'pg_topics' THEN
+        RAISE 'cannot distribute topic "%"', topic_name
+        USING ERRCODE = 'object_not_in_prerequisite_state', DETAIL = 'The coordinator does not preload pg_topics.',
+              HINT = 'Add it to shared_preload_libraries, after citus.';
+    END IF;
     PERFORM topics_data.create_routes();
     nodes := ARRAY(SELECT node FROM topics_data.nodes()
                    WHERE takes_partitions AND node IN (SELECT node FROM topics_data.routes()));
