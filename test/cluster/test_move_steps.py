@@ -177,7 +177,7 @@ def test_leftovers_leave_the_disk_and_do_not_upset_a_dump(nodes):
     assert is_on_disk()
     Move(nodes, topic).finish()
     first.sql("CREATE DATABASE restored")
-    dump = subprocess.check_output([first.bindir / "pg_dump", "-d", first.dsn()])
+    dump = subprocess.check_output([first.bindir / "pg_dump", "--no-acl", "-d", first.dsn()])
     psql = [first.bindir / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", first.dsn("restored")]
     subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
     assert first.sql("SELECT * FROM topics.verify(%s)", topic, dbname="restored") == []
