@@ -4,11 +4,16 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "storage/lock.h"
 #include "utils/inval.h"
 
 #include "meta/object_lock.h"
 #include "meta/placement.h"
 #include "util/errcodes.h"
+
+/* In LOCK_PLACEMENT, 0 is the map and a positive int is a move. */
+#define CONSUMER_GATE PG_UINT32_MAX
 
 int (*local_node_hook)(void);
 void (*distributed_call_hook)(const Topic *topic, FunctionCallInfo fcinfo);
@@ -29,4 +34,28 @@ placement_lock(const Topic *topic, LOCKMODE mode)
 	object_lock(LOCK_PLACEMENT, topic->id, 0, mode, true);
 	AcceptInvalidationMessages();
 	return topic_latest(topic);
+}
+
+void
+close_consumer_gate(const Topic *topic)
+{
+	object_lock(LOCK_PLACEMENT, topic->id, CONSUMER_GATE, ExclusiveLock, true);
+}
+
+/* The move is waiting for those who have locked the table, so they must get through. */
+bool
+pass_consumer_gate(const Topic *topic, bool wait)
+{
+	LOCKTAG table;
+
+	if (likely(!topic_is_distributed(topic)))
+		return true;
+	SET_LOCKTAG_RELATION(table, MyDatabaseId, topic->relid);
+	if (lock_held_by_me_compat(&table, AccessShareLock) ||
+		lock_held_by_me_compat(&table, RowExclusiveLock))
+		return true;
+	if (!object_lock(LOCK_PLACEMENT, topic->id, CONSUMER_GATE, ShareLock, wait))
+		return false;
+	object_unlock(LOCK_PLACEMENT, topic->id, CONSUMER_GATE, ShareLock);
+	return true;
 }

@@ -39,6 +39,13 @@ extern void topic_check_owner(const Topic *topic, int partition);
 extern Topic *placement_lock(const Topic *topic, LOCKMODE mode);
 
 /*
+ * A move closes this gate on its source, so that consumers with long transactions end
+ * before producers have to wait.  They pass it before they lock the topic's table.
+ */
+extern void close_consumer_gate(const Topic *topic);
+extern bool pass_consumer_gate(const Topic *topic, bool wait);
+
+/*
  * Every SQL function that names a topic passes through here, so that a call on a
  * distributed one is repeated on the other nodes, or refused.
  */

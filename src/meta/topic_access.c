@@ -136,6 +136,9 @@ topic_open_as(const char *name, Oid role, TopicAccess access)
 		/* Check first, so that a stranger cannot queue for the lock. */
 		Topic *topic = topic_get(name, role, access);
 
+		/* Kafka's workers have short transactions, and producers to serve. */
+		if (access == TOPIC_READ && MyBackendType != B_BG_WORKER)
+			pass_consumer_gate(topic, true);
 		topic = topic_lock(topic, access_locks[access], true);
 		if (topic == NULL)
 			continue; /* dropped, and perhaps made again */

@@ -8,6 +8,7 @@
 #include "executor/spi.h"
 #include "utils/snapmgr.h"
 
+#include "meta/placement.h"
 #include "pipeline/turn_transaction.h"
 #include "util/args.h"
 
@@ -74,7 +75,8 @@ turn_open_group(Turn *turn, Topic **topic)
 	*topic = group != NULL ? topic_find_by_id(group->topic_id) : NULL;
 	if (*topic != NULL)
 	{
-		*topic = topic_lock(*topic, AccessShareLock, false);
+		*topic =
+			pass_consumer_gate(*topic, false) ? topic_lock(*topic, AccessShareLock, false) : NULL;
 		if (*topic == NULL || !group_lock(*topic, group->name, ShareLock, false))
 		{
 			turn->blocked = true;

@@ -1,9 +1,13 @@
 """Moving partitions between the nodes of a Citus cluster."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
 from citus import HOST
+from cluster import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -97,3 +101,84 @@ def test_adding_and_draining_a_node(new_citus):
     leaving.destroy()
     produce(coordinator, "t", 1501, 2000)
     assert sorted(int(row[3]) for row in consume(citus, "t", "g")) == list(range(1, 2001))
+
+
+def test_an_open_transaction_delays_the_move_and_no_producer(citus, topic):
+    source, target = citus.owner(topic, 0), other_worker(citus, topic, 0)
+    record = "SELECT topics.produce(%s, NULL, %s, partition => 0)"
+    notices = []
+    with source.connect(autocommit=False) as idle, citus.coordinator.connect() as mover:
+        idle.execute(record, [topic, "last"])
+        mover.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        with ThreadPoolExecutor() as pool, citus.coordinator.connect() as producer:
+            call = "CALL topics.move_partition(%s, 0, %s, %s)"
+            moving = pool.submit(mover.execute, call, [topic, HOST, target.port])
+            producer.execute("SET lock_timeout = '1s'")
+            try:
+                wait_until(lambda: producer.execute(record, [topic, "v"]) and notices, "a notice")
+                assert f"process {idle.info.backend_pid}" in notices[0]
+            finally:
+                idle.commit()
+            moving.result()
+    assert target.sql("SELECT value FROM topics.consume(%s, 'g', 1000000)", topic)[-1] == ("last",)
+
+
+def test_slow_consumers_that_overlap_do_not_starve_a_move(citus, topic):
+    source, target = citus.owner(topic, 0), other_worker(citus, topic, 0)
+    produce(citus.coordinator, topic, 1, 200)
+    stopping = threading.Event()
+    seen = {}
+
+    def consume_slowly(node, group, seconds):
+        with node.connect(autocommit=False) as connection:
+            while not stopping.is_set():
+                query = 'SELECT partition, "offset", key, value FROM topics.consume(%s, %s, 5)'
+                rows = connection.execute(query, [topic, group]).fetchall()
+                seen.setdefault(group, []).extend(rows)
+                stopping.wait(seconds)
+                connection.commit()
+
+    consumers = [(source, "a", 1.0), (source, "b", 1.3), (source, "c", 1.7), (target, "d", 1.1)]
+    with ThreadPoolExecutor(len(consumers)) as pool, citus.coordinator.connect() as mover:
+        running = [pool.submit(consume_slowly, *consumer) for consumer in consumers]
+        try:
+            wait_until(lambda: len(seen) == len(consumers), "the consumers")
+            mover.execute("SET statement_timeout = '30s'")
+            mover.execute("CALL topics.move_partition(%s, 0, %s, %s)", [topic, HOST, target.port])
+        finally:
+            stopping.set()
+        for future in running:
+            future.result()
+    for group, rows in seen.items():
+        assert sorted(int(row[3]) for row in rows + consume(citus, topic, group)) == [*range(1, 201)]
+
+
+def test_rebalance_evens_out_small_topics_too(new_citus):
+    citus = new_citus(workers=1)
+    for name in "abcd":
+        citus.coordinator.sql("SELECT topics.create_topic(%s, 1)", name)
+        citus.coordinator.sql("SELECT topics.distribute_topic(%s)", name)
+    citus.add_worker()
+    with pytest.raises(psycopg.Error, match="Connect to the coordinator"):
+        citus.workers[0].sql("CALL topics.rebalance()")
+    citus.coordinator.sql("CALL topics.rebalance()")
+    shares = "SELECT count(*) FROM topics.placement GROUP BY node_port"
+    assert citus.coordinator.sql(shares) == [(2,), (2,)]
+
+
+def test_mistakes_are_named(citus, topic):
+    worker, coordinator = citus.workers[0].port, citus.coordinator.port
+    call = "CALL topics.move_partition(%s, %s, %s, %s)"
+    with citus.coordinator.connect(user="app") as app:
+        for arguments, message in [
+            (["missing", 0, HOST, worker], "does not exist"),
+            ([topic, 4, HOST, worker], "has no partition 4"),
+            ([topic, None, HOST, worker], "partition"),
+            ([topic, 0, "nowhere", worker], "no active primary node nowhere"),
+            ([topic, 0, HOST, coordinator], "may not hold partitions"),
+        ]:
+            with pytest.raises(psycopg.Error, match=message) as error:
+                app.execute(call, arguments)
+            assert error.value.sqlstate[:2] in ("22", "42", "55")
+        with pytest.raises(psycopg.Error, match="transaction"), app.transaction():
+            app.execute(call, [topic, 0, HOST, worker])

@@ -25,8 +25,8 @@
 #include "util/errcodes.h"
 
 /* A switch that fails has held producers up for a few of these timeouts. */
-#define FIRST_TIMEOUT_MS   50
-#define LONGEST_TIMEOUT_MS 250
+#define FIRST_TIMEOUT_MS   100
+#define LONGEST_TIMEOUT_MS 300
 
 #define FIRST_REST_MS	50
 #define LONGEST_REST_MS 2000
@@ -34,7 +34,7 @@
 #define MAX_RESTARTS 10
 
 /* After so many failed switches, the caller hears what we are waiting for. */
-#define QUIET_FAILURES 5
+#define QUIET_FAILURES 3
 
 typedef struct Move
 {
@@ -205,9 +205,6 @@ switch_owner(void *argument)
 	int	  timeout_ms = Min(FIRST_TIMEOUT_MS * (1 + move->failures), LONGEST_TIMEOUT_MS);
 
 	get_distributed_topic(move->topic);
-	if (move->failures > 0)
-		catalog_execute("SELECT topics_data.check_no_old_user($1, $2)", TEXT_ARG(move->topic),
-						INT4_ARG(move->source));
 	catalog_execute("SELECT topics_data.switch_partition($1, $2, $3, $4, $5, $6, $7)",
 					MOVE_ARGS(move), INT4_ARG(timeout_ms));
 	return true;

@@ -31,33 +31,39 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.copy_part IS 'Copies the next batches of a partition, and returns how far it got';
 
-CREATE FUNCTION topics_data.old_user_of(topic_name text) RETURNS SETOF text
+CREATE FUNCTION topics_data.oldest_user(topic_name text, OUT who text, OUT age interval)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT coalesce('process ' || l.pid, 'a prepared transaction')
-    FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
+    SELECT pg_stat_clear_snapshot();
+    WITH locks AS (SELECT * FROM pg_locks WHERE granted AND pid IS DISTINCT FROM pg_backend_pid())
+    SELECT coalesce('process ' || l.pid, 'a prepared transaction'), clock_timestamp() - coalesce(a.xact_start, (
+        SELECT min(x.prepared) FROM pg_prepared_xacts x JOIN locks own ON own.transactionid = x.transaction
+        WHERE own.virtualtransaction = l.virtualtransaction))
+    FROM locks l LEFT JOIN pg_stat_activity a USING (pid)
     WHERE l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
-      AND l.relation = topics_data.topic_table($1) AND l.granted AND l.pid IS DISTINCT FROM pg_backend_pid()
-      AND CASE WHEN l.pid IS NOT NULL THEN a.xact_start
-               ELSE (SELECT min(x.prepared) FROM pg_prepared_xacts x JOIN pg_locks own ON own.transactionid = x.transaction
-                     WHERE own.virtualtransaction = l.virtualtransaction) END < clock_timestamp() - interval '1 second'
-    LIMIT 1
+      AND l.relation = (SELECT topics_data.topic_table($1))
+    ORDER BY 2 DESC NULLS LAST LIMIT 1
 $$;
-COMMENT ON FUNCTION topics_data.old_user_of IS 'A transaction that has locked a topic here, and is not likely to end at once';
+COMMENT ON FUNCTION topics_data.oldest_user IS 'The oldest other transaction that has locked a topic on this node';
 
--- A switch would hold producers up in vain.
-CREATE FUNCTION topics_data.check_no_old_user(topic_name text, source int) RETURNS void
+-- A transaction that has lasted longer than the switch would wait is likely to make it fail.
+CREATE FUNCTION topics_data.drain_users(topic_name text, timeout_ms int) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    holder text := topics_data.ask_node(source, 'SELECT topics_data.old_user_of($1[1])', ARRAY[topic_name]);
+    oldest record;
+    deadline timestamptz := clock_timestamp() + interval '5 seconds';
 BEGIN
-    IF holder IS NOT NULL THEN
-        RAISE '% on node % is still using the topic', holder,
-            (SELECT name || ':' || port FROM topics_data.nodes() WHERE node = source)
-        USING ERRCODE = 'lock_not_available';
-    END IF;
+    PERFORM topics_data.lock_for_move(topic_name, 'consumers', timeout_ms);
+    LOOP
+        SELECT * INTO oldest FROM topics_data.oldest_user(topic_name);
+        EXIT WHEN (oldest.age > timeout_ms * interval '1 ms') IS NOT TRUE;
+        IF oldest.age > interval '5 seconds' OR clock_timestamp() > deadline THEN
+            RAISE '% on the node that has it is still using the topic', oldest.who USING ERRCODE = 'lock_not_available';
+        END IF;
+        PERFORM pg_sleep(0.01);
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION topics_data.check_no_old_user IS 'Raises an error if old_user_of finds one on that node';
+COMMENT ON FUNCTION topics_data.drain_users IS 'Keeps new consumers of a topic out, and waits a while for its older transactions';
 
 -- src/cluster/README.md explains the order of the locks.
 CREATE FUNCTION topics_data.switch_partition(topic_name text, p int, source int, target int, move int, progress jsonb,
@@ -72,8 +78,13 @@ BEGIN
     IF (SELECT owners[p + 1] FROM topics_data.topic WHERE name = topic_name) <> source THEN
         RAISE 'the partition has just been moved' USING ERRCODE = 'serialization_failure';
     END IF;
-    PERFORM topics_data.on_node(target, lock, ARRAY[topic_name, 'groups', timeout_ms::text]);
-    progress := topics_data.copy_part(topic_name, p, source, target, move, progress);
+    PERFORM topics_data.on_node(source, 'SELECT topics_data.drain_users($1[1], $1[2]::int)',
+                                ARRAY[topic_name, timeout_ms::text]);
+    PERFORM topics_data.on_node(target, lock, ARRAY[topic_name, 'groups', (12 * timeout_ms)::text]);
+    FOR parts IN 1..64 LOOP
+        progress := topics_data.copy_part(topic_name, p, source, target, move, progress);
+        EXIT WHEN NOT (progress -> 'more')::boolean;
+    END LOOP;
 
     -- Producers wait from here on.
     PERFORM topics_data.on_every_node(topic_name,
@@ -103,4 +114,4 @@ $$;
 COMMENT ON FUNCTION topics_data.switch_partition IS 'Copies the rest of a partition, and makes the target its owner on every node';
 
 REVOKE ALL ON FUNCTION topics_data.on_every_node, topics_data.copy_part,
-    topics_data.old_user_of, topics_data.check_no_old_user, topics_data.switch_partition FROM PUBLIC;
+    topics_data.oldest_user, topics_data.drain_users, topics_data.switch_partition FROM PUBLIC;

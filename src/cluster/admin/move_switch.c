@@ -53,6 +53,8 @@ topics_lock_for_move(PG_FUNCTION_ARGS)
 			group_lock(topic, ((ConsumerGroup *) lfirst(cell))->name, ExclusiveLock, true);
 		group_state_changed();
 	}
+	else if (strcmp(what, "consumers") == 0)
+		close_consumer_gate(topic);
 	else if (strcmp(what, "placement") == 0)
 		placement_lock(topic, ExclusiveLock);
 	else if (strcmp(what, "table") == 0)

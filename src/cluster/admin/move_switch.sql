@@ -3,7 +3,7 @@
 
 CREATE FUNCTION topics_data.lock_for_move(topic_name text, what text, timeout_ms int) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_lock_for_move';
-COMMENT ON FUNCTION topics_data.lock_for_move IS 'Locks a topic''s layout, and perhaps its groups, placement or table';
+COMMENT ON FUNCTION topics_data.lock_for_move IS 'Locks a topic''s layout, and perhaps its consumers, groups, placement or table';
 
 CREATE FUNCTION topics_data.roll_for_move(topic_name text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'topics_roll_for_move';
@@ -202,7 +202,10 @@ DECLARE
     end_offset bigint := greatest(copied, (state ->> 'start_offset')::bigint, (state ->> 'active_from')::bigint);
 BEGIN
     PERFORM topics_data.attach_groups(topic_name, topic, p, state);
-    PERFORM topics_data.import_producers(topic, state || '{"named": []}');
+    IF NOT topics_data.import_producers(topic, state || '{"named": []}') THEN
+        RAISE 'another node has sent bad sequences for topic "%"', topic_name
+        USING ERRCODE = 'data_corrupted', HINT = 'Install the same version of pg_topics on every node.';
+    END IF;
     PERFORM topics_data.attach_spans(topic, p, state -> 'spans');
 
     -- The tail cache goes by the active segment, so a new one makes it forget the partition.

@@ -8,7 +8,7 @@ REVOKE ALL ON FUNCTION topics_data.set_owners, topics_data.describe_topic, topic
     topics_data.distribute FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.receive_batches, topics_data.received_offset FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.on_every_node, topics_data.copy_part,
-    topics_data.old_user_of, topics_data.check_no_old_user, topics_data.switch_partition FROM PUBLIC;
+    topics_data.oldest_user, topics_data.drain_users, topics_data.switch_partition FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.export_part, topics_data.import_part FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.lock_for_move, topics_data.roll_for_move, topics_data.request_maintenance,
     topics_data.force_lanes, topics_data.adopt_group, topics_data.with_offset, topics_data.newest_positions,
