@@ -75,6 +75,7 @@ def test_adding_and_draining_a_node(new_citus):
         produce(coordinator, "t", 1, 500)
         app.execute("SELECT topics.distribute_topic('t')")
         assert hints == ["Move them with CALL topics.rebalance('t')."]
+        move(citus.workers[0], "t", 0, citus.workers[1])
         app.execute("CALL topics.rebalance('t')")
         assert shares() == [0, 3, 3]
 
@@ -138,9 +139,16 @@ def test_slow_consumers_that_overlap_do_not_starve_a_move(citus, topic):
                 stopping.wait(seconds)
                 connection.commit()
 
+    def wait_for_records():
+        with source.connect() as connection:
+            while not stopping.is_set():
+                connection.execute("SELECT topics.consume(%s, 'waits')", [topic])
+                connection.execute("SELECT topics.wait(%s, 'waits', '6s')", [topic])
+
     consumers = [(source, "a", 1.0), (source, "b", 1.3), (source, "c", 1.7), (target, "d", 1.1)]
-    with ThreadPoolExecutor(len(consumers)) as pool, citus.coordinator.connect() as mover:
+    with ThreadPoolExecutor(5) as pool, citus.coordinator.connect() as mover:
         running = [pool.submit(consume_slowly, *consumer) for consumer in consumers]
+        running.append(pool.submit(wait_for_records))
         try:
             wait_until(lambda: len(seen) == len(consumers), "the consumers")
             mover.execute("SET statement_timeout = '30s'")

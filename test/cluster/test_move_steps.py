@@ -73,11 +73,11 @@ def consume(node, topic, group, limit=1000):
 
 
 def segments(node, topic, condition):
-    return node.value(
-        "SELECT count(*) FROM topics_data.segment WHERE topic_id ="
-        f" (SELECT id FROM topics_data.topic WHERE name = %s) AND {condition}",
-        topic,
+    query = (
+        "SELECT 'topics_data.segment_' || id FROM topics_data.segment WHERE topic_id ="
+        f" (SELECT id FROM topics_data.topic WHERE name = %s) AND {condition}"
     )
+    return [table for (table,) in node.sql(query, topic)]
 
 
 class Move:
@@ -127,7 +127,7 @@ class Move:
                         [*where, self.nodes.index(self.target), state["epoch"]],
                     )
         for node in self.nodes:
-            assert node.sql("SELECT * FROM topics.verify(%s)", self.topic) == []
+            assert locally(node, self.topic, "SELECT * FROM topics.verify({})") == [[]]
 
 
 def test_a_partition_keeps_its_records_and_offsets_there_and_back(nodes):
@@ -143,7 +143,7 @@ def test_a_partition_keeps_its_records_and_offsets_there_and_back(nodes):
     before = [records(node, topic, p) for p, node in enumerate([first, second, first])]
 
     move = Move(nodes, topic).copy()
-    assert segments(second, topic, "staged_by IS NOT NULL") == 1
+    assert len(segments(second, topic, "staged_by IS NOT NULL")) == 1
     assert consume(second, topic, "early") == ["0", "1", "2"]
     move.finish()
     assert [records(node, topic, p) for p, node in enumerate([second, second, first])] == before
@@ -167,12 +167,9 @@ def test_leftovers_leave_the_disk_and_do_not_upset_a_dump(nodes):
     produce(first, topic, 2, "k=stays")
 
     def is_on_disk():
-        tables = first.sql(
-            "SELECT relation::text FROM topics.segments WHERE topic = %s AND state <> 'unlinked'",
-            topic,
-        )
+        tables = segments(first, topic, "unlinked_at IS NULL")
         search = "SELECT 1 FROM {} WHERE position('moved away' IN batch) > 0"
-        return any(first.sql(search.format(table)) for (table,) in tables)
+        return any(first.sql(search.format(table)) for table in tables)
 
     assert is_on_disk()
     Move(nodes, topic).finish()
@@ -278,7 +275,7 @@ def test_a_copy_that_has_become_wrong_starts_again(nodes, cause):
             move.number,
         )
         maintain(second, topic)
-        wait_until(lambda: segments(second, topic, "unlinked_at IS NOT NULL") == 0, "the drop")
+        wait_until(lambda: not segments(second, topic, "unlinked_at IS NOT NULL"), "the drop")
 
     with pytest.raises(psycopg.Error, match=cause) as error:
         move.copy_part()
@@ -312,9 +309,7 @@ def test_staged_segments_stay_for_a_live_move_and_go_with_their_topic(nodes):
     produce(first, topic, 0, "k=v")
     move = Move(nodes, topic).copy()
     maintain(second, topic)
-    [(table,)] = second.sql(
-        "SELECT relation::text FROM topics.segments WHERE topic = %s AND state = 'staged'", topic
-    )
+    [table] = segments(second, topic, "staged_by IS NOT NULL")
     move.copy_part()
     second.sql("UPDATE topics_data.topic SET owners = NULL WHERE name = %s", topic)
     second.sql("SELECT topics.drop_topic(%s)", topic)

@@ -20,7 +20,7 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.find_target IS 'The id of a node that a partition may move to';
 
--- The coordinator reaches its own partitions without a route, and may be allowed no shard.
+-- The coordinator has a table of its own for requests.
 CREATE FUNCTION topics_data.add_route(wanted int) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -28,8 +28,7 @@ DECLARE
     spare record;
 BEGIN
     SELECT * INTO n FROM topics_data.nodes() WHERE node = wanted;
-    IF NOT FOUND OR wanted IN (SELECT node FROM topics_data.routes())
-       OR wanted = topics_data.local_node() AND NOT n.takes_partitions THEN
+    IF NOT FOUND OR wanted = 0 OR wanted IN (SELECT node FROM topics_data.routes()) THEN
         RETURN;
     ELSIF topics_data.local_node() <> 0 THEN
         RAISE 'cannot reach node %:% from a worker', n.name, n.port
