@@ -158,7 +158,9 @@ def test_slow_consumers_that_overlap_do_not_starve_a_move(citus, topic):
         for future in running:
             future.result()
     for group, rows in seen.items():
-        assert sorted(int(row[3]) for row in rows + consume(citus, topic, group)) == [*range(1, 201)]
+        assert sorted(int(row[3]) for row in rows + consume(citus, topic, group)) == [
+            *range(1, 201)
+        ]
 
 
 def test_rebalance_evens_out_small_topics_too(new_citus):

@@ -137,21 +137,15 @@ class Load:
                 "SELECT partition, record_offset, key, number FROM seen WHERE topic = %s",
                 self.topic,
             )
-            assert node.sql("SELECT * FROM topics.verify(%s)", self.topic) == []
+        assert self.citus.coordinator.sql("SELECT * FROM topics.verify(%s)", self.topic) == []
         sent = self.citus.coordinator.sql(
             "SELECT key, number FROM sent WHERE topic = %s", self.topic
         )
         assert sorted((row[2:] for row in sorted(seen)), key=lambda row: row[0]) == sorted(sent)
         assert len({row[:2] for row in seen}) == len(seen)
-        assert {number for _, number in sent} >= set(sum(self.acknowledged.values(), []))
-        stored = [
-            row
-            for node in self.citus.nodes
-            for row in node.sql(
-                "SELECT partition, \"offset\", key, value::int FROM topics.consume(%s, 'all', 1000000)",
-                self.topic,
-            )
-        ]
+        assert {number for _, number in sent} >= set().union(*self.acknowledged.values())
+        query = f'SELECT partition, "offset", key, value::int FROM topic.{self.topic}'
+        stored = self.citus.coordinator.sql(query)
         assert sorted(stored) == sorted(seen)
 
 
@@ -239,4 +233,26 @@ def test_moves_at_once_fail_no_producer_and_no_consumer(citus):
         ]:
             future.result()
         load.wait_for_progress()
+    load.check()
+
+
+def test_a_move_that_citus_cancels_for_a_deadlock_tries_again(citus):
+    with Load(citus, tolerated=()) as load:
+        source = citus.owner(load.topic, 0)
+        target = next(worker for worker in citus.workers if worker is not source)
+    with citus.coordinator.connect(autocommit=False) as older, ThreadPoolExecutor() as pool:
+        older.execute("INSERT INTO sent VALUES ('other', 'k', 0)")
+        older.execute("SELECT pg_advisory_xact_lock(hashtext('set_owner'))")
+        moving = pool.submit(move, citus.coordinator, load.topic, 0, target)
+        wait_for_breakpoint(citus.coordinator)
+
+        # Only Citus can see this cycle, as it waits for the move on another node.
+        older.execute(
+            "SELECT topics_data.on_node(owners[1]::int, %s, '{}') FROM topics_data.topic"
+            " WHERE name = %s",
+            [f"SELECT pg_relation_size('topic.{load.topic}')", load.topic],
+        )
+        older.rollback()
+        moving.result()
+    assert citus.owner(load.topic, 0) is target
     load.check()

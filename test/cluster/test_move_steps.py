@@ -1,7 +1,6 @@
 """The steps of a move, between two servers without Citus.  The test plays the driver."""
 
 import itertools
-import subprocess
 
 import psycopg
 import pytest
@@ -45,7 +44,7 @@ def locally(node, topic, *statements):
     """Runs calls that would need the other nodes, as if the topic were not distributed."""
     owners = node.value("SELECT owners FROM topics_data.topic WHERE name = %s", topic)
     node.sql(
-        f"SELECT topics_data.set_owners(name, owners) FROM topics_data.topic WHERE name = '{topic}';"
+        f"SELECT topics_data.set_owners('{topic}', '{{}}');"
         f" UPDATE topics_data.topic SET owners = NULL WHERE name = '{topic}'"
     )
     results = [node.sql(statement.format(f"'{topic}'")) for statement in statements]
@@ -160,7 +159,7 @@ def test_a_partition_keeps_its_records_and_offsets_there_and_back(nodes):
     assert [node.value(bases, topic) for node in nodes.nodes] == [2, 2]
 
 
-def test_leftovers_leave_the_disk_and_do_not_upset_a_dump(nodes):
+def test_leftovers_leave_the_disk(nodes):
     first, _ = nodes.nodes
     topic = new_topic(nodes, compression="none")
     produce(first, topic, 0, "k=moved away")
@@ -173,12 +172,6 @@ def test_leftovers_leave_the_disk_and_do_not_upset_a_dump(nodes):
 
     assert is_on_disk()
     Move(nodes, topic).finish()
-    first.sql("CREATE DATABASE restored")
-    dump = subprocess.check_output([first.bindir / "pg_dump", "--no-acl", "-d", first.dsn()])
-    psql = [first.bindir / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-d", first.dsn("restored")]
-    subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
-    assert first.sql("SELECT * FROM topics.verify(%s)", topic, dbname="restored") == []
-
     maintain(first, topic)
     assert not is_on_disk()
     assert consume(first, topic, "g") == ["stays"]

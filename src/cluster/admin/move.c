@@ -63,6 +63,24 @@ begin_procedure(FunctionCallInfo fcinfo, const char *command)
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }
 
+/*
+ * Citus ends a deadlock across nodes by cancelling one side.  Only its hook for reports
+ * tells that from a user's request, and only until the transaction ends.
+ */
+static void
+rethrow_naming_deadlock(void)
+{
+	ErrorData *error;
+
+	if (geterrcode() != ERRCODE_QUERY_CANCELED || emit_log_hook == NULL)
+		PG_RE_THROW();
+	MemoryContextSwitchTo(TopTransactionContext);
+	error = CopyErrorData();
+	FlushErrorState();
+	emit_log_hook(error);
+	ReThrowError(error);
+}
+
 /* A second connection to a node would wait for the locks of the first. */
 static bool
 call_step(void *argument)
@@ -73,7 +91,15 @@ call_step(void *argument)
 	set_config_option("citus.multi_shard_modify_mode", "sequential", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_LOCAL, true, 0, false);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	call->body(call->argument);
+	PG_TRY();
+	{
+		call->body(call->argument);
+	}
+	PG_CATCH();
+	{
+		rethrow_naming_deadlock();
+	}
+	PG_END_TRY();
 	PopActiveSnapshot();
 	return true;
 }
@@ -168,9 +194,8 @@ set_progress(Move *move, Jsonb *progress)
 
 	if (move->progress != NULL)
 		pfree(move->progress);
-	move->progress = progress != NULL
-						 ? DatumGetJsonbP(datumCopy(JsonbPGetDatum(progress), false, -1))
-						 : NULL;
+	move->progress =
+		progress != NULL ? DatumGetJsonbP(datumCopy(JsonbPGetDatum(progress), false, -1)) : NULL;
 	move->caught_up = progress != NULL && !field_flag(progress, "more");
 	MemoryContextSwitchTo(caller);
 }
@@ -223,9 +248,9 @@ request_maintenance(void *argument)
 void
 move_partition(const char *topic, int partition, int target)
 {
-	Move move = {topic, partition, target,
-				 (int32) pg_prng_uint64_range(&pg_global_prng_state, 1, PG_INT32_MAX), NO_NODE,
-				 .context = CurrentMemoryContext};
+	Move move = {topic,	  partition,
+				 target,  (int32) pg_prng_uint64_range(&pg_global_prng_state, 1, PG_INT32_MAX),
+				 NO_NODE, .context = CurrentMemoryContext};
 	int	 restarts = 0;
 
 	while (move.source != target)
@@ -269,10 +294,10 @@ topics_move_partition(PG_FUNCTION_ARGS)
 	begin_procedure(fcinfo, "topics.move_partition()");
 	topic = get_distributed_topic(name);
 	topic_check_partition(topic, partition, topic->layout.partitions);
-	target = linitial_int(catalog_query_ids(
-		"SELECT topics_data.find_target($1, $2, $3)",
-		SQL_ARGS(TEXT_ARG(node_name), INT4_ARG(node_port),
-				 INT4_ARG((int32) topic->layout.owners[partition]))));
+	target = linitial_int(
+		catalog_query_ids("SELECT topics_data.find_target($1, $2, $3)",
+						  SQL_ARGS(TEXT_ARG(node_name), INT4_ARG(node_port),
+								   INT4_ARG((int32) topic->layout.owners[partition]))));
 	if (target == topic->layout.owners[partition])
 		ereport(NOTICE, (errmsg("partition %d of topic \"%s\" is already on that node, skipping",
 								partition, name)));

@@ -65,7 +65,7 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.drain_users IS 'Keeps new consumers of a topic out, and waits a while for its older transactions';
 
--- src/cluster/README.md explains the order of the locks.
+-- README.md explains the order of the locks.
 CREATE FUNCTION topics_data.switch_partition(topic_name text, p int, source int, target int, move int, progress jsonb,
                                              timeout_ms int)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -73,6 +73,7 @@ DECLARE
     lock constant text := 'SELECT topics_data.lock_for_move($1[1], $1[2], $1[3]::int)';
     state text;
 BEGIN
+    PERFORM topics_data.on_node(0, lock, ARRAY[topic_name, 'layout', timeout_ms::text]);
     PERFORM topics_data.on_every_node(topic_name, 'topics_data.lock_for_move($1[1], ''layout'', $1[2]::int)',
                                       ARRAY[timeout_ms::text]);
     IF (SELECT owners[p + 1] FROM topics_data.topic WHERE name = topic_name) <> source THEN

@@ -55,11 +55,11 @@ static void start_again(const Topic *topic, int partition, const char *detail)
 static void
 start_again(const Topic *topic, int partition, const char *detail)
 {
-	ereport(ERROR, (errcode(ERRCODE_TOPICS_LOG_CUT),
-					errmsg("could not finish copying partition %d of topic \"%s\"", partition,
-						   topic->name),
-					errdetail_internal("%s", detail),
-					errhint("Move it when that happens less often.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_TOPICS_LOG_CUT),
+		 errmsg("could not finish copying partition %d of topic \"%s\"", partition, topic->name),
+		 errdetail_internal("%s", detail), errhint("Move it when that happens less often.")));
 }
 
 /*
@@ -106,9 +106,8 @@ find_part(const SegmentStates *states, Jsonb *compaction)
 	const Reader	   *reader = states->reader;
 	const Segment	   *segment = &states->layout->segments[reader->segment];
 	const SegmentState *state = &states->states[reader->segment];
-	Part				part = {layout_segment_end(states->layout, reader->segment, reader->partition),
-								segment->created_at,
-					segment->sealed_at != 0 ? segment->sealed_at : states->now};
+	Part part = {layout_segment_end(states->layout, reader->segment, reader->partition),
+				 segment->created_at, segment->sealed_at != 0 ? segment->sealed_at : states->now};
 
 	/* What was compacted later may supersede records that we had already copied. */
 	if (part.end <= field_number(compaction, "clean_below", 0, PG_INT64_MAX))
@@ -155,11 +154,11 @@ static char *
 identify_log(const Topic *topic, int partition)
 {
 	return field_string(
-		fields_query("SELECT jsonb_build_object('log', concat_ws(' ', extract(epoch FROM created_at),"
-					 " owners[$2], coalesce(epoch_bases[$2], 0) + $3, erasures, key_type, value_type))"
-					 " FROM topics_data.topic WHERE id = $1",
-					 SQL_ARGS(INT4_ARG(topic->id), INT4_ARG(partition + 1),
-							  INT8_ARG(current_timeline()))),
+		fields_query(
+			"SELECT jsonb_build_object('log', concat_ws(' ', extract(epoch FROM created_at),"
+			" owners[$2], coalesce(epoch_bases[$2], 0) + $3, erasures, key_type, value_type))"
+			" FROM topics_data.topic WHERE id = $1",
+			SQL_ARGS(INT4_ARG(topic->id), INT4_ARG(partition + 1), INT8_ARG(current_timeline()))),
 		"log");
 }
 
@@ -186,8 +185,8 @@ topics_export_part(PG_FUNCTION_ARGS)
 
 	topic_check_partition(topic, partition, topic->layout.partitions);
 	topic_check_owner(&(Topic){.name = topic->name, .layout = *states.layout}, partition);
-	compaction =
-		from == 0 ? describe_compaction(&states, partition) : field_container(previous, "compaction");
+	compaction = from == 0 ? describe_compaction(&states, partition)
+						   : field_container(previous, "compaction");
 	if (from > 0 && strcmp(log, field_string(previous, "log")) != 0)
 		start_again(topic, partition,
 					"A key was erased, the types were changed, or another server took it over.");
@@ -291,7 +290,8 @@ store_batches(const Topic *topic, Segment *segment, Bytes batches, SegmentRow *r
 		if (!get_varlong(&at, end, &row->last_offset) || !get_varlong(&at, end, &earliest) ||
 			!get_varint(&at, end, &strays) || !get_sized_bytes(&at, end, &packed) ||
 			packed.len <= 0 || batch_unpack(packed, &batch) != NULL ||
-			batch_check_crc(&batch) != NULL || row->last_offset - batch.last_offset_delta <= previous)
+			batch_check_crc(&batch) != NULL ||
+			row->last_offset - batch.last_offset_delta <= previous)
 			ereport(ERROR,
 					(errcode(ERRCODE_DATA_CORRUPTED),
 					 errmsg("another node has sent a bad batch for topic \"%s\"", topic->name),
@@ -301,6 +301,7 @@ store_batches(const Topic *topic, Segment *segment, Bytes batches, SegmentRow *r
 		if (batch.count > 0)
 			summary_add(&row->summary, earliest, batch.max_timestamp, strays != 0);
 		row->saved_watermark = row->last_offset + 1;
+		row->may_compress = topic->config.compression != COMPRESSION_NONE;
 		segment_insert(open, row, &batch);
 		if (segment->keys_indexed)
 			key_index_add(open, (Partitioner) topic->config.partitioner, row->partition,
@@ -318,9 +319,9 @@ static void
 stage_part(const Topic *topic, int32 move, Staged *staged, SegmentRow row, Jsonb *fields,
 		   Bytes batches)
 {
-	Part part = {0, field_time(fields, "created_at"), field_time(fields, "written_by"),
-				 field_time(fields, "compacted_at"), field_time(fields, "tombstones_since")};
-	bool joins = can_join(topic, staged, &part);
+	Part	 part = {0, field_time(fields, "created_at"), field_time(fields, "written_by"),
+					 field_time(fields, "compacted_at"), field_time(fields, "tombstones_since")};
+	bool	 joins = can_join(topic, staged, &part);
 	Segment *segment = &staged->segment;
 	int64	 first;
 
@@ -338,13 +339,14 @@ stage_part(const Topic *topic, int32 move, Staged *staged, SegmentRow row, Jsonb
 						INT4_ARG(topic->id), INT8_ARG(segment->id), INT8_ARG(first),
 						INT4_ARG(topic->layout.partitions), TIME_ARG(part.created_at),
 						BOOL_ARG(segment->keys_indexed), INT4_ARG(move));
-	catalog_execute("UPDATE topics_data.segment SET max_timestamp = $3, bytes = $4,"
-					" sealed_at = greatest(sealed_at, $5), compacted_at = greatest(compacted_at, $6),"
-					" tombstones_since = greatest(tombstones_since, $7)"
-					" WHERE topic_id = $1 AND id = $2",
-					INT4_ARG(topic->id), INT8_ARG(segment->id), INT8_ARG(row.summary.max_timestamp),
-					INT8_ARG(segment_table_bytes(segment->relid)), TIME_ARG(part.written_by),
-					TIME_ARG(part.compacted_at), TIME_ARG(part.tombstones_since));
+	catalog_execute(
+		"UPDATE topics_data.segment SET max_timestamp = $3, bytes = $4,"
+		" sealed_at = greatest(sealed_at, $5), compacted_at = greatest(compacted_at, $6),"
+		" tombstones_since = greatest(tombstones_since, $7)"
+		" WHERE topic_id = $1 AND id = $2",
+		INT4_ARG(topic->id), INT8_ARG(segment->id), INT8_ARG(row.summary.max_timestamp),
+		INT8_ARG(segment_table_bytes(segment->relid)), TIME_ARG(part.written_by),
+		TIME_ARG(part.compacted_at), TIME_ARG(part.tombstones_since));
 }
 
 /* A part may have no batches.  It then only shows that the move is alive and its copy whole. */

@@ -95,7 +95,8 @@ Datum
 topics_force_lanes(PG_FUNCTION_ARGS)
 {
 	Topic		  *topic = open_topic(fcinfo);
-	ConsumerGroup *group = group_open(topic, TextDatumGetCString(PG_GETARG_DATUM(1)), ExclusiveLock);
+	ConsumerGroup *group =
+		group_open(topic, TextDatumGetCString(PG_GETARG_DATUM(1)), ExclusiveLock);
 
 	if (!PG_ARGISNULL(2))
 		group->config.lanes = PG_GETARG_INT32(2);

@@ -99,7 +99,7 @@ topics_rebalance(PG_FUNCTION_ARGS)
 {
 	Rebalance rebalance = {PG_ARGISNULL(0) ? NULL : required_string(fcinfo, 0, "topic"),
 						   CurrentMemoryContext};
-	List	 *names;
+	List *names;
 
 	begin_procedure(fcinfo, "topics.rebalance()");
 	names = topic_names(&rebalance, NOTICE);
