@@ -156,8 +156,9 @@ pytest_share() {
 	local number=$1 jobs=$2 tests=("${@:3}") share=() report=$SCRATCH/pytest-$1.txt status=0 i
 	for ((i = number; i < ${#tests[@]}; i += jobs)); do share+=("${tests[i]}"); done
 	: >"$report"
-	PG_TOPICS_REPORT=$report timeout --foreground $((3 * TEST_TIMEOUT)) "$interpreter" -B -m pytest \
-		-q -m "$marks" "${share[@]}" </dev/null || status=$?
+	# The shell has a background job ignore Ctrl-C.
+	PG_TOPICS_REPORT=$report env --default-signal=INT timeout --foreground $((3 * TEST_TIMEOUT)) \
+		"$interpreter" -B -m pytest -q -m "$marks" "${share[@]}" </dev/null || status=$?
 	# 5 means that only slow tests were chosen.
 	if ((status != 0 && status != 5)) && ! grep -q ^failed "$report"; then
 		echo "failed pytest" >>"$report"
