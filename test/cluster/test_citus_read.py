@@ -196,8 +196,6 @@ def test_readers_see_each_record_once_while_a_partition_moves(citus, topic):
             )
 
     with ThreadPoolExecutor() as pool, citus.workers[0].connect() as worker:
-        old = citus.coordinator.connect()
-        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
         moves = pool.submit(move_about)
         while True:
             finished = moves.done()
@@ -205,5 +203,16 @@ def test_readers_see_each_record_once_while_a_partition_moves(citus, topic):
             if finished:
                 break
         moves.result()
-        assert old.execute(queries[0]).fetchall() == expected[0]
-        old.close()
+
+
+@pytest.mark.parametrize("level", ["READ COMMITTED", "REPEATABLE READ"])
+def test_a_scan_follows_a_partition_that_moves_ahead_of_it(citus, topic, level):
+    fill(citus.coordinator, topic, 1000)
+    expected = citus.coordinator.sql(f"TABLE topic.{topic}")
+    with citus.coordinator.connect() as reader:
+        reader.execute(f"BEGIN ISOLATION LEVEL {level}; DECLARE c CURSOR FOR TABLE topic.{topic}")
+        rows = reader.execute("FETCH 1 FROM c").fetchall()
+        citus.coordinator.sql(
+            "CALL topics.move_partition(%s, 1, %s, %s)", topic, HOST, citus.owner(topic, 0).port
+        )
+        assert rows + reader.execute("FETCH ALL FROM c").fetchall() == expected
