@@ -42,6 +42,17 @@ check_retained(const Reader *reader, int partition, int64 from)
 				 errhint("Pass a null from_offset to start at the earliest record.")));
 }
 
+/* The snapshot would show nothing of a partition that has come from another node since. */
+static void
+check_was_here(const Reader *reader, int partition)
+{
+	if (reader->layout->nsegments > 0 && !layout_owns(reader->layout, partition))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("partition %d of topic \"%s\" has moved since the snapshot",
+							   partition, reader->topic->name),
+						errhint("Retry the transaction.")));
+}
+
 static LookResult
 read_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, void *context)
 {
@@ -53,6 +64,7 @@ read_records(const Topic *topic, Snapshot snapshot, TimestampTz *look_again_at, 
 	topic_check_partition(topic, call->partition, topic->layout.width);
 	topic_check_owner(topic, call->partition);
 	reader = reader_open(topic, snapshot);
+	check_was_here(reader, call->partition);
 	check_retained(reader, call->partition, call->from);
 	reader_seek(reader, call->partition, call->from, END_OF_LOG);
 	while (call->result.count < call->max_records && reader_next(reader, &record))
@@ -112,6 +124,7 @@ topics_offset_for_time(PG_FUNCTION_ARGS)
 	if (!layout_owns(&topic->layout, partition))
 		return call_owner(topic, fcinfo, CALL_READS, partition);
 	reader = reader_open(topic, GetActiveSnapshot());
+	check_was_here(reader, partition);
 	offset = offset_for_time(reader, partition, ts);
 	reader_close(reader);
 	PG_RETURN_INT64(offset);

@@ -216,3 +216,6 @@ def test_a_scan_follows_a_partition_that_moves_ahead_of_it(citus, topic, level):
             "CALL topics.move_partition(%s, 1, %s, %s)", topic, HOST, citus.owner(topic, 0).port
         )
         assert rows + reader.execute("FETCH ALL FROM c").fetchall() == expected
+        if level == "REPEATABLE READ":
+            with pytest.raises(psycopg.errors.SerializationFailure):
+                reader.execute("SELECT * FROM topics.read(%s, 1)", [topic])
