@@ -23,12 +23,13 @@
 
 #include "../clock.h"
 
-#define MAX_CLIENTS		64
-#define NOISE_BYTES		(1 << 20)
-#define QUEUE_KILOBYTES 32768 /* of all producers together; the Java client's default */
-#define PATIENCE_MS		30000
-#define POLL_MS			5
-#define CLOCK_EVERY		64
+#define MAX_CLIENTS		  64
+#define NOISE_BYTES		  (1 << 20)
+#define QUEUE_KILOBYTES	  32768 /* of all producers together; the Java client's default */
+#define PATIENCE_MS		  30000
+#define BACKLOG_PATIENCES 5 /* a backlog may have to come from the disk */
+#define POLL_MS			  5
+#define CLOCK_EVERY		  64
 
 typedef struct Stamp
 {
@@ -56,6 +57,7 @@ typedef struct Client
 
 static const char *address;
 static const char *topic_name;
+static const char *text_path; /* of what to cut values from; without it they are random */
 static int		   partitions = 1;
 static int		   size = 100;
 static int		   nproducers;
@@ -345,12 +347,20 @@ consume(void *argument)
 static void
 parse_options(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"address", 1, NULL, 'a'}, {"topic", 1, NULL, 't'},		{"partitions", 1, NULL, 'k'},
-		{"size", 1, NULL, 's'},	   {"producers", 1, NULL, 'p'}, {"groups", 1, NULL, 'g'},
-		{"seconds", 1, NULL, 'd'}, {"rate", 1, NULL, 'r'},		{"backlog", 1, NULL, 'b'},
-		{"latency", 1, NULL, 'l'}, {"unstamped", 1, NULL, 'u'}, {0}};
-	int option;
+	static const struct option options[] = {{"address", 1, NULL, 'a'},
+											{"topic", 1, NULL, 't'},
+											{"partitions", 1, NULL, 'k'},
+											{"size", 1, NULL, 's'},
+											{"producers", 1, NULL, 'p'},
+											{"groups", 1, NULL, 'g'},
+											{"seconds", 1, NULL, 'd'},
+											{"rate", 1, NULL, 'r'},
+											{"backlog", 1, NULL, 'b'},
+											{"latency", 1, NULL, 'l'},
+											{"unstamped", 1, NULL, 'u'},
+											{"text", 1, NULL, 'x'},
+											{0}};
+	int						   option;
 
 	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1)
 	{
@@ -363,6 +373,9 @@ parse_options(int argc, char **argv)
 				break;
 			case 't':
 				topic_name = optarg;
+				break;
+			case 'x':
+				text_path = optarg;
 				break;
 			case 'k':
 				partitions = (int) number;
@@ -400,6 +413,25 @@ parse_options(int argc, char **argv)
 	if (partitions < 1 || size < (int) sizeof(Stamp) || size > NOISE_BYTES ||
 		nproducers > MAX_CLIENTS || ngroups > MAX_CLIENTS || (latency && rate <= 0))
 		fail("options", "a number is out of range");
+}
+
+static void
+fill_noise(void)
+{
+	uint64_t state = 1;
+	FILE	*text;
+
+	for (size_t i = 0; i < sizeof(noise); i++)
+	{
+		state = state * 6364136223846793005U + 1442695040888963407U;
+		noise[i] = (char) (state >> 56);
+	}
+	if (text_path == NULL)
+		return;
+	text = fopen(text_path, "r");
+	if (text == NULL || fread(noise, sizeof(noise), 1, text) != 1)
+		fail(text_path, "it must have 2 MB to read");
+	fclose(text);
 }
 
 static void
@@ -442,17 +474,12 @@ main(int argc, char **argv)
 {
 	static Client producers[MAX_CLIENTS];
 	static Client consumers[MAX_CLIENTS];
-	uint64_t	  state = 1;
 	Client		  most = {0};
 	int			  nconsumers;
 
 	parse_options(argc, argv);
-	alarm((unsigned) seconds + PATIENCE_MS / 1000);
-	for (size_t i = 0; i < sizeof(noise); i++)
-	{
-		state = state * 6364136223846793005U + 1442695040888963407U;
-		noise[i] = (char) (state >> 56);
-	}
+	alarm((unsigned) seconds + (nproducers > 0 ? 1 : BACKLOG_PATIENCES) * PATIENCE_MS / 1000);
+	fill_noise();
 	if (latency)
 		delays = zeroed((size_t) (rate * seconds) + MAX_CLIENTS, sizeof(double));
 	nconsumers = ngroups == 0 && nproducers == 0 ? 1 : ngroups;

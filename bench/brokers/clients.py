@@ -1,6 +1,7 @@
 """librdkafka, through client.c, and Kafka's own performance tools."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -11,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from broker import TOOLS, java
-from framework import Sample, incompressible_values
+from framework import Sample, incompressible_values, json_values
 from framework.loads import RATE
 
-from .servers import PATIENCE, Server, Topic
+from .servers import JSON, PATIENCE, Server, Topic
 
 HERE = Path(__file__).parent
 CPU = "server CPU µs/record"
@@ -39,11 +40,19 @@ def cpu_used(server: Server) -> Iterator[dict[str, float]]:
     figures["cpu seconds"] = server.cpu_seconds() - before
 
 
+@functools.cache
+def _json_text() -> Path:
+    path = _scratch("json_text")
+    path.write_text("".join(json_values(3000, 1000)))
+    return path
+
+
 def librdkafka(topic: Topic, **options: float) -> Sample:
     """The options and the figures are those of client.c."""
     command = [str(_scratch("kafka_client")), f"--address={topic.server.address}"]
     command += [f"--topic={topic.name}", f"--partitions={topic.partitions}"]
     command += [f"--{name}={float(value)}" for name, value in options.items()]
+    command += [f"--text={_json_text()}"] if topic.values == JSON else []
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as client:
         assert client.stdout
@@ -89,7 +98,7 @@ class JavaTools:
         )
         assert self.process.stdin and self.process.stdout
         print(TOOLS[tool], *arguments, sep="\t", file=self.process.stdin, flush=True)
-        watchdog = threading.Timer(2 * PATIENCE, self.process.kill)
+        watchdog = threading.Timer(4 * PATIENCE, self.process.kill)
         watchdog.start()
         output = ""
         try:

@@ -4,18 +4,19 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 from framework import Bench, Result, Sample, Target
 
 from . import clients
-from .servers import Kafka, Listener, Server
+from .servers import WAL_FILES, Kafka, Listener, Server
 
 Run = Callable[[Server], Sample]
 
 WARM_COMPILER_SHARE = 0.05  # of a core
-MAX_WARM_UP_SECONDS = 45
+MAX_WARM_UP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Brokers:
 
 
 def exercise(server: Server) -> None:
-    """A little of each kind of load, after which PostgreSQL has WAL files to use again."""
+    """A little of each kind of load."""
     for partitions, durable, load in (
         (100, False, {"size": 100, "producers": 16, "rate": 30_000, "latency": True}),
         (8, True, {"size": 100, "producers": 4, "rate": 10_000, "latency": True}),
@@ -52,9 +53,12 @@ def warm_brokers() -> Iterator[Brokers]:
     with contextlib.ExitStack() as exits:
         ours = Listener()
         exits.callback(ours.destroy)
-        kafka = Kafka()
-        exits.callback(kafka.destroy)
-        warm_up(kafka)
+        with ThreadPoolExecutor() as pool:
+            wal_files = pool.submit(ours.make_wal_files, WAL_FILES)
+            kafka = Kafka()
+            exits.callback(kafka.destroy)
+            warm_up(kafka)
+            wal_files.result()
         exercise(ours)
         yield Brokers(ours, kafka)
 

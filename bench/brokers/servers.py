@@ -17,13 +17,15 @@ from framework.database import process_cpu_seconds, server_cpu_seconds
 
 PATIENCE = 30  # seconds for one step of a run
 TOPIC_NUMBERS = itertools.count()
+RANDOM, JSON = "random", "JSON"
 
-# As in the other benchmarks, checkpoints come between runs.
+# Only a lasting run writes enough to have checkpoints within it.
+WAL_FILES = 256
 POSTGRESQL_SETTINGS: Settings = {
     "fsync": "on",
     "shared_buffers": "1GB",
-    "min_wal_size": "2GB",
-    "max_wal_size": "8GB",
+    "min_wal_size": f"{WAL_FILES * 16}MB",
+    "max_wal_size": f"{WAL_FILES * 16}MB",
     "checkpoint_timeout": "1h",
     "max_worker_processes": 16,
     "pg_topics.kafka_database": "postgres",
@@ -37,6 +39,7 @@ class Topic:
     server: "Server"
     name: str
     partitions: int
+    values: str  # what the clients write
 
 
 class Server:
@@ -82,15 +85,23 @@ class Server:
 
         return AdminClient({"bootstrap.servers": self.address, "log_level": 0})
 
+    def records_in(self, topic: Topic) -> int:
+        from confluent_kafka import Consumer, TopicPartition
+
+        settings = {"bootstrap.servers": self.address, "group.id": topic.name}
+        with contextlib.closing(Consumer(settings)) as consumer:
+            partitions = (TopicPartition(topic.name, p) for p in range(topic.partitions))
+            return sum(consumer.get_watermark_offsets(each, PATIENCE)[1] for each in partitions)
+
     @contextlib.contextmanager
-    def topic(self, partitions: int, durable: bool) -> Iterator[Topic]:
+    def topic(self, partitions: int, durable: bool, values: str = RANDOM) -> Iterator[Topic]:
         from confluent_kafka.admin import NewTopic
 
         name = f"bench-{next(TOPIC_NUMBERS)}"
         wanted = NewTopic(name, partitions, 1, config=self.prepare(durable))
         self.admin.create_topics([wanted], request_timeout=PATIENCE)[name].result()
         try:
-            yield Topic(self, name, partitions)
+            yield Topic(self, name, partitions, values)
         finally:
             self.admin.delete_topics([name], request_timeout=PATIENCE)[name].result()
             self.tidy()
@@ -134,6 +145,13 @@ class Listener(Server):
 
     def tidy(self) -> None:
         self.cluster.sql("CHECKPOINT")
+
+    def make_wal_files(self, count: int) -> None:
+        """A server that has run for a while reuses them, and need not first fill each with zeros."""
+        with self.cluster.connect() as connection:
+            for _ in range(count):
+                connection.execute("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
+        self.tidy()
 
 
 class Kafka(Server):

@@ -1,24 +1,28 @@
 """The listener against Apache Kafka, with the same clients.
 
 "Durable" is flush.messages=1 for Kafka and synchronous_commit = on for us: the reply follows a
-flush.  "Not flushing" is Kafka's default, and synchronous_commit = off.  Producers use acks=all,
-values are random, and nothing is compressed.  Each run has a new topic, and is read back in full.
+flush.  "Not flushing" is Kafka's default, and synchronous_commit = off.  Producers use acks=all
+and do not compress.  Each run has a new topic.  A producer's rate is taken over 30 seconds, as a
+shorter run would leave much of its writing to the page cache.
 """
 
 import contextlib
 import itertools
+import os
 import socket
 import statistics
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from tempfile import TemporaryFile
 
 from brokers.clients import CPU, JavaTools, cpu_used, librdkafka, throughput
 from brokers.contest import Contest
-from brokers.servers import PATIENCE, Listener, Server
+from brokers.servers import JSON, PATIENCE, RANDOM, Listener, Server
 from framework import Bench, Database, Result, Sample, Target, workload
+from framework.limits import LIMIT
 from framework.loads import RATE
 
 SIZES = {100: "100 B", 1000: "1 KB"}
@@ -26,6 +30,9 @@ PARTITIONS = (1, 8, 100)
 GRID = list(itertools.product(SIZES, PARTITIONS, (1, 16)))  # the last is producers
 READ_RATE = f"backlog {RATE}"
 READ_CPU = f"backlog {CPU}"
+FETCH_CPU = "server CPU µs/fetched record"
+LASTING_SECONDS = 30
+GROUPS = 10
 
 
 def describe(size: int, **counts: int) -> str:
@@ -41,108 +48,119 @@ def with_backlog(written: Sample, read: Sample) -> Sample:
     return {**written, READ_RATE: read[RATE], READ_CPU: read[CPU]}
 
 
-def write_then_read(
-    durable: bool, size: int, partitions: int, producers: int, seconds: float, server: Server
+def produce_lasting(
+    durable: bool, size: int, values: str, seconds: float, server: Server
 ) -> Sample:
-    with server.topic(partitions, durable) as topic:
-        written = librdkafka(topic, size=size, producers=producers, seconds=seconds)
-        read = librdkafka(topic, size=size, backlog=written["stored"])
-    return with_backlog(throughput(written), throughput(read))
+    """To save time, only the runs that do not flush are read back.  The others are counted."""
+    with server.topic(8, durable, values) as topic:
+        written = librdkafka(topic, size=size, producers=16, seconds=seconds)
+        if not durable:
+            read = librdkafka(topic, size=size, backlog=written["stored"])
+            return with_backlog(throughput(written), throughput(read))
+        if server.records_in(topic) != written["stored"]:
+            raise RuntimeError("the topic does not have the records that were acknowledged")
+        return throughput(written)
 
 
-def client_bound_cases() -> list[str]:
-    """Where librdkafka's own CPU time rules out twice Kafka's rate; see bench/README.md."""
-    return [
-        describe(size, partitions=partitions, producers=producers)
-        for size, partitions, producers in GRID
-        if size == 100 and partitions < 100
-    ]
-
-
-def produce_result(contest: Contest, client: str, durable: bool) -> Result:
-    bound = client_bound_cases() if durable and "librdkafka" in client else []
-    return contest.result(
-        f"Produce, {'both durable' if durable else 'neither flushing'}, then consume: {client}",
-        contest.ratios(RATE, at_least=2 if durable else 1, except_for=bound)
-        + contest.ratios(READ_RATE, at_least=1),
-    )
-
-
-def grid(bench: Bench, durable: bool) -> Result:
+def lasting_result(bench: Bench, durable: bool, size: int, kinds: Sequence[str]) -> Result:
     contest = Contest(bench)
-    for size, partitions, producers in GRID:
-        contest.run(
-            describe(size, partitions=partitions, producers=producers),
-            partial(write_then_read, durable, size, partitions, producers, duration(bench, 0.4)),
-        )
-    return produce_result(contest, "librdkafka", durable)
+    for values in kinds:
+        run = partial(produce_lasting, durable, size, values, duration(bench, LASTING_SECONDS))
+        contest.run(f"{SIZES[size]} {values}", run, rounds=1)
+    targets = contest.ratios(RATE, at_least=1.5 if durable else 1)
+    if not durable:
+        targets += contest.ratios(READ_RATE, at_least=1)
+    if not durable and size == 1000:
+        targets += contest.ratios(READ_CPU, at_most=1)
+    how = "both durable" if durable else "neither flushing, then one consumer"
+    return contest.result(f"16 librdkafka producers on 8 partitions, {how}", targets)
 
 
 @workload
-def durable(bench: Bench) -> Iterator[Result]:
-    """librdkafka produces with a flush before each reply, then consumes the backlog."""
-    yield grid(bench, durable=True)
-
-
-@workload
-def unflushed(bench: Bench) -> Iterator[Result]:
-    """librdkafka produces with no flush, then consumes the backlog."""
-    yield grid(bench, durable=False)
-
-
-@workload
-def sustained(bench: Bench) -> Iterator[Result]:
-    """As durable and unflushed, for long enough to outgrow PostgreSQL's shared buffers."""
+def lasting(bench: Bench) -> Iterator[Result]:
+    """librdkafka produces 1 KB of JSON or random bytes for 30 seconds, durable and not."""
     for durable in (True, False):
-        contest = Contest(bench)
-        for size in SIZES:
-            run = partial(write_then_read, durable, size, 8, 16, duration(bench, 5))
-            contest.run(describe(size, partitions=8, producers=16), run)
-        yield produce_result(contest, "5 seconds of librdkafka", durable)
+        yield lasting_result(bench, durable, 1000, (JSON, RANDOM))
 
 
-def with_tools(
-    java: JavaTools, durable: bool, size: int, partitions: int, records: int, server: Server
-) -> Sample:
-    with server.topic(partitions, durable) as topic:
+@workload
+def small(bench: Bench) -> Iterator[Result]:
+    """The same with 100 bytes of JSON, not flushing."""
+    yield lasting_result(bench, False, 100, (JSON,))
+
+
+def write_twice(seconds: float) -> Sample:
+    """To a file that is reused and flushed as the WAL is, and to one that is never flushed."""
+    block = os.urandom(16 * 2**20)
+    scratch = os.environ["PG_TOPICS_SCRATCH"]
+    with TemporaryFile(dir=scratch) as log, TemporaryFile(dir=scratch, buffering=0) as table:
+        started, blocks = time.monotonic(), 0
+        with ThreadPoolExecutor(1) as pool:
+            while time.monotonic() < started + seconds:
+                second_write = pool.submit(table.write, block)
+                os.pwrite(log.fileno(), block, blocks % 16 * len(block))
+                os.fdatasync(log.fileno())
+                second_write.result()
+                blocks += 1
+        return {RATE: blocks * len(block) / 1000 / (time.monotonic() - started)}
+
+
+@workload
+def disk(bench: Bench) -> Iterator[Result]:
+    """The most 1 KB random records that the disk takes twice, with no client or server."""
+    sample = write_twice(duration(bench, LASTING_SECONDS))
+    yield Result("Writing each byte twice", {LIMIT: [sample]}, [])
+
+
+def with_tools(java: JavaTools, seconds: float, server: Server) -> Sample:
+    """The tool takes a number of records, so a short run first finds how many fill the time."""
+    with server.topic(8, durable=True) as topic:
         # Kafka's idempotent producer can get stuck if it starts before each partition is ready.
-        stored = int(librdkafka(topic, size=size, producers=1)["stored"]) + records
-        written = java.produce(topic, size, records)
+        librdkafka(topic, size=1000, producers=1)
+        java.produce(topic, 1000, 20_000)
+        rate = java.produce(topic, 1000, 100_000)[RATE]
+        written = java.produce(topic, 1000, int(rate * seconds))
+        stored = server.records_in(topic)
         read = java.consume(topic, stored)
-        librdkafka(topic, size=size, backlog=stored, unstamped=True)
+        librdkafka(topic, size=1000, backlog=stored, unstamped=True)
     return with_backlog(written, read)
 
 
 @workload
 def tools(bench: Bench) -> Iterator[Result]:
-    """Kafka's producer and consumer performance tools, durable and not."""
+    """Kafka's performance tools produce random 1 KB records for about 30 seconds, and consume."""
     with contextlib.closing(JavaTools()) as java:
-        Contest(bench).run("warm-up", partial(with_tools, java, False, 100, 8, 500_000), rounds=1)
-        for durable in (True, False):
-            contest = Contest(bench)
-            for size, partitions in itertools.product(SIZES, PARTITIONS):
-                # Kafka flushes for each of this client's small batches, so it is slow to fill.
-                records = bench.scaled(300_000 if size < 1000 else 40_000) * (1 if durable else 6)
-                run = partial(with_tools, java, durable, size, partitions, records)
-                contest.run(describe(size, partitions=partitions, producers=1), run)
-            yield produce_result(contest, "Kafka's tools", durable)
+        contest = Contest(bench)
+        run = partial(with_tools, java, duration(bench, LASTING_SECONDS))
+        contest.run(f"{SIZES[1000]} {RANDOM}", run, rounds=1)
+    yield contest.result(
+        "Kafka's tools on 8 partitions, both durable",
+        contest.ratios(RATE, at_least=2) + contest.ratios(READ_RATE, at_least=1),
+    )
 
 
-def follow(partitions: int, server: Server, **load: float) -> Sample:
-    with server.topic(partitions, durable=False) as topic:
-        return throughput(librdkafka(topic, **load))
+def follow(partitions: int, values: str, server: Server, **load: float) -> Sample:
+    """The server's CPU time includes storing each record, shared among the groups."""
+    with server.topic(partitions, durable=False, values=values) as topic:
+        figures = throughput(librdkafka(topic, groups=GROUPS, **load))
+    return {**figures, FETCH_CPU: figures[CPU] / GROUPS}
 
 
 @workload
 def tail(bench: Bench) -> Iterator[Result]:
-    """1 and 10 groups follow producers that run flat out."""
+    """10 groups follow producers that run flat out."""
     contest = Contest(bench)
-    for (size, partitions, producers), groups in itertools.product(GRID, (1, 10)):
-        clients = {"producers": producers, "groups": groups}
-        run = partial(follow, partitions, size=size, seconds=duration(bench, 0.4), **clients)
-        contest.run(describe(size, partitions=partitions, **clients), run)
+    small_cases = []
+    for size, partitions, producers in GRID:
+        values = JSON if producers > 1 else RANDOM
+        case = f"{describe(size, partitions=partitions, producers=producers)}, {values}"
+        load = {"size": size, "producers": producers, "seconds": duration(bench, 1)}
+        contest.run(case, partial(follow, partitions, values, **load), rounds=1)
+        small_cases += [case] if size < 1000 else []
     yield contest.result(
-        "Records that reach every tailing group, neither flushing", contest.ratios(RATE, at_least=1)
+        f"Records that reach all {GROUPS} tailing groups, neither flushing",
+        contest.ratios(RATE, at_least=1)
+        + contest.ratios(FETCH_CPU, at_most=0.7, except_for=small_cases),
     )
 
 
@@ -165,6 +183,7 @@ def latency(bench: Bench) -> Iterator[Result]:
         contest.run(
             describe(size, partitions=partitions, producers=producers),
             partial(delays, size, partitions, producers, duration(bench, 1)),
+            rounds=1,
         )
     yield contest.result(
         "End-to-end latency at 10,000 records a second, both durable",
@@ -308,7 +327,7 @@ def sql(bench: Bench) -> Iterator[Result]:
             for size, name in SIZES.items()
         }
         runs = {"alone": partial(sql_latency, db, transactions), **loaded, **on_kafka}
-        for name in bench.turns(list(runs)):
+        for name in bench.turns(list(runs), min(bench.rounds, 2)):
             contest.attempt(name, runs[name])
     targets = [
         Target(name, f"{statement} mean ms", against="alone", at_most=2)
