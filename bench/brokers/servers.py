@@ -147,7 +147,7 @@ class Listener(Server):
         self.cluster.sql("CHECKPOINT")
 
     def make_wal_files(self, count: int) -> None:
-        """A server that has run for a while reuses them, and need not first fill each with zeros."""
+        """A server that has run for a while reuses them, and fills no new ones with zeros."""
         with self.cluster.connect() as connection:
             for _ in range(count):
                 connection.execute("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")

@@ -136,6 +136,22 @@ def test_slow_consumer_gets_what_was_ready_when_it_asked(broker, wire, fetch_twi
         assert slow.receive().topics == expected
 
 
+def test_partitions_that_wait_for_room_show_that_they_have_more(broker, wire):
+    """A response has room for one of these batches, so the three partitions take turns."""
+    topic = broker.topic(3)
+    sent = batch(b"x" * 900_000)
+    for partition in (0, 1, 2) * 3:
+        wire.produce(topic, sent, partition)
+    offsets = [0, 0, 0]
+    while offsets != [3, 3, 3]:
+        request = fetch_request(topic, 0)
+        request.topics[0][1][:] = [(p, offset, -1, 2**20) for p, offset in enumerate(offsets)]
+        for partition, error, end, *_, data in wire.call(request).topics[0][1]:
+            assert (error, end) == (0, 3)
+            offsets[partition] += len(data) // len(sent)
+        assert max(offsets) - min(offsets) <= 1
+
+
 def test_erased_record_is_hidden_at_once(broker, wire, fetch_twice):
     topic = broker.topic()
     secret, other = noise(20_000), noise(20_000, seed=1)

@@ -14,13 +14,15 @@
 #include "store/tail.h"
 
 #define KNOWN_ENDS 32768
+#define RECENT_MS  50
 
 /* High watermarks that we have seen, which spare an idle partition any look-up. */
 static struct KnownEnd
 {
-	Oid	  relid;
-	int	  partition;
-	int64 high_watermark;
+	Oid	   relid;
+	int	   partition;
+	int64  high_watermark;
+	Millis seen_at;
 } known_ends[KNOWN_ENDS];
 
 /*
@@ -155,6 +157,20 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	return end;
 }
 
+/*
+ * If our own limit leaves a partition out, the client learns only that there is
+ * more, and a recent high watermark says that too.  Finding each anew would take
+ * longer than reading the records that do fit.
+ */
+static bool
+can_pass_over(const Fetch *fetch, const struct KnownEnd *known, const FetchPartition *in,
+			  const FetchedPartition *out)
+{
+	return fetch->exhausted && !is_resumed(fetch, out) &&
+		   fetch->max_bytes < ((const FetchRequest *) fetch->request->body)->max_bytes &&
+		   in->offset < known->high_watermark && clock_now() < known->seen_at + RECENT_MS;
+}
+
 void
 fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPartition *in,
 				FetchedPartition *out)
@@ -173,7 +189,9 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 	}
 	if (known->relid != topic->relid || known->partition != in->index)
 		*known = (struct KnownEnd){topic->relid, in->index, -1};
-	if (known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
+	if (can_pass_over(fetch, known, in, out))
+		note_left_out(fetch, in->index);
+	else if (known->high_watermark != in->offset || tail_reaches(topic, in->index, in->offset))
 	{
 		if (*reader == NULL)
 			*reader = reader_open(topic, GetActiveSnapshot());
@@ -184,6 +202,8 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 			return;
 		}
 		known->high_watermark = read_batches(fetch, *reader, known->high_watermark, in, out);
+		if (fetch->stopped_at < 0 && !fetch->request->needs_room)
+			known->seen_at = clock_now();
 	}
 	out->high_watermark = out->last_stable_offset = known->high_watermark;
 	out->records.len = fetch->records.buffer->len - start;
