@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from brokers import clients
-from brokers.servers import Listener
+from brokers.servers import JSON, Listener
 from cluster import Cluster
 from framework import Bench, Contender, Database, Result, Sample, Target, loads, workload
 from framework.comparison import SETTINGS
@@ -121,7 +121,7 @@ def release_sql(bench: Bench) -> Iterator[Result]:
 
 @workload
 def release_kafka(bench: Bench) -> Iterator[Result]:
-    """librdkafka produces durably to 8 partitions, then consumes, with this version and 0.1.0."""
+    """librdkafka produces JSON for 30 seconds, then consumes, with this version and 0.1.0."""
     if not release_is_built():
         return
     clients.install()
@@ -131,9 +131,7 @@ def release_kafka(bench: Bench) -> Iterator[Result]:
             stack.callback(server.destroy)
         for size, label in kafka.SIZES.items():
             samples: dict[str, list[Sample]] = {name: [] for name in servers}
-            for name in bench.turns(list(servers)):
-                seconds = kafka.duration(bench, 0.4)
-                samples[name].append(
-                    kafka.write_then_read(True, size, 8, 16, seconds, servers[name])
-                )
+            for name in bench.turns(list(servers), rounds=1):
+                seconds = kafka.duration(bench, kafka.LASTING_SECONDS)
+                samples[name].append(kafka.produce_lasting(False, size, JSON, seconds, servers[name]))
             yield level(f"Kafka protocol, {label}, 16 producers", samples, RATE, kafka.READ_RATE)
