@@ -10,7 +10,7 @@ EXTENSION = pg_topics
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pg_topics.control)
 
 # In dependency order: a module uses only those before it.
-LAYERS = util partitioner batch meta cluster store read write group maintenance pipeline table admin admin/dump admin/mirror report cluster/admin kafka/protocol kafka/process kafka/server kafka/auth kafka/records kafka/topics kafka/coordinator kafka/transactions kafka/cluster kafka
+LAYERS = util partitioner batch meta cluster store read write group maintenance pipeline table admin admin/dump admin/mirror report cluster/admin kafka/protocol kafka/process kafka/server kafka/auth kafka/records kafka/topics kafka/coordinator kafka/transactions kafka/cluster kafka/relay kafka
 
 MODULE_big = pg_topics
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))

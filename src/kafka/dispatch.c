@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "kafka/auth/without_sasl.h"
+#include "kafka/cluster_routes.h"
 #include "kafka/dispatch.h"
 #include "kafka/process/registry.h"
 #include "kafka/process/settings.h"
@@ -58,9 +59,11 @@ run_in_listener(Request *request)
 	Call		 call = {request};
 	ErrorData	*error;
 
+	request->retry_at = clock_now() + LOCK_RETRY_MS;
+	if (route_in_cluster(request, &call.outcome))
+		return call.outcome;
 	if (route->in_listener == NULL)
 		return OUTCOME_FORWARD;
-	request->retry_at = clock_now() + LOCK_RETRY_MS;
 	if (route->no_transaction)
 		return route->in_listener(request);
 
@@ -79,20 +82,21 @@ run_in_listener(Request *request)
 }
 
 static void
-forward(Connection *connection, Bytes frame, ApiKey key)
+forward(Connection *connection, Bytes frame, ApiKey key, bool relayed)
 {
 	JobHeader job = {.kind = connection->bare_tokens ? JOB_BARE_TOKEN : JOB_REQUEST,
 					 .sender = connection->id,
 					 .client = connection->client,
 					 .received_at = connection->first_seen_at,
 					 .cost = connection->job_cost,
+					 .relayed = relayed,
 					 .news = connection->news};
-	Worker	 *worker =
-		  connection->unanswered > 0 ? connection->worker : pool_choose(routes[key].pool);
+	Pool	  pool = relayed ? relay_pool(key) : routes[key].pool;
+	Worker	 *worker = connection->unanswered > 0 ? connection->worker : pool_choose(pool);
 
 	/* Only Produce requests overlap, and one worker keeps them in order. */
 	Assert(connection->unanswered == 0 || (key == API_Produce && worker != NULL));
-	Assert(routes[key].in_worker != NULL);
+	Assert(routes[key].in_worker != NULL || relayed);
 	if (worker == NULL || !(key == API_Produce ? pool_send_frame(worker, &job, connection)
 											   : pool_send(worker, &job, frame)))
 	{
@@ -175,7 +179,7 @@ dispatch(Connection *connection, Bytes frame, Millis turn_ends_at)
 		connection->first_needs_room = true;
 	else if (outcome == OUTCOME_FORWARD)
 		forward(connection, request->substitute.len > 0 ? request->substitute : frame,
-				request->header.key);
+				request->header.key, request->relayed);
 	else if (outcome == OUTCOME_PAUSE)
 		pause_request(request);
 	else if (outcome == OUTCOME_RETRY)
@@ -312,7 +316,7 @@ dispatch_requests(Connection *connection)
 		if (handled == REQUESTS_PER_TURN || (handled > 0 && clock_now() >= turn_ends_at))
 			connection_await(connection, AWAIT_TIME, 0);
 		else if (is_produce(connection, frame))
-			forward(connection, frame, API_Produce);
+			forward(connection, frame, API_Produce, false);
 		else
 			dispatch_guarded(connection, frame, turn_ends_at);
 	}

@@ -21,6 +21,7 @@
 #include "kafka/process/settings.h"
 #include "kafka/process/topic_template.h"
 #include "kafka/records/ready_batch.h"
+#include "kafka/relay/survey.h"
 #include "kafka/serve.h"
 #include "kafka/server/accept.h"
 #include "kafka/server/pool.h"
@@ -116,6 +117,7 @@ kafka_listener_main(Datum unused)
 		next = earlier(next, coordinator_next_expiry());
 		next = earlier(next, accept_resume());
 		next = earlier(next, schedule_expiry());
+		next = earlier(next, survey_schedule());
 		next = earlier(next, ready_batches_trim());
 		next = earlier(next, pools_retire_idle());
 		next = earlier(next, process_report_statistics());

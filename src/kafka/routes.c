@@ -47,7 +47,7 @@ const Route routes[API_KEY_LIMIT] = {
 							  .short_reply = true},
 
 	[API_Metadata] = {handle_metadata, .repeatable = true, IN_ADMIN_WORKER(create_missing_topics)},
-	[API_FindCoordinator] = {handle_find_coordinator, .repeatable = true, .no_transaction = true},
+	[API_FindCoordinator] = {handle_find_coordinator, .repeatable = true},
 	[API_Produce] = {.in_worker = handle_produce,
 					 .pool = POOL_PRODUCE,
 					 .refuse = refuse_produce,

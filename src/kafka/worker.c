@@ -20,6 +20,7 @@
 #include "utils/wait_event.h"
 
 #include "kafka/auth/peer.h"
+#include "kafka/cluster_routes.h"
 #include "kafka/coordinator/group_lease.h"
 #include "kafka/coordinator/saved_group.h"
 #include "kafka/job_list.h"
@@ -27,6 +28,7 @@
 #include "kafka/process/process.h"
 #include "kafka/process/settings.h"
 #include "kafka/records/idempotence.h"
+#include "kafka/relay/survey.h"
 #include "kafka/routes.h"
 #include "kafka/transactions/end_transaction.h"
 #include "store/extend.h"
@@ -134,6 +136,11 @@ run_job(Job *job, Millis pause_at)
 		}
 		return OUTCOME_SILENT;
 	}
+	if (job->header.kind == JOB_SURVEY)
+	{
+		survey_run();
+		return OUTCOME_SILENT;
+	}
 	if (job->header.kind == JOB_LOOK_UP_PEER)
 	{
 		job->findings = peer_answer((Bytes){job->content, job->size});
@@ -152,7 +159,8 @@ run_job(Job *job, Millis pause_at)
 		return job->header.kind == JOB_MEMBER_LIST ? store_member_list(request, content)
 												   : save_group_changes(request, content);
 	}
-	return routes[request->header.key].in_worker(request);
+	return job->header.relayed ? relay_request(request)
+							   : routes[request->header.key].in_worker(request);
 }
 
 static Outcome

@@ -24,6 +24,7 @@ RETURNS SETOF record LANGUAGE sql IMMUTABLE ROWS 12 SET search_path = pg_catalog
            ('consumer_group', NULL, false),
            ('kafka_group', NULL, false),
            ('kafka_member', NULL, false),
+           ('kafka_broker', NULL, false),
            ('uncommitted_batch', NULL, false),
            ('transactional_id', NULL, true),
            ('transactional_committer', 'group_id', false),

@@ -64,11 +64,11 @@ typedef struct Segment
 	int			partitions;	   /* what its keys were hashed over */
 	int64	   *start_offsets; /* it ends where the next segment starts */
 	TimestampTz created_at;
-	TimestampTz sealed_at;	   /* 0 for the active one */
-	int64		max_timestamp; /* PG_INT64_MAX for the active one */
-	bool		keys_indexed;  /* see store/key_index.h */
+	TimestampTz sealed_at;		 /* 0 for the active one */
+	int64		max_timestamp;	 /* PG_INT64_MAX for the active one */
+	bool		keys_indexed;	 /* see store/key_index.h */
 	TimestampTz leftovers_since; /* 0 unless it has rows of a partition that has moved away */
-	Oid			relid;		   /* found by segment_open */
+	Oid			relid;			 /* found by segment_open */
 } Segment;
 
 typedef struct Resize
@@ -99,6 +99,7 @@ typedef struct Layout
 	/* See placement.h. */
 	int64 *owners; /* NULL unless the topic is distributed */
 	int	   local_node;
+	int64 *epoch_bases; /* what Kafka's leader epochs add to the owner's timeline */
 
 	/* See read/erased.h. */
 	int64		erasures;	   /* how many there have ever been */

@@ -35,6 +35,7 @@ enum
 	TOPIC_ERASURES,
 	TOPIC_ERASING_SINCE,
 	TOPIC_OWNERS,
+	TOPIC_EPOCH_BASES,
 	TOPIC_RESTORING
 };
 
@@ -77,6 +78,7 @@ static const CatalogColumn topic_columns[] = {
 	[TOPIC_ERASURES] = {"erasures", INT8OID},
 	[TOPIC_ERASING_SINCE] = {"erasing_since", TIMESTAMPTZOID},
 	[TOPIC_OWNERS] = {"owners", INT8ARRAYOID},
+	[TOPIC_EPOCH_BASES] = {"epoch_bases", INT8ARRAYOID},
 	[TOPIC_RESTORING] = {"restoring", BOOLOID},
 };
 
@@ -259,6 +261,10 @@ topic_load(TopicKey key, Datum value, Snapshot snapshot)
 	{
 		layout->owners = int64_array_values(scan.values[TOPIC_OWNERS], layout->width);
 		layout->local_node = local_node_hook();
+		layout->epoch_bases =
+			scan.nulls[TOPIC_EPOCH_BASES]
+				? palloc0(layout->width * sizeof(int64))
+				: int64_array_values(scan.values[TOPIC_EPOCH_BASES], layout->width);
 	}
 	layout->erasures = DatumGetInt64(scan.values[TOPIC_ERASURES]);
 	layout->erasing_since = DatumGetTimestampTz(scan.values[TOPIC_ERASING_SINCE]);

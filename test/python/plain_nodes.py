@@ -26,9 +26,7 @@ class PlainNodes:
 
     def __init__(self, count: int = 2, settings: Settings | None = None) -> None:
         with ThreadPoolExecutor() as pool:
-            self.nodes = list(
-                pool.map(lambda _: Cluster(settings, preload=True, tcp=True), range(count))
-            )
+            self.nodes = list(pool.map(lambda _: self._start(settings), range(count)))
         for number, node in enumerate(self.nodes):
             rows = ", ".join(f"({i}, '{HOST}', {n.port})" for i, n in enumerate(self.nodes))
             node.sql(f"{STAND_INS.format(node=number)}; INSERT INTO pg_dist_node VALUES {rows}")
@@ -38,6 +36,9 @@ class PlainNodes:
 
     def __exit__(self, *_: object) -> None:
         self.destroy()
+
+    def _start(self, settings: Settings | None) -> Cluster:
+        return Cluster(settings, preload=True, tcp=True)
 
     def distribute(self, topic: str, owners: list[int]) -> None:
         """Gives a topic of the first node its owners, and the other nodes their copies."""

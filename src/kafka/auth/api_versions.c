@@ -33,8 +33,9 @@ check_destination(const ApiVersionsRequest *body)
 {
 	if ((body->cluster_id == NULL) != (body->node_id == -1))
 		return KAFKA_INVALID_REQUEST;
-	if (body->cluster_id != NULL &&
-		(body->node_id != NODE_ID || strcmp(body->cluster_id, cluster_id()) != 0))
+	if (body->cluster_id != NULL && cluster_id() != NULL &&
+		(body->node_id != broker_of_node(this_node()) ||
+		 strcmp(body->cluster_id, cluster_id()) != 0))
 		return KAFKA_REBOOTSTRAP_REQUIRED;
 	return KAFKA_OK;
 }

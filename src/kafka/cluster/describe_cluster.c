@@ -58,7 +58,7 @@ describe_wal(const Request *request, QuorumPartition *partition, DescribeQuorumR
 	QuorumNode	 *node;
 
 	*partition = (QuorumPartition){.leader = broker->node_id,
-								   .leader_epoch = leader_epoch(),
+								   .leader_epoch = local_timeline(),
 								   .high_watermark = (int64) GetFlushRecPtr(NULL)};
 	wire_allocate(partition->voters, 1);
 	partition->voters.items[0] =
@@ -144,7 +144,7 @@ handle_describe_tokens(Request *request)
 	return OUTCOME_REPLY;
 }
 
-/* With one broker, no partition is ever on its way to another. */
+/* Partitions move by SQL, and have no second replica meanwhile. */
 Outcome
 handle_list_reassignments(Request *request)
 {

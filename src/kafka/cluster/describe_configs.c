@@ -75,7 +75,7 @@ list_settings(Progress *progress, const ConfigQuery *query, ConfigList *list)
 		/* An empty name asks for what was set for all brokers at run time, which is nothing. */
 		if (query->type == RESOURCE_BROKER && query->name[0] == '\0')
 			return NULL;
-		if (strcmp(query->name, CppAsString2(NODE_ID)) != 0)
+		if (strcmp(query->name, psprintf("%d", broker_of_node(this_node()))) != 0)
 			return "That is not this broker's id.";
 		if (query->type == RESOURCE_BROKER && progress->broker.count == 0)
 			progress->broker = broker_settings();

@@ -84,7 +84,7 @@ add_sizes(LogDir *directory, const Topic *topic, const int64 *sizes, int count,
 			is_wanted[partition] = true;
 	}
 	for (int p = 0; p < count; p++)
-		if (wanted == NULL || is_wanted[p])
+		if ((wanted == NULL || is_wanted[p]) && layout_owns(&topic->layout, p))
 			out.partitions.items[out.partitions.count++] = (PartitionSize){p, sizes[p]};
 	if (out.partitions.count > 0)
 		directory->topics.items[directory->topics.count++] = out;

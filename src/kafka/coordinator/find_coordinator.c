@@ -1,6 +1,6 @@
 /*
  * find_coordinator.c
- *	  FindCoordinator.  The one broker coordinates everything.
+ *	  FindCoordinator.  The controller coordinates everything.
  */
 #include "postgres.h"
 
@@ -15,6 +15,13 @@ find_coordinator(const Request *request, const char *key, const Broker *broker)
 {
 	int8 key_type = ((FindCoordinatorRequest *) request->body)->key_type;
 
+	if (broker == NULL)
+		return (Coordinator){key,
+							 -1,
+							 "",
+							 -1,
+							 KAFKA_COORDINATOR_NOT_AVAILABLE,
+							 "The listener of Citus's coordinator is down."};
 	if (key_type == GROUP_KEY || key_type == TRANSACTION_KEY)
 		return (Coordinator){key, broker->node_id, broker->host, broker->port};
 	return (Coordinator){key, -1, "", -1, KAFKA_INVALID_REQUEST, "pg_topics has no share groups."};
@@ -25,7 +32,7 @@ handle_find_coordinator(Request *request)
 {
 	FindCoordinatorRequest	*body = request->body;
 	FindCoordinatorResponse *response = request->response;
-	const Broker			*broker = this_broker();
+	const Broker			*broker = controller_broker();
 	Coordinator				 only = find_coordinator(request, body->key, broker);
 
 	*response =

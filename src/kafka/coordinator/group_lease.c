@@ -14,9 +14,10 @@
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/coordinator/subscription.h"
 #include "kafka/process/encoding.h"
+#include "kafka/topics/brokers.h"
 
-static TimestampTz
-lease_end(void)
+TimestampTz
+group_lease_end(void)
 {
 	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), GROUP_LEASE_MS);
 }
@@ -61,6 +62,20 @@ begin_admission(const Request *request)
 					   words_as_names(beat->topics.items, beat->topics.count)};
 }
 
+List *
+admission_topics(const Request *request)
+{
+	return begin_admission(request).topics;
+}
+
+KafkaError
+admission_error(const Request *request)
+{
+	if (request->header.key == API_JoinGroup)
+		return ((const JoinGroupResponse *) request->response)->error;
+	return ((const ConsumerGroupHeartbeatResponse *) request->response)->error;
+}
+
 /* The items are the topics twice over, so that a join which is refused has taken no lease. */
 static Outcome
 admit_to_topic(Request *request, int item)
@@ -68,11 +83,13 @@ admit_to_topic(Request *request, int item)
 	Admission  *admission = request->progress;
 	int			count = list_length(admission->topics);
 	char	   *joining = "(joining)";
+	const char *topic = list_nth(admission->topics, item < count ? item : item - count);
 	StoredGroup stored;
-	KafkaError	error =
-		open_stored_group(list_nth(admission->topics, item < count ? item : item - count),
-						  admission->name, true, &stored);
+	KafkaError	error;
 
+	if (!is_controller() && (!(stored.topic = topic_find(topic)) || !is_served(stored.topic)))
+		return OUTCOME_REPLY;
+	error = open_stored_group(topic, admission->name, true, &stored);
 	if (error == KAFKA_BUSY)
 		return OUTCOME_RETRY;
 	if (error == KAFKA_OK &&
@@ -88,8 +105,12 @@ admit_to_topic(Request *request, int item)
 	if (error != KAFKA_OK)
 		return OUTCOME_REPLY;
 	admission->has_a_topic = true;
-	if (item < count || member_list_has_external(member_list_read(stored.group)) ||
-		member_list_set_external(stored.topic, stored.group, 1, &joining, 0, NULL, lease_end()))
+
+	/* Another node writes its lease anew, since it may be about to give the old one up. */
+	if (item < count ||
+		(is_controller() && member_list_has_external(member_list_read(stored.group))) ||
+		member_list_set_external(stored.topic, stored.group, 1, &joining, 0, NULL,
+								 group_lease_end()))
 		return OUTCOME_REPLY;
 	return OUTCOME_RETRY;
 }
@@ -191,16 +212,15 @@ lease_topic(const StoredGroup *stored, const Renewal *renewal)
 				owners[partition->value] = assigned->member;
 	}
 	return member_list_set_external(stored->topic, stored->group, renewal->list.members.count,
-									renewal->members, width, owners, lease_end());
+									renewal->members, width, owners, group_lease_end());
 }
 
 /*
- * Gives up the lease.  A group that was never used is deleted, so that
- * throw-away groups, such as the console consumer's, do not pile up or hold
- * back retention.
+ * A group that was never used is deleted, so that throw-away groups, such as the
+ * console consumer's, do not pile up or hold back retention.
  */
-static bool
-release_topic(const StoredGroup *stored)
+bool
+group_lease_release(const StoredGroup *stored)
 {
 	PositionStore *positions = positions_open(stored->topic, stored->group, false);
 	Jsonb		  *config = stored->group->stored_config;
@@ -263,7 +283,7 @@ renew_topic(Request *request, int item)
 	KafkaError			error = open_stored_group(topic->value, renewal->name, leasing, &stored);
 
 	if (error == KAFKA_OK && !member_list_has_polling(stored.group))
-		renewal->busy |= !(leasing ? lease_topic(&stored, renewal) : release_topic(&stored));
+		renewal->busy |= !(leasing ? lease_topic(&stored, renewal) : group_lease_release(&stored));
 	renewal->busy |= error == KAFKA_BUSY;
 	return OUTCOME_REPLY;
 }

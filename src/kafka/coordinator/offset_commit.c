@@ -4,8 +4,9 @@
  */
 #include "postgres.h"
 
-#include "kafka/coordinator/empty_group.h"
+#include "group/member_store.h"
 #include "kafka/coordinator/commit_check.h"
+#include "kafka/coordinator/empty_group.h"
 #include "kafka/coordinator/offset_commit.h"
 #include "kafka/coordinator/offset_store.h"
 #include "kafka/records/topic_access.h"
@@ -13,8 +14,8 @@
 /* The first version that a member of the consumer protocol can use. */
 #define EPOCH_VERSION 9
 
-static Outcome
-answer_commit(Request *request, KafkaError error)
+Outcome
+answer_offset_commit(Request *request, KafkaError error)
 {
 	OffsetCommitRequest	 *body = request->body;
 	OffsetCommitResponse *response = request->response;
@@ -36,7 +37,7 @@ answer_commit(Request *request, KafkaError error)
 Outcome
 refuse_offset_commit(Request *request, bool timed_out, const char *message)
 {
-	return answer_commit(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
+	return answer_offset_commit(request, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
 }
 
 Outcome
@@ -47,7 +48,7 @@ check_offset_commit(Request *request)
 							.knows_epochs = request->header.version >= EPOCH_VERSION};
 	KafkaError error = check_committer(&committer, body->topics.items, body->topics.count);
 
-	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_commit(request, error);
+	return error == KAFKA_OK ? OUTCOME_FORWARD : answer_offset_commit(request, error);
 }
 
 /* Whether every partition's commit is invalid.  Sets their errors, up to the first valid one. */
@@ -119,10 +120,10 @@ Outcome
 handle_offset_commit(Request *request)
 {
 	if (!client_may_write(request->client))
-		return answer_commit(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
+		return answer_offset_commit(request, KAFKA_GROUP_AUTHORIZATION_FAILED);
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (!request->resumed)
-		answer_commit(request, KAFKA_OK);
+		answer_offset_commit(request, KAFKA_OK);
 	return request_in_steps(request, ((OffsetCommitRequest *) request->body)->topics.count,
 							commit_item);
 }
@@ -147,9 +148,12 @@ delete_item(Request *request, int item)
 			(CommitPartition){in->partitions.items[p].value, .offset = -1, .leader_epoch = -1};
 		out->partitions.items[p].index = removals[p].index;
 		if (error == KAFKA_GROUP_ID_NOT_FOUND)
-			out->partitions.items[p].error = check_partition(stored.topic, removals[p].index, -1);
+			out->partitions.items[p].error = check_position(stored.topic, removals[p].index);
 	}
-	if (error == KAFKA_OK && stored_group_has_members(stored.group))
+
+	/* The controller has seen to Kafka's members, and our copy of their lease may be out of date. */
+	if (error == KAFKA_OK && (is_controller() ? stored_group_has_members(stored.group)
+											  : member_list_has_polling(stored.group)))
 		error = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
 	if (error != KAFKA_GROUP_ID_NOT_FOUND)
 		outcome = commit_topic(request, &stored, error, removals, out->partitions.items,

@@ -15,4 +15,7 @@ extern Outcome handle_offset_commit(Request *request);
 extern Outcome refuse_offset_commit(Request *request, bool timed_out, const char *message);
 extern Outcome handle_offset_delete(Request *request);
 
+/* Gives every partition the error. */
+extern Outcome answer_offset_commit(Request *request, KafkaError error);
+
 #endif

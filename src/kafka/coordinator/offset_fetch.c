@@ -1,6 +1,6 @@
 /*
  * offset_fetch.c
- *	  OffsetFetch, which the listener answers.
+ *	  OffsetFetch, which the listener answers, unless it is one of a cluster.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "kafka/coordinator/offset_store.h"
 #include "kafka/records/topic_access.h"
 
+#define GROUP_ERROR_VERSION	   2
 #define SEVERAL_GROUPS_VERSION 8
 
 /* The steps are the topics of one group after another. */
@@ -36,9 +37,11 @@ static void
 fetch_partition(const Bitmapset *unstable, const StoredGroup *stored, PositionStore *positions,
 				CommittedPartition *out)
 {
-	if (out->index >= 0 && bms_is_member(out->index, unstable))
+	if (check_position(stored->topic, out->index) == COMMIT_ELSEWHERE)
+		out->error = FETCH_ELSEWHERE;
+	else if (out->index >= 0 && bms_is_member(out->index, unstable))
 		out->error = KAFKA_UNSTABLE_OFFSET_COMMIT;
-	else
+	else if (positions != NULL)
 		read_offset(positions, stored->topic, out);
 }
 
@@ -55,6 +58,8 @@ fetch_stored_offsets(Request *request, int item)
 
 	if (!find_stored_group(list_nth_int(query->ids, item), &stored, &denied))
 		return OUTCOME_REPLY;
+	if (!hold_placement(stored.topic))
+		return OUTCOME_RETRY;
 	unstable = unstable_partitions(request, stored.group);
 	positions = positions_open(stored.topic, stored.group, false);
 	*out = (CommittedTopic){pstrdup(stored.topic->name), topic_uuid(stored.topic)};
@@ -83,6 +88,8 @@ fetch_named_offsets(Request *request, int item)
 	PositionStore *positions = NULL;
 	Bitmapset	  *unstable = NULL;
 
+	if (error == KAFKA_OK && !hold_placement(stored.topic))
+		return OUTCOME_RETRY;
 	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		error = KAFKA_OK; /* as in Kafka, it just has no offsets */
 	else if (error == KAFKA_OK && query->name != NULL)
@@ -106,7 +113,7 @@ fetch_named_offsets(Request *request, int item)
 
 		*result =
 			(CommittedPartition){in->partitions.items[request->part].value, -1, -1, .error = error};
-		if (positions != NULL)
+		if (error == KAFKA_OK && stored.topic != NULL)
 			fetch_partition(unstable, &stored, positions, result);
 	} while (request_next_part(request, in->partitions.count));
 	if (positions != NULL)
@@ -160,31 +167,73 @@ fetch_groups(Request *request, const WantedGroup *in, CommittedGroup *out, int c
 }
 
 /* A request of an older version is treated as one for a single group. */
-Outcome
-handle_offset_fetch(Request *request)
+static void
+begin_fetch(Request *request)
 {
-	OffsetFetchRequest	*body = request->body;
-	OffsetFetchResponse *response = request->response;
-	bool				 single = request->header.version < SEVERAL_GROUPS_VERSION;
-	Outcome				 outcome;
+	OffsetFetchRequest *body = request->body;
 
-	if (!request->resumed)
+	if (request->header.version < SEVERAL_GROUPS_VERSION)
 	{
-		request->progress = palloc0(sizeof(OffsetQuery));
-		if (single)
-		{
-			wire_allocate(body->groups, 1);
-			body->groups.items[0] =
-				(WantedGroup){body->group, NULL, -1, {body->topics.items, body->topics.count}};
-		}
-		wire_allocate(response->groups, body->groups.count);
+		wire_allocate(body->groups, 1);
+		body->groups.items[0] =
+			(WantedGroup){body->group, NULL, -1, {body->topics.items, body->topics.count}};
 	}
-	outcome = fetch_groups(request, body->groups.items, response->groups.items, body->groups.count);
-	if (single)
+	wire_allocate(((OffsetFetchResponse *) request->response)->groups, body->groups.count);
+}
+
+void
+offset_fetch_conclude(Request *request)
+{
+	OffsetFetchResponse *response = request->response;
+
+	if (request->header.version < SEVERAL_GROUPS_VERSION)
 	{
 		response->topics.items = response->groups.items[0].topics.items;
 		response->topics.count = response->groups.items[0].topics.count;
 		response->error = response->groups.items[0].error;
 	}
+}
+
+Outcome
+handle_offset_fetch(Request *request)
+{
+	OffsetFetchRequest	*body = request->body;
+	OffsetFetchResponse *response = request->response;
+	Outcome				 outcome;
+
+	if (!request->resumed)
+	{
+		request->progress = palloc0(sizeof(OffsetQuery));
+		begin_fetch(request);
+	}
+	outcome = fetch_groups(request, body->groups.items, response->groups.items, body->groups.count);
+	offset_fetch_conclude(request);
 	return outcome;
+}
+
+/* The oldest version has errors only for partitions. */
+void
+refuse_offset_fetch(Request *request, KafkaError error)
+{
+	OffsetFetchRequest	*body = request->body;
+	OffsetFetchResponse *response = request->response;
+
+	begin_fetch(request);
+	for (int g = 0; g < body->groups.count; g++)
+		response->groups.items[g] = (CommittedGroup){body->groups.items[g].name, .error = error};
+	offset_fetch_conclude(request);
+	if (request->header.version >= GROUP_ERROR_VERSION)
+		return;
+	wire_allocate(response->topics, Max(body->topics.count, 0));
+	for (int t = 0; t < body->topics.count; t++)
+	{
+		const WantedOffsets *in = &body->topics.items[t];
+		CommittedTopic		*out = &response->topics.items[t];
+
+		out->name = in->name;
+		wire_allocate(out->partitions, in->partitions.count);
+		for (int p = 0; p < in->partitions.count; p++)
+			out->partitions.items[p] =
+				(CommittedPartition){in->partitions.items[p].value, -1, -1, .error = error};
+	}
 }

@@ -8,5 +8,9 @@
 #include "kafka/process/request.h"
 
 extern Outcome handle_offset_fetch(Request *request);
+extern void	   refuse_offset_fetch(Request *request, KafkaError error);
+
+/* Call it after changing the response's groups, as older versions have the only one apart. */
+extern void offset_fetch_conclude(Request *request);
 
 #endif

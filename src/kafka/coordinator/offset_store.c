@@ -86,9 +86,17 @@ open_group_to_commit(const char *topic_name, const char *name, bool create, Stor
 }
 
 KafkaError
+check_position(const Topic *topic, int partition)
+{
+	KafkaError error = check_partition(topic, partition, -1);
+
+	return error == KAFKA_NOT_LEADER_OR_FOLLOWER ? COMMIT_ELSEWHERE : error;
+}
+
+KafkaError
 check_offset(const Topic *topic, const CommitPartition *commit)
 {
-	if (check_partition(topic, commit->index, -1) != KAFKA_OK)
+	if (!partition_exists(topic, commit->index))
 		return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 	return commit->metadata.len > MAX_METADATA_BYTES ? KAFKA_OFFSET_METADATA_TOO_LARGE : KAFKA_OK;
 }
@@ -104,6 +112,24 @@ is_committed(PositionStore *positions, const CommitPartition *commit, const char
 		   strcmp(stored ? stored : "", note ? note : "") == 0;
 }
 
+/*
+ * The controller forgets a group that has no position when its members have left.
+ * So it keeps one, which nothing reads, for each partition that has one elsewhere.
+ */
+static KafkaError
+note_offset_elsewhere(PositionStore *positions, const Topic *topic, const CommitPartition *commit)
+{
+	char *note;
+
+	if (is_controller() &&
+		(positions_committed_offset(positions, commit->index, &note) >= 0) !=
+			(commit->offset >= 0) &&
+		!positions_set_offset(positions, topic, commit->index, commit->offset >= 0 ? 0 : -1, NULL,
+							  false))
+		return KAFKA_BUSY;
+	return COMMIT_ELSEWHERE;
+}
+
 KafkaError
 store_offset(PositionStore *positions, const Topic *topic, const CommitPartition *commit)
 {
@@ -112,6 +138,8 @@ store_offset(PositionStore *positions, const Topic *topic, const CommitPartition
 
 	if (error != KAFKA_OK)
 		return error;
+	if (!layout_owns(&topic->layout, commit->index))
+		return note_offset_elsewhere(positions, topic, commit);
 	note = write_note(commit);
 	if (is_committed(positions, commit, note))
 	{

@@ -10,6 +10,13 @@
 #include "group/position_store.h"
 #include "kafka/coordinator/stored_group.h"
 
+/* What a partition of another node gets, until its owner has answered.  Clients try again. */
+#define COMMIT_ELSEWHERE KAFKA_COORDINATOR_LOAD_IN_PROGRESS
+#define FETCH_ELSEWHERE	 KAFKA_UNSTABLE_OFFSET_COMMIT
+
+/* Whether the partition exists, and has its positions on this node. */
+extern KafkaError check_position(const Topic *topic, int partition);
+
 /* As open_stored_group, but refuses a group that SQL's members or a filter are using. */
 extern KafkaError open_group_to_commit(const char *topic_name, const char *name, bool create,
 									   StoredGroup *stored);

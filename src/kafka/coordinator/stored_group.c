@@ -73,7 +73,7 @@ open_stored_group(const char *topic_name, const char *name, bool create, StoredG
 	if (error != KAFKA_OK)
 		return error;
 	lock_quota_charge(LOCKS_PER_GROUP);
-	if (!group_lock(stored->topic, name, ShareLock, false))
+	if (!hold_placement(stored->topic) || !group_lock(stored->topic, name, ShareLock, false))
 		return KAFKA_BUSY;
 	stored->group = group_find_locked(stored->topic, name);
 	if (stored->group == NULL)

@@ -75,9 +75,16 @@ call_as_client(void *argument)
 }
 
 ErrorData *
+try_work(TransactionBody body, void *argument)
+{
+	return IsTransactionState() ? try_subtransaction(body, argument)
+								: try_transaction(body, argument);
+}
+
+ErrorData *
 try_as_client(Client client, TransactionBody body, void *argument)
 {
-	return try_transaction(call_as_client, &(ClientCall){client, body, argument});
+	return try_work(call_as_client, &(ClientCall){client, body, argument});
 }
 
 /* A commit waits only if the transaction has an ID and has written to the WAL. */
@@ -137,10 +144,10 @@ try_change_as_client(Client client, TransactionBody body, void *argument)
 
 	/* This forgets a cancel that came between two jobs. */
 	process_cancels();
-	error = try_transaction(change_as_client, &change);
+	error = try_work(change_as_client, &change);
 
 	if (error == NULL && commit_is_in_doubt(change.level, change.cancels))
-		return try_transaction(raise_doubt, NULL);
+		return try_work(raise_doubt, NULL);
 	return error;
 }
 

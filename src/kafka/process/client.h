@@ -20,7 +20,10 @@ typedef struct Client
 /* Takes on the client's role, until the end of the transaction or the next call. */
 extern void become_client(Client client);
 
-/* Like try_transaction, which runs as the superuser, but with the client's role. */
+/* Uses a transaction, or a subtransaction in the session that answers another node's broker. */
+extern ErrorData *try_work(TransactionBody body, void *argument);
+
+/* Like try_work, which runs as the superuser, but with the client's role. */
 extern ErrorData *try_as_client(Client client, TransactionBody body, void *argument);
 
 /*

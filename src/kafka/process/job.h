@@ -18,8 +18,10 @@ typedef enum Pool
 {
 	POOL_PRODUCE, /* here and next, jobs share a transaction and wait for no lock */
 	POOL_GROUP,
-	POOL_ADMIN, /* here and next, a worker has one job, which makes its transactions */
+	POOL_ADMIN, /* from here on, a worker has one job, which makes its transactions */
 	POOL_LOGIN,
+	POOL_RELAY, /* here and next, it may wait for other nodes */
+	POOL_SURVEY,
 	POOL_COUNT
 } Pool;
 
@@ -42,6 +44,7 @@ typedef enum JobKind
 	JOB_MEMBER_LIST,   /* followed by a GroupMembers */
 	JOB_GROUP_CHANGES, /* followed by a GroupChanges */
 	JOB_LOOK_UP_PEER,  /* see auth/peer.c */
+	JOB_SURVEY,		   /* see relay/survey.c */
 	JOB_EXPIRE_PRODUCERS
 } JobKind;
 
@@ -53,6 +56,7 @@ typedef struct JobHeader
 	Millis	received_at;
 	Micros	cost; /* from the sender's last reply */
 	int32	size; /* of the whole content; the pool sets it */
+	bool	relayed;
 
 	ResizeNews news;
 } JobHeader;

@@ -49,6 +49,7 @@ typedef struct Request
 	Client		  client;
 	uint64		  sender; /* in a worker, the id of its connection */
 	Millis		  received_at;
+	bool		  relayed; /* it needs another node, or has come from one; see cluster_routes.c */
 
 	/* In the listener. */
 	struct Connection *connection;

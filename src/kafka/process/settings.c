@@ -19,8 +19,7 @@ static const struct config_enum_entry tls_modes[] = {
 	{"yes", TLS_ON, true},	  {"0", TLS_OFF, true},	  {"1", TLS_ON, true},
 	{NULL, 0, false}};
 
-/* Takes "host:port" or "[IPv6 address]:port". */
-static bool
+bool
 parse_address(const char *text, Address *address)
 {
 	const char *colon = strrchr(text, ':');

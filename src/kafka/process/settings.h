@@ -41,6 +41,9 @@ typedef struct Address
 	int	 port;
 } Address;
 
+/* Takes "host:port" or "[IPv6 address]:port". */
+extern bool parse_address(const char *text, Address *address);
+
 extern Address kafka_listen_address(void);
 extern Address kafka_advertised_address(void);
 

@@ -32,7 +32,8 @@ append_batch(Patchwork *records, const Request *request, Reader *reader)
 	{
 		reader_load_records(reader, NULL);
 		reader_decode_batch(reader);
-		append_times_to_kafka(&reader->decoder, leader_epoch(), out);
+		append_times_to_kafka(&reader->decoder, leader_epoch(reader->topic, reader->partition),
+							  out);
 		if (reader->decoder.error != NULL)
 			reader_corrupt(reader, reader->decoder.error);
 		return;
@@ -66,7 +67,8 @@ append_batch(Patchwork *records, const Request *request, Reader *reader)
 		reader_load_records(reader, batch_place_in_kafka(&reader->batch, out));
 		batch = reader->batch;
 	}
-	batch_to_kafka(&batch, reader->base_offset, leader_epoch(), out);
+	batch_to_kafka(&batch, reader->base_offset, leader_epoch(reader->topic, reader->partition),
+				   out);
 }
 
 static bool
@@ -81,7 +83,7 @@ reads_committed(const Request *request)
  * application, so they get an empty batch.
  */
 void
-append_gap(StringInfo out, const Request *request, int64 from, int64 end)
+append_gap(StringInfo out, const Request *request, int64 from, int64 end, int32 epoch)
 {
 	Batch batch = {.last_offset_delta = (int32) Min(end - from - 1, PG_INT32_MAX),
 				   .max_timestamp = -1};
@@ -98,7 +100,7 @@ append_gap(StringInfo out, const Request *request, int64 from, int64 end)
 	}
 	else if (request->header.version < FIRST_GAP_VERSION)
 		return;
-	batch_to_kafka(&batch, from, leader_epoch(), out);
+	batch_to_kafka(&batch, from, epoch, out);
 }
 
 bool

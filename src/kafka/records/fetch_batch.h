@@ -12,7 +12,7 @@
 extern void append_batch(Patchwork *records, const Request *request, Reader *reader);
 
 /* Appends what takes the client over offsets that have no record, if anything safely does. */
-extern void append_gap(StringInfo out, const Request *request, int64 from, int64 end);
+extern void append_gap(StringInfo out, const Request *request, int64 from, int64 end, int32 epoch);
 
 /* Whether the client is sure to move past a gap.  If not, it will ask for the same again. */
 extern bool client_passes_gaps(const Request *request);

@@ -151,7 +151,8 @@ read_batches(Fetch *fetch, Reader *reader, int64 known_end, const FetchPartition
 	{
 		int before = records->len;
 
-		append_gap(records, fetch->request, reach.sent_to, end);
+		append_gap(records, fetch->request, reach.sent_to, end,
+				   leader_epoch(reader->topic, in->index));
 		fetch->gap_bytes += records->len - before;
 	}
 	return end;
@@ -195,8 +196,8 @@ fetch_partition(Fetch *fetch, const Topic *topic, Reader **reader, const FetchPa
 	{
 		if (*reader == NULL)
 			*reader = reader_open(topic, GetActiveSnapshot());
-		/* A resize has just made the partition, and our snapshot is older. */
-		if (in->index >= (*reader)->layout->width)
+		/* A resize has just made the partition, or it has just moved, and our snapshot disagrees. */
+		if (in->index >= (*reader)->layout->width || !layout_owns((*reader)->layout, in->index))
 		{
 			fetch->count->blocked = true;
 			return;

@@ -100,7 +100,7 @@ list_offset(const Request *request, Reader *reader, const ListPartition *in, Lis
 		out->timestamp = record.timestamp;
 	}
 	if (out->offset >= 0)
-		out->leader_epoch = leader_epoch();
+		out->leader_epoch = leader_epoch(reader->topic, in->index);
 }
 
 /* Answers the request's current partition.  There is a reader unless the topic has an error. */
@@ -172,15 +172,21 @@ find_epoch_end(Request *request, Reader *reader, KafkaError error)
 	OffsetForLeaderEpochResponse *response = request->response;
 	EpochPartition *in = &body->topics.items[request->item].partitions.items[request->part];
 	EpochEnd	   *out = &response->topics.items[request->item].partitions.items[request->part];
+	int32			timeline;
 
 	if (error == KAFKA_OK)
 		error = check_partition(reader->topic, in->index, in->current_leader_epoch);
 	*out = (EpochEnd){error, in->index, -1, -1};
-	if (error != KAFKA_OK || in->leader_epoch < 0 || in->leader_epoch > leader_epoch())
+	if (error != KAFKA_OK || in->leader_epoch < 0)
+		return;
+
+	/* The epochs of earlier owners all end where the partition arrived here. */
+	timeline = Max(in->leader_epoch - epoch_base(reader->topic, in->index), 0);
+	if (timeline > local_timeline())
 		return;
 	out->leader_epoch = in->leader_epoch;
-	out->end_offset = in->leader_epoch < leader_epoch()
-						  ? timeline_end(reader, in->index, (TimeLineID) in->leader_epoch)
+	out->end_offset = timeline < local_timeline()
+						  ? timeline_end(reader, in->index, (TimeLineID) timeline)
 						  : end_offset(reader, in->index);
 }
 

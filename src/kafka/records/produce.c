@@ -207,6 +207,23 @@ store_batch(Target *target, Incoming *incoming)
 		stored_at == STORED_ELSEWHERE ? unknown_offset(incoming->request, batch) : stored_at;
 }
 
+/*
+ * Another broker may name us as the leader before a move has committed here.  If
+ * we refused a new producer's first batch then, its second would overtake it.
+ */
+static bool
+may_store_here(const Request *request, const Topic *topic, ProducedPartition *result)
+{
+	if (((ProduceRequest *) request->body)->transactional_id != NULL)
+	{
+		result->error = KAFKA_POLICY_VIOLATION;
+		result->message = NO_TRANSACTIONS_MESSAGE;
+	}
+	else if (check_partition(topic, result->index, -1) == KAFKA_NOT_LEADER_OR_FOLLOWER)
+		result->error = hold_placement(topic) ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_BUSY;
+	return result->error == KAFKA_OK;
+}
+
 /* Returns OUTCOME_REPLY once the request's current partition has its answer. */
 static Outcome
 store_partition(Request *request, Target *target)
@@ -223,6 +240,9 @@ store_partition(Request *request, Target *target)
 		return OUTCOME_RETRY;
 	}
 	*incoming.result = (ProducedPartition){incoming.result->index, KAFKA_OK, -1, -1, -1};
+	if (unlikely(topic_is_distributed(target->writer.topic)) &&
+		!may_store_here(request, target->writer.topic, incoming.result))
+		return incoming.result->error == KAFKA_BUSY ? OUTCOME_RETRY : OUTCOME_REPLY;
 	if (!check_batch(target->writer.topic, in->partitions.items[request->part].records, &incoming))
 	{
 		if (incoming.paused)

@@ -105,7 +105,8 @@ ready_batch(Reader *reader, ConnectionId consumer)
 	uint32	 slot;
 
 	Assert(batch_lacks_records(&reader->batch) && !reader->lost_records);
-	batch_kafka_header(&reader->batch, reader->base_offset, leader_epoch(), key.header);
+	batch_kafka_header(&reader->batch, reader->base_offset,
+					   leader_epoch(reader->topic, reader->partition), key.header);
 	slot = hash_bytes((const unsigned char *) &key, sizeof(key)) % BATCH_SLOTS;
 	if (slots[slot] == NULL || memcmp(&slots[slot]->key, &key, sizeof(key)) != 0)
 	{

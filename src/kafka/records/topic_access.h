@@ -7,6 +7,7 @@
 
 #include "kafka/process/identity.h"
 #include "kafka/protocol/protocol.h"
+#include "meta/placement.h"
 #include "read/reader.h"
 
 /* Kafka's numbers for operations, as bits. */
@@ -51,11 +52,35 @@ extern KafkaError lock_topic(Topic **topic, LOCKMODE mode);
 /* This never falls, as a producer fails the records that it has queued for a partition that goes. */
 extern int advertised_partitions(const Topic *topic);
 
-/* Every partition's leader epoch is the server's timeline. */
-extern int32 leader_epoch(void);
+extern int32 local_timeline(void);
 
-/* Checks a partition that a client wants to read, and the leader epoch that it gave (-1: any). */
+/* A leader epoch is the owner's timeline, plus a base that each move raises to the last epoch. */
+static inline int32
+epoch_base(const Topic *topic, int partition)
+{
+	return topic_is_distributed(topic) ? (int32) topic->layout.epoch_bases[partition] : 0;
+}
+
+/* Of a partition that this node owns. */
+static inline int32
+leader_epoch(const Topic *topic, int partition)
+{
+	return epoch_base(topic, partition) + local_timeline();
+}
+
+static inline bool
+partition_exists(const Topic *topic, int partition)
+{
+	return partition >= 0 && partition < topic->layout.width;
+}
+
+/* Checks that a partition is this broker's, and the leader epoch that the client gave (-1: any). */
 extern KafkaError check_partition(const Topic *topic, int partition, int32 believed_epoch);
+
+/* Keeps the topic's partitions where it says they are.  False if one is moving, or just has. */
+extern bool hold_placement(const Topic *topic);
+
+#define NO_TRANSACTIONS_MESSAGE "Kafka's transactions do not work on a distributed topic."
 
 /* Finds and locks the topic, and opens a reader on the active snapshot.  May return KAFKA_BUSY. */
 extern KafkaError open_reader(const char *name, Reader **reader);

@@ -69,7 +69,7 @@ open_transactional_id(Request *request, const char *utf8, TransactionalId **id)
 	request->durability = DURABLE_AS_CONFIGURED;
 	if (known)
 		transactional_id_survive_failover(*id);
-	(*id)->timeline = waits_for_standby(request->client) ? 0 : leader_epoch();
+	(*id)->timeline = waits_for_standby(request->client) ? 0 : local_timeline();
 	return known ? KAFKA_OK : KAFKA_INVALID_PRODUCER_ID_MAPPING;
 }
 

@@ -20,6 +20,7 @@
 #include "kafka/server/reply.h"
 
 #define ADMIN_WORKERS		  3
+#define RELAY_WORKERS		  4
 #define SPARE_WORKER_LIFE_MS  10000
 #define COMPLAINT_INTERVAL_MS 60000
 
@@ -75,9 +76,11 @@ static const struct
 	[POOL_GROUP] = {"group worker", (Size) 256 * 1024},
 	[POOL_ADMIN] = {"admin worker", (Size) 64 * 1024},
 	[POOL_LOGIN] = {"login worker", (Size) 64 * 1024},
+	[POOL_RELAY] = {"relay worker", (Size) 64 * 1024},
+	[POOL_SURVEY] = {"survey worker", (Size) 64 * 1024},
 };
 
-static Worker workers[MAX_KAFKA_WORKERS + ADMIN_WORKERS + 2];
+static Worker workers[MAX_KAFKA_WORKERS + ADMIN_WORKERS + RELAY_WORKERS + 3];
 static int	  nworkers;
 static bool	  lost_group_changes;
 
@@ -187,6 +190,8 @@ pools_init(void)
 	add_pool(POOL_GROUP, 1);
 	add_pool(POOL_ADMIN, ADMIN_WORKERS);
 	add_pool(POOL_LOGIN, 1);
+	add_pool(POOL_RELAY, RELAY_WORKERS);
+	add_pool(POOL_SURVEY, 1);
 }
 
 /* The pool has no worker and the server has no free slot, so stop an idle one of another pool. */

@@ -111,6 +111,8 @@ error_code(const AdminCall *call, const ErrorData *error)
 			return KAFKA_TOPIC_AUTHORIZATION_FAILED;
 		case ERRCODE_UNDEFINED_OBJECT:
 			return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+		case ERRCODE_TOPICS_NOT_OWNER:
+			return KAFKA_NOT_LEADER_OR_FOLLOWER;
 		case ERRCODE_DUPLICATE_OBJECT:
 			return KAFKA_TOPIC_ALREADY_EXISTS;
 		case ERRCODE_TOPICS_OUT_OF_RANGE:
@@ -153,7 +155,7 @@ admin_attempt(const AdminCall *call, void (*change)(void *), void *argument, con
 	if (code == KAFKA_UNKNOWN_SERVER_ERROR)
 		log_error(error);
 	/* Converting to UTF-8 may read the catalog. */
-	if (try_transaction(explain_error, error) == NULL)
+	if (try_work(explain_error, error) == NULL)
 		*message = error->message;
 	return code;
 }

@@ -34,9 +34,9 @@ create_kafka_topic(const char *name, int partitions, const ConfigValue *values, 
 static void
 check_replicas(const Number *brokers, int count)
 {
-	if (count != 1 || !is_broker(brokers[0].value))
+	if (count != 1 || brokers[0].value != broker_of_node(CONTROLLER_NODE))
 		admin_refuse(KAFKA_INVALID_REPLICA_ASSIGNMENT,
-					 "A partition has one replica, on a broker of this cluster.");
+					 "A partition has one replica, which starts on broker 1.");
 }
 
 typedef struct Creation
@@ -128,6 +128,8 @@ grow_topic(void *argument)
 	int			 partitions = topic->layout.partitions;
 	int64		 limit = topic->config.retention_bytes;
 
+	if (topic_is_distributed(topic))
+		admin_refuse(KAFKA_POLICY_VIOLATION, "A distributed topic keeps its number of partitions.");
 	if (wanted->partitions <= partitions)
 		admin_refuse(KAFKA_INVALID_PARTITIONS,
 					 psprintf("The topic already has %d partitions.", partitions));
@@ -246,8 +248,10 @@ delete_records(void *argument)
 	Trim		*trim = argument;
 	const Topic *topic = admin_find_topic(trim->topic);
 
-	if (check_partition(topic, trim->partition->index, -1) != KAFKA_OK)
+	if (!partition_exists(topic, trim->partition->index))
 		admin_refuse(KAFKA_UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.");
+	if (!layout_owns(&topic->layout, trim->partition->index))
+		admin_refuse(KAFKA_NOT_LEADER_OR_FOLLOWER, "The partition is on another broker.");
 	if (topic->config.cleanup == CLEANUP_COMPACT)
 		admin_refuse(KAFKA_POLICY_VIOLATION, "The topic's cleanup policy lacks \"delete\".");
 	trim->start_offset = admin_sql("SELECT topics.delete_records($1, $2, $3)",

@@ -1,44 +1,80 @@
 /*
  * brokers.c
- *	  The brokers of this cluster.  There is one, which leads everything.
+ *	  The brokers of this cluster, and which of them has each partition.
  */
 #include "postgres.h"
 
 #include "kafka/process/settings.h"
 #include "kafka/topics/brokers.h"
 
+static Broker
+broker_at(int node, const Address *address)
+{
+	return (Broker){broker_of_node(node), pstrdup(address->host), address->port};
+}
+
+static Broker *
+new_broker(int node, const Address *address)
+{
+	Broker *broker = palloc(sizeof(Broker));
+
+	*broker = broker_at(node, address);
+	return broker;
+}
+
 Broker *
 this_broker(void)
 {
 	Address address = kafka_advertised_address();
-	Broker *broker = palloc(sizeof(Broker));
 
-	*broker = (Broker){NODE_ID, pstrdup(address.host), address.port};
-	return broker;
+	return new_broker(this_node(), &address);
+}
+
+Broker *
+controller_broker(void)
+{
+	return node_is_up(CONTROLLER_NODE)
+			   ? new_broker(CONTROLLER_NODE, &node_status(CONTROLLER_NODE)->address)
+			   : NULL;
 }
 
 Brokers
 cluster_brokers(void)
 {
-	return (Brokers){this_broker(), 1, NODE_ID};
+	int				  count;
+	const NodeStatus *nodes = cluster_nodes(&count);
+	Brokers			  brokers = {palloc(count * sizeof(Broker))};
+
+	for (int i = 0; i < count; i++)
+		if (nodes[i].is_up)
+			brokers.items[brokers.count++] = broker_at(nodes[i].node, &nodes[i].address);
+	brokers.controller = node_is_up(CONTROLLER_NODE) ? broker_of_node(CONTROLLER_NODE) : -1;
+	return brokers;
 }
 
 bool
-is_broker(int32 node_id)
+is_served(const Topic *topic)
 {
-	return node_id == NODE_ID;
+	return topic_is_distributed(topic) || is_controller();
 }
 
 MetadataPartition
 place_partition(const Topic *topic, int partition)
 {
-	static Number only_us = {NODE_ID};
+	int node = topic_is_distributed(topic) ? (int) topic->layout.owners[partition] : this_node();
+	const NodeStatus *status = node_status(node);
+	Number			 *owner = palloc(sizeof(Number));
+	bool			  is_up = status != NULL && status->is_up;
 
-	return (MetadataPartition){.index = partition,
-							   .leader = NODE_ID,
-							   .leader_epoch = leader_epoch(),
-							   .replicas = {&only_us, 1},
-							   .in_sync_replicas = {&only_us, 1}};
+	owner->value = broker_of_node(node);
+	return (MetadataPartition){.error = is_up ? KAFKA_OK : KAFKA_LEADER_NOT_AVAILABLE,
+							   .index = partition,
+							   .leader = is_up ? owner->value : -1,
+							   .leader_epoch = epoch_base(topic, partition) +
+											   (status != NULL ? status->timeline : 1),
+							   .replicas = {owner, 1},
+							   .in_sync_replicas = {owner, 1},
+							   .offline_replicas = {owner, is_up ? 0 : 1}};
 }
 
 const char *

@@ -14,9 +14,13 @@ typedef struct Brokers
 	int32	controller;
 } Brokers;
 
+/* Those that are up. */
 extern Brokers cluster_brokers(void);
 extern Broker *this_broker(void);
-extern bool	   is_broker(int32 node_id);
+extern Broker *controller_broker(void); /* NULL if it is down */
+
+/* Of the topics that are not distributed, clients see the controller's. */
+extern bool is_served(const Topic *topic);
 
 extern MetadataPartition place_partition(const Topic *topic, int partition);
 

@@ -1,6 +1,6 @@
 /*
  * metadata.c
- *	  Metadata.  The cluster is one broker, which leads everything.
+ *	  Metadata.  In a cluster, the controller answers unless all topics are distributed.
  */
 #include "postgres.h"
 
@@ -71,7 +71,7 @@ describe_any_topic(Request *request, int item)
 	MetadataResponse *response = request->response;
 	Topic			 *topic = topic_find_by_id(list_nth_int(request->progress, item));
 
-	if (topic != NULL && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
+	if (topic != NULL && is_served(topic) && topic_allows(topic, GetUserId(), TOPIC_DESCRIBE))
 		describe_topic(request, topic, true, &response->topics.items[response->topics.count++]);
 	return OUTCOME_REPLY;
 }
@@ -105,7 +105,7 @@ describe_wanted_topic(Request *request, int item)
 	MetadataResponse *response = request->response;
 	MetadataName	 *wanted = &body->topics.items[item];
 	MetadataTopic	 *out;
-	Topic			 *topic;
+	Topic			 *topic = NULL;
 
 	/* They are sorted.  Each is answered once, or a small request could get a huge answer. */
 	if (item > 0 && compare_wanted(wanted - 1, wanted) == 0)
@@ -115,6 +115,10 @@ describe_wanted_topic(Request *request, int item)
 						   .operations = OPERATIONS_OMITTED};
 	if (wanted->name == NULL || topic_name_is_valid(wanted->name))
 		out->error = find_topic_by_name_or_uuid(wanted->name, wanted->id, TOPIC_DESCRIBE, &topic);
+
+	/* Only the controller could say that a topic does not exist, and it has not answered. */
+	if (out->error != KAFKA_INVALID_TOPIC && (topic != NULL ? !is_served(topic) : !is_controller()))
+		out->error = KAFKA_LEADER_NOT_AVAILABLE;
 	if (out->error == KAFKA_OK)
 		describe_topic(request, topic, false, out);
 	return OUTCOME_REPLY;

@@ -114,6 +114,8 @@ check_partitions(TopicErrors *out)
 	Topic	  *topic;
 	KafkaError error = find_topic(out->name, TOPIC_WRITE, &topic);
 
+	if (error == KAFKA_OK && topic_is_distributed(topic))
+		error = KAFKA_POLICY_VIOLATION;
 	wire_foreach (PartitionError, partition, out->partitions)
 	{
 		partition->error = error != KAFKA_OK ? error : check_partition(topic, partition->index, -1);

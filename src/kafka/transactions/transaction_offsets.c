@@ -132,6 +132,9 @@ add_topic(Request *request, int item)
 	StoredGroup		   stored = {0};
 	KafkaError error = find_topic_by_name_or_uuid(in->name, in->id, TOPIC_READ, &stored.topic);
 
+	if (error == KAFKA_OK && topic_is_distributed(stored.topic))
+		error = KAFKA_POLICY_VIOLATION;
+
 	/* A request that fails must not leave a new group behind. */
 	if (error == KAFKA_OK)
 		error = open_group_to_commit(stored.topic->name, group_name_in_database(body->group),
