@@ -82,7 +82,9 @@ def by_subscription(db: Database, records: int, max_records: int) -> tuple[int, 
 WAYS = {"consume": by_consume, "poll": by_poll, "a subscription": by_subscription}
 
 
-def drain(way: str, written: str, records: int, max_records: int, lanes: int, db: Database) -> Sample:
+def drain(
+    way: str, written: str, records: int, max_records: int, lanes: int, db: Database
+) -> Sample:
     records = fill(db, written, records, lanes)
     total, seconds = WAYS[way](db, records, max_records)
     assert total == records
@@ -101,7 +103,7 @@ def compare_lanes(bench: Bench, way: str) -> Iterator[Result]:
             f"One caller drains by {way}, {max_records:,} at a time, what was written {written}",
             {name: partial(run, lanes) for name, lanes in names.items()},
             [Target(name, TIME, against=ONE, at_most=1.5) for name in names if name != ONE],
-            rounds=3,
+            rounds=min(bench.rounds, 3),
         )
 
 
@@ -155,5 +157,5 @@ def lanes_members(bench: Bench) -> Iterator[Result]:
             f"Members poll and acknowledge what was written {written}",
             {one: partial(run, 1, 1), many: partial(run, 16, 64)},
             [Target(many, CPU, against=one, at_most=4)],
-            rounds=3,
+            rounds=min(bench.rounds, 3),
         )

@@ -1,6 +1,8 @@
 """Writing, against a plain table, the counter-row design and the queues."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from framework import Bench, Contender, Database, Result, Sample, Target, limits, loads, workload
@@ -72,6 +74,25 @@ def single(bench: Bench) -> Iterator[Result]:
             targets,
             headline=(("8 partitions", PLAIN, *QUEUES), RATE) if clients == 16 else None,
         )
+
+
+@workload
+def one_partition(bench: Bench) -> Iterator[Result]:
+    """16 clients on one partition, where the target holds for each round and not their median."""
+    ours, ratio = "1 partition", "÷ INSERT in the same round"
+    stores: dict[str, Store] = {ours: Topic(), PLAIN: Plain()}
+    records = bench.scaled(96_000)
+    result = bench.compare(
+        "1 record a transaction, 16 clients, round by round",
+        {name: partial(singly, it, SMALL, 16, records) for name, it in stores.items()},
+    )
+    rates = zip(result.values(ours, RATE), result.values(PLAIN, RATE), strict=True)
+    worst = [{ratio: min(topic / plain for topic, plain in rates)}]
+    yield replace(
+        result,
+        samples={**result.samples, "the worst round": worst},
+        targets=[Target("the worst round", ratio, at_least=0.95)],
+    )
 
 
 @workload
@@ -173,6 +194,43 @@ def batch_sizes(bench: Bench) -> Iterator[Result]:
     for kind in list(KINDS)[1:]:
         twice = [Target("produce", RATE, against=QUEUES, at_least=2)]
         yield compare_batches(bench, kind, {"produce": Topic()}, twice)
+
+
+HASHED_RECORDS = 700
+
+
+def with_hashes(store: Store | None, transactions: int, db: Database) -> Sample:
+    """Without a store it is the limit: the same scan, and a WAL message of the size under zlib."""
+    db.sql(
+        f"""CREATE TABLE input AS
+            SELECT 'order-' || n AS key,
+                   json_build_object('order_id', n, 'hash', md5(n::text), 'status', 'PAID',
+                                     'at', clock_timestamp())::text AS value
+            FROM generate_series(1, {HASHED_RECORDS}) n"""
+    )
+    db.sql("VACUUM ANALYZE input")
+    if store is None:
+        size = len(zlib.compress(db.value("SELECT string_agg(value, '') FROM input").encode()))
+        log = f"pg_logical_emit_message(true, '', repeat('x', {size}))"
+        script = f"SELECT count(ascii(value)), {log} FROM input"
+    else:
+        store.create(db)
+        script = store.write_input(db)
+    rate = db.pgbench(script, transactions=transactions) * HASHED_RECORDS
+    if store is not None:
+        loads.must_hold(store, db, store.expected(db, "input") * transactions)
+    return {RATE: rate}
+
+
+@workload
+def batch_with_hashes(bench: Bench) -> Iterator[Result]:
+    """700 JSON records a transaction on 5 partitions, which compress badly."""
+    stores = {"produce": Topic(5), PLAIN: Plain(), LIMIT: None}
+    yield bench.compare(
+        f"{HASHED_RECORDS} JSON records with a hash and a time a transaction, 5 partitions",
+        {name: partial(with_hashes, it, bench.scaled(600)) for name, it in stores.items()},
+        [Target("produce", RATE, against=PLAIN, at_least=4)],
+    )
 
 
 def one_transaction(copies: int, db: Database) -> Sample:

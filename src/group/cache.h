@@ -34,7 +34,7 @@ typedef struct GroupCache
 	int		   nlanes;
 	KnownLane *lanes; /* by partition * lanes + lane */
 
-	List *gates; /* resize_barrier.c: an array for each resize */
+	List *gates;  /* resize_barrier.c: an array for each resize */
 	List *queues; /* lane_queues.c: by partition, or NULL */
 
 	/* A dry run works on a copy, and takes the queues from the original as it needs them. */

@@ -43,7 +43,8 @@ log_view(const Reader *reader)
 					  snapshot->takenDuringRecovery ? snapshot->subxcnt : (int) snapshot->xcnt};
 
 	for (int i = 0; i < layout->nsegments; i++)
-		view.layout = hash_combine64(view.layout, hash_bytes_uint32_extended(layout->segments[i].id, 0));
+		view.layout =
+			hash_combine64(view.layout, hash_bytes_uint32_extended(layout->segments[i].id, 0));
 	return view;
 }
 
@@ -162,7 +163,7 @@ make_room(PartitionQueues *wanted)
 	dlist_iter iterator;
 
 	dlist_move_tail(&all_queues, &wanted->by_use);
-	dlist_foreach(iterator, &all_queues)
+	dlist_foreach (iterator, &all_queues)
 	{
 		PartitionQueues *queues = dlist_container(PartitionQueues, by_use, iterator.cur);
 

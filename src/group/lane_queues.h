@@ -52,7 +52,7 @@ typedef struct PartitionQueues
 	LogView				  view;
 	MemoryContext		  blocks;
 	dlist_node			  by_use;
-	bool				  counted;   /* against the backend's limit */
+	bool				  counted;	 /* against the backend's limit */
 	int64				  allocated; /* what they count for, with the blocks that are free */
 	MemoryContextCallback on_delete;
 

@@ -45,11 +45,11 @@ typedef struct LaneScan
 
 	/* With several lanes to a partition. */
 	ReadAhead *ahead;
-	bool	  *ours;		/* by slot: it was put in the queue */
-	int		   partitions;	/* that have such a slot */
-	List	  *paused;		/* the lanes that have made way for others, in that order */
-	int		   resumed;		/* how many of those have come again */
-	bool	   made_way;	/* the current lane has */
+	bool	  *ours;	   /* by slot: it was put in the queue */
+	int		   partitions; /* that have such a slot */
+	List	  *paused;	   /* the lanes that have made way for others, in that order */
+	int		   resumed;	   /* how many of those have come again */
+	bool	   made_way;   /* the current lane has */
 } LaneScan;
 
 /* Kafka clients commit positions on their own, so this refuses a group that they are using. */

@@ -20,7 +20,7 @@
 #include "batch/flat_record.h"
 #include "read/deferred.h"
 
-#define MAX_COPY_BYTES		 (16 * 1024)
+#define MAX_COPY_BYTES		(16 * 1024)
 #define RUN_OF_COPIES_BYTES (32 * 1024)
 
 typedef enum RunKind
@@ -52,7 +52,7 @@ struct DeferredRecords
 
 	RecordRun	rest; /* of the run being read */
 	const char *next_copy;
-	bool	  in_last_run;
+	bool		in_last_run;
 };
 
 DeferredRecords *
@@ -134,8 +134,8 @@ deferred_add_copy(DeferredRecords *deferred, int partition, const Record *record
 		deferred->copies_end = (char *) (run + 1);
 	}
 	if (tag != NULL)
-		deferred->copies_end = flat_put_bytes(deferred->copies_end,
-											  (Bytes){(const char *) tag, sizeof(RowTag)});
+		deferred->copies_end =
+			flat_put_bytes(deferred->copies_end, (Bytes){(const char *) tag, sizeof(RowTag)});
 	deferred->copies_end = flat_record_put(deferred->copies_end, record);
 	SET_VARSIZE(run, deferred->copies_end - (char *) run);
 	run->end++;

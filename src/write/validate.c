@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "util/args.h"
+#include "write/jsonb_text.h"
 #include "write/validate.h"
 
 /* Too short to hold a number or a nesting that jsonb cannot take. */
@@ -105,17 +106,15 @@ Bytes
 bytes_from_datum(Datum value, Oid type)
 {
 	StringInfoData json;
-	Jsonb		  *jsonb;
 
 	if (type == BYTEAOID)
 		return bytes_from_bytea(value);
 	if (type != JSONBOID)
 		return bytes_from_text(value);
 
-	jsonb = DatumGetJsonbP(value);
 	initStringInfo(&json);
 	appendStringInfoSpaces(&json, VARHDRSZ);
-	JsonbToCString(&json, &jsonb->root, (int) VARSIZE(jsonb));
+	append_jsonb(&json, DatumGetJsonbP(value));
 	SET_VARSIZE(json.data, json.len);
 	return bytes_from_text(PointerGetDatum(json.data));
 }
