@@ -7,7 +7,6 @@ from functools import partial
 
 from cluster import Connection
 from framework import Bench, Database, Result, Sample, Target, json_values, workload
-
 from workloads.groups import connections, cpu_seconds
 
 TIME = "µs/record"

@@ -18,7 +18,7 @@ relation_changed(Datum arg, Oid relid)
 }
 
 static void
-role_changed(Datum arg, int cache, uint32 hash)
+role_or_schema_changed(Datum arg, int cache, uint32 hash)
 {
 	catalog_changes++;
 }
@@ -27,6 +27,7 @@ void
 invalidation_init(void)
 {
 	CacheRegisterRelcacheCallback(relation_changed, 0);
-	CacheRegisterSyscacheCallback(AUTHOID, role_changed, 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, role_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHOID, role_or_schema_changed, 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, role_or_schema_changed, 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, role_or_schema_changed, 0);
 }

@@ -19,12 +19,18 @@
 Oid
 catalog_schema(void)
 {
-	Oid schema = get_namespace_oid(DATA_SCHEMA, true);
+	static Oid	  schema;
+	static uint64 found_at;
+	uint64		  changes = catalog_changes;
 
+	if (found_at == changes)
+		return schema;
+	schema = get_namespace_oid(DATA_SCHEMA, true);
 	if (!OidIsValid(schema))
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("extension \"pg_topics\" is not installed in this database"),
 						errhint("Run CREATE EXTENSION pg_topics.")));
+	found_at = changes;
 	return schema;
 }
 

@@ -59,6 +59,9 @@ static HTAB *by_relid;
 static HTAB *by_name;
 static HTAB *by_id;
 
+/* A call looks for its topic several times, and the next call mostly for the same one. */
+static CachedTopic *last_found;
+
 static dlist_head stale_entries = DLIST_STATIC_INIT(stale_entries);
 static dlist_head retired_entries = DLIST_STATIC_INIT(retired_entries); /* the last first */
 static uint64	  loads;
@@ -113,6 +116,7 @@ evict(CachedTopic *entry)
 {
 	Retired *retired = entry->retired;
 
+	last_found = NULL;
 	if (entry->stale)
 		dlist_delete(&entry->stale_link);
 	hash_search(by_name, entry->topic->name, HASH_REMOVE, NULL);
@@ -195,20 +199,28 @@ load_and_cache(TopicKey key, Datum value)
 	return topic;
 }
 
+static inline Topic *
+last_topic(void)
+{
+	return last_found != NULL && !last_found->stale ? last_found->topic : NULL;
+}
+
 static Topic *
 cached(Oid relid)
 {
-	CachedTopic *entry = hash_search(by_relid, &relid, HASH_FIND, NULL);
-
-	return entry != NULL && !entry->stale ? entry->topic : NULL;
+	if (last_found == NULL || last_found->relid != relid)
+		last_found = hash_search(by_relid, &relid, HASH_FIND, NULL);
+	return last_topic();
 }
 
 Topic *
 topic_find(const char *name)
 {
 	NameEntry *entry;
-	Topic	  *topic;
+	Topic	  *topic = last_topic();
 
+	if (topic != NULL && strcmp(topic->name, name) == 0)
+		return topic;
 	if (strlen(name) > MAX_TOPIC_NAME_BYTES)
 		return NULL;
 	entry = hash_search(by_name, name, HASH_FIND, NULL);
@@ -221,9 +233,13 @@ topic_find(const char *name)
 Topic *
 topic_find_by_id(int32 id)
 {
-	IdEntry *entry = hash_search(by_id, &id, HASH_FIND, NULL);
-	Topic	*topic = entry != NULL ? cached(entry->relid) : NULL;
+	IdEntry *entry;
+	Topic	*topic = last_topic();
 
+	if (topic != NULL && topic->id == id)
+		return topic;
+	entry = hash_search(by_id, &id, HASH_FIND, NULL);
+	topic = entry != NULL ? cached(entry->relid) : NULL;
 	if (topic != NULL && topic->id == id)
 		return topic;
 	return load_and_cache(TOPIC_BY_ID, Int32GetDatum(id));
