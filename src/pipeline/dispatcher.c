@@ -221,7 +221,8 @@ rest(TimestampTz now)
 	{
 		/* No runner can be had.  Dispatchers that each waited for one could take every slot. */
 		unstaffed_since = unstaffed_since != 0 ? unstaffed_since : now;
-		if (request_at == NEVER &&
+		if ((request_at == NEVER ||
+			 (launcher_is_registered && request_at >= now + SHORTEST_REST)) &&
 			(subscription_workers == 0 ||
 			 (now >= unstaffed_since + SLOT_PATIENCE && schedule_others_need_slot())))
 		{

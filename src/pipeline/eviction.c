@@ -26,15 +26,19 @@
 /* The longest that long turns keep a database's last runners while others wait. */
 #define LONGEST_CLAIM USECS_PER_MINUTE
 
+/* A turn's snapshot holds back vacuum, retention and erasure, even if nobody needs its runner. */
+#define OLD_TURN (10 * USECS_PER_MINUTE)
+
 typedef struct Census
 {
 	int			runners;
-	int			long_turns;	  /* with those of evicted subscriptions that are about to begin */
-	RunnerSlot *victim;		  /* the long turn whose subscription has had the most time */
-	TimestampTz turn_began;	  /* the victim's */
-	int64		victim_had;	  /* that time */
-	PoolEntry  *next;		  /* of those that are set aside, the one that has had the least */
-	TimestampTz wanted_since; /* when the longest wait for a runner began, or NEVER */
+	int			long_turns;	   /* with those of evicted subscriptions that are about to begin */
+	RunnerSlot *victim;		   /* the long turn whose subscription has had the most time */
+	TimestampTz turn_began;	   /* the victim's */
+	int64		victim_had;	   /* that time */
+	bool		victim_is_old; /* it is an old turn, which comes before any other */
+	PoolEntry  *next;		   /* of those that are set aside, the one that has had the least */
+	TimestampTz wanted_since;  /* when the longest wait for a runner began, or NEVER */
 } Census;
 
 static void
@@ -45,14 +49,18 @@ count_turns(RunnerPool *pool, TimestampTz now, Census *census)
 		RunnerSlot seen = *slot;
 		int64	   lasted = now - seen.turn_began;
 		int64	   lost;
+		bool	   is_old;
 
 		census->runners += seen.in_use && !seen.evicted;
 		if (seen.entry == NO_ENTRY || seen.evicted)
 			continue;
 		lost = pool->entries[seen.entry].time_lost;
+		is_old = lasted >= Max(OLD_TURN, lost);
 		census->long_turns += lasted >= LONG_TURN || lost > 0;
-		if (lasted >= LONG_TURN && lost + lasted > census->victim_had)
+		if (lasted >= LONG_TURN && !census->victim_is_old &&
+			(is_old || lost + lasted > census->victim_had))
 		{
+			census->victim_is_old = is_old;
 			census->victim = slot;
 			census->turn_began = seen.turn_began;
 			census->victim_had = lost + lasted;
@@ -87,7 +95,10 @@ calls_for_eviction(const Census *census, int allowed, TimestampTz slot_wanted_si
 				   TimestampTz now)
 {
 	int64 lasted = now - census->turn_began;
+	int64 lost = census->victim_had - lasted;
 
+	if (census->victim_is_old)
+		return true;
 	if (census->long_turns > allowed &&
 		(slot_wanted_since != NEVER || census->wanted_since <= now - PATIENCE))
 		return true;
@@ -95,7 +106,7 @@ calls_for_eviction(const Census *census, int allowed, TimestampTz slot_wanted_si
 	/* Worker slots are so scarce that even the allowed turns are too many. */
 	if (census->long_turns >= census->runners &&
 		Min(slot_wanted_since, census->wanted_since) <= now - LONG_TURN &&
-		lasted >= Min(census->victim_had - lasted, LONGEST_CLAIM))
+		lasted >= Min(lost, LONGEST_CLAIM))
 		return true;
 	return census->next != NULL && census->victim_had >= 2 * census->next->time_lost;
 }

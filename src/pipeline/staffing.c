@@ -156,11 +156,11 @@ evict(const RunnerPool *pool, int slot)
 {
 	ereport(WARNING,
 			(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-			 errmsg("ending process %d, whose handler is taking long, as other work needs a worker",
+			 errmsg("ending process %d, whose handler is taking long, as it holds up other work",
 					pool->slots[slot].pid),
 			 errdetail("Its records will be tried again, and this counts as no attempt."),
-			 errhint("If the handler is only slow, raise pg_topics.subscription_workers "
-					 "and max_worker_processes.")));
+			 errhint("If the handler is only slow, lower its max_records, or raise "
+					 "pg_topics.subscription_workers and max_worker_processes.")));
 	TerminateBackgroundWorker(handles[slot]);
 }
 

@@ -58,7 +58,8 @@ typedef struct DatabaseSchedule
 	slock_t		  mutex;
 	int			  running; /* workers, in all databases */
 	TimestampTz	  slot_needed_until;
-	int			  slot_needed_by; /* a pid */
+	int			  slot_needed_by;	 /* a pid */
+	TimestampTz	  others_need_until; /* the same for the last process before that one */
 	DatabaseEntry entries[DATABASE_SLOTS];
 } DatabaseSchedule;
 
@@ -157,6 +158,8 @@ schedule_note_slot_needed(void)
 	TimestampTz until = GetCurrentTimestamp() + ASK_AGAIN * 3 / 2;
 
 	SpinLockAcquire(&schedule->mutex);
+	if (schedule->slot_needed_by != MyProcPid)
+		schedule->others_need_until = schedule->slot_needed_until;
 	schedule->slot_needed_until = until;
 	schedule->slot_needed_by = MyProcPid;
 	SpinLockRelease(&schedule->mutex);
@@ -165,8 +168,9 @@ schedule_note_slot_needed(void)
 bool
 schedule_others_need_slot(void)
 {
-	return schedule->slot_needed_by != MyProcPid &&
-		   GetCurrentTimestamp() < schedule->slot_needed_until;
+	return GetCurrentTimestamp() < (schedule->slot_needed_by != MyProcPid
+										? schedule->slot_needed_until
+										: schedule->others_need_until);
 }
 
 BackgroundWorker

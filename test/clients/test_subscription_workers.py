@@ -2,11 +2,13 @@
 
 import os
 import signal
+from datetime import timedelta
 
 import psycopg
 import pytest
 
 from cluster import wait_until
+from shifted_clock import ShiftedCluster
 from subscribed import Subscribed
 
 LOOP = "IF r.value = 'loop' THEN LOOP PERFORM pg_sleep(1); END LOOP; END IF"
@@ -97,6 +99,24 @@ def test_more_looping_handlers_than_worker_slots_hold_up_nothing_else(new_cluste
     wait_until(lambda: len(app.got()) == 2, "the slow handler")
     assert app.sql("SELECT 1 FROM topics.groups WHERE handler_problem LIKE '%did not return%'")
     assert app.value("SELECT max(attempts) FROM topics.lanes") == 0
+
+
+@pytest.mark.slow
+def test_a_looping_handler_does_not_hold_back_an_erasure_for_ever():
+    with ShiftedCluster() as server:
+        app = Subscribed(server)
+        app.sql("SELECT topics.produce('dead', 'ann', 'secret')")
+        app.subscribe(LOOP)
+        app.produce("loop")
+        [first] = app.await_sleepers(1)
+        app.sql("SELECT topics.erase('dead', 'ann')")
+        server.pass_time(timedelta(minutes=11))
+        wait_until(lambda: first not in app.runners(), "the end of the turn", timeout=20)
+        server.pass_time(timedelta(minutes=1))
+        app.await_sleepers(1)
+        app.sql("CALL topics.maintain('dead')")
+        assert not app.sql("SELECT 1 FROM topics.maintenance WHERE erasing")
+        assert app.value("SELECT max(attempts) FROM topics.lanes") == 0
 
 
 def test_the_owners_statement_timeout_applies(app):
@@ -210,6 +230,28 @@ def test_databases_take_turns_at_scarce_worker_slots(new_cluster):
             app.produce(count)
         for app in apps:
             app.await_count(count)
+
+
+@pytest.mark.slow
+def test_dispatchers_that_have_every_slot_make_way_for_each_other(new_cluster):
+    """A record that is due soon keeps each in its slot, and one is left for tomorrow."""
+    settings = {"max_worker_processes": 3, "max_logical_replication_workers": 0}
+    server = new_cluster({**settings, "pg_topics.maintenance": "off"}, preload=True)
+    apps = []
+    for name in ["a", "b"]:
+        server.create_database(name)
+        apps.append(Subscribed(server, name))
+    schedule = "SELECT topics.schedule('t', 'k', 'v', now() + %s::interval, id => %s)"
+    dispatchers = """SELECT 1 FROM pg_stat_activity
+                     WHERE backend_type = 'pg_topics dispatcher' AND datname = current_database()"""
+    for app in apps:
+        app.sql(schedule, "1 day", "tomorrow")
+        app.sql(schedule, "8 s", "soon")
+        wait_until(lambda app=app: app.sql(dispatchers), "the dispatcher")
+    for app in apps:
+        app.subscribe()
+    for app in apps:
+        app.await_count(1)
 
 
 @pytest.mark.slow
