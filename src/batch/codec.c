@@ -9,6 +9,7 @@
 
 #include <lz4.h>
 #include <lz4frame.h>
+#include <lz4hc.h>
 #include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -32,6 +33,9 @@
 
 /* On small JSON records this costs 3% in size, and inflates a fifth faster than 1. */
 #define LZ4_ACCELERATION 4
+
+/* The lowest level of the slower method, whose output has the same format. */
+#define LZ4_TIGHT_LEVEL 3
 
 /* A zstd frame can make its context allocate a large window.  Such a context is not kept. */
 #define MAX_KEPT_CONTEXT_SIZE ((size_t) 16 * 1024 * 1024)
@@ -89,7 +93,7 @@ put_lz4_word(char *pos, uint32 word)
 
 /* Writes the frame itself: liblz4's frame API has more to set up, and copies more. */
 static bool
-compress_lz4(Bytes raw, StringInfo out)
+compress_lz4(Bytes raw, bool tightly, StringInfo out)
 {
 	appendBinaryStringInfo(out, lz4_frame_header, sizeof(lz4_frame_header));
 	for (int done = 0; done < raw.len; done += BLOCK_SIZE)
@@ -102,8 +106,12 @@ compress_lz4(Bytes raw, StringInfo out)
 		enlargeStringInfo(out, size + 2 * LZ4_WORD_SIZE);
 		block = out->data + out->len + LZ4_WORD_SIZE;
 
-		packed = LZ4_compress_fast(raw.data + done, block, size, worthwhile_size(size),
-								   LZ4_ACCELERATION);
+		if (tightly)
+			packed = LZ4_compress_HC(raw.data + done, block, size, worthwhile_size(size),
+									 LZ4_TIGHT_LEVEL);
+		else
+			packed = LZ4_compress_fast(raw.data + done, block, size, worthwhile_size(size),
+									   LZ4_ACCELERATION);
 		if (packed > 0)
 			put_lz4_word(block - LZ4_WORD_SIZE, packed);
 		else
@@ -197,12 +205,21 @@ codec_compress(Codec codec, Bytes raw, StringInfo out)
 		case CODEC_SNAPPY:
 			return compress_snappy(raw, out);
 		case CODEC_LZ4:
-			return compress_lz4(raw, out);
+			return compress_lz4(raw, false, out);
 		case CODEC_ZSTD:
 			return compress_zstd(raw, out);
 		default:
 			return false;
 	}
+}
+
+bool
+codec_compress_tightly(Codec codec, Bytes raw, StringInfo out)
+{
+	if (codec != CODEC_LZ4 || raw.len < MIN_COMPRESSED_INPUT)
+		return codec_compress(codec, raw, out);
+	resetStringInfo(out);
+	return compress_lz4(raw, true, out);
 }
 
 /*

@@ -13,6 +13,9 @@
  */
 extern bool codec_compress(Codec codec, Bytes raw, StringInfo out);
 
+/* The same for work that no producer waits for.  It takes longer, and may save more. */
+extern bool codec_compress_tightly(Codec codec, Bytes raw, StringInfo out);
+
 /*
  * Overwrites "out" with at most MAX_BATCH_RAW_BYTES.  Returns NULL on success,
  * else what is wrong.  "out" grows with what inflates, not with what is claimed.

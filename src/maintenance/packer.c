@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 
 #include "batch/append_times.h"
+#include "batch/codec.h"
 #include "maintenance/packer.h"
 #include "store/key_index.h"
 
@@ -102,7 +103,12 @@ packer_finish(Packer *packer, Codec codec, StringInfo scratch, Batch *batch)
 {
 	BatchBuilder *builder = &packer->builder;
 
-	batch_builder_finish(builder, codec, scratch, batch);
+	batch_builder_finish(builder, CODEC_NONE, scratch, batch);
+	if (codec_compress_tightly(codec, batch->records, scratch))
+	{
+		batch->attributes = (int16) codec;
+		batch->records = (Bytes){scratch->data, scratch->len};
+	}
 	batch->last_offset_delta = (int32) (packer->last_offset - packer->base_offset);
 	if (packer->append_time)
 		batch->attributes |= BATCH_APPEND_TIMES;
