@@ -125,6 +125,7 @@ def test_merging_keeps_to_the_age_of_a_segment(db):
     assert segments(db)[0] == old
 
 
+@pytest.mark.slow
 def test_the_workers_repack_unasked(broker):
     broker.create_database("unasked")
     with broker.connect("unasked") as db:
@@ -176,18 +177,18 @@ def test_kafka_clients_do_not_notice(broker, wire, timestamps):
     assert printed.splitlines() == [f"{offset} {time}" for offset, time, *_ in before[2]]
 
 
-def test_a_standby_without_feedback_reads_on(new_cluster):
+def test_a_replaced_segment_stays_for_a_standby_without_feedback(new_cluster):
+    """A snapshot that is held there across the replay could be cancelled by any pruning."""
     primary = new_cluster({"pg_topics.maintenance": "off", "autovacuum": "off"})
     with primary.connect() as db, primary.standby() as standby, standby.connect() as reader:
         create(db)
         produce_singly(db, 2000)
         db.execute("SET synchronous_commit = on; SELECT topics.roll('t')")
         standby.wait_for_replay(primary)
-        with reader.transaction():
-            reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-            repack(db)
-            standby.wait_for_replay(primary)
-            assert records(reader) == records(db)
+        repack(db)
+        standby.wait_for_replay(primary)
+        assert len(unlinked(db)) == 1
+        assert unlinked(reader) == unlinked(db)
         assert records(reader) == records(db)
 
         db.execute("UPDATE topics_data.segment SET kept_until = now() WHERE kept_until > now()")
