@@ -81,8 +81,12 @@ direct_rows_add(DirectRows *direct, RowFormat *format, TagColumns tag_columns, R
 	}
 	if (direct->deferred == NULL)
 	{
-		/* Records that were decoded anyway would be decoded twice, so we hold more of those. */
-		int64 room = reader->needs_keys ? MAX_HELD_BYTES : CHEAP_HELD_BYTES;
+		/*
+		 * Records that were decoded anyway would be decoded twice, so we hold more of those.
+		 * That is not so for copies, which take much less memory than rows with receipts.
+		 */
+		bool  holds_more = reader->needs_keys && !(reader->goes_back && tag != NULL);
+		int64 room = holds_more ? MAX_HELD_BYTES : CHEAP_HELD_BYTES;
 
 		Assert(!reader->counting);
 		hold_row(direct, format, tag_columns, reader->partition, record, tag);
