@@ -57,8 +57,8 @@ def warm_brokers() -> Iterator[Brokers]:
             wal_files = pool.submit(ours.make_wal_files, WAL_FILES)
             kafka = Kafka()
             exits.callback(kafka.destroy)
-            warm_up(kafka)
             wal_files.result()
+        warm_up(kafka)
         exercise(ours)
         yield Brokers(ours, kafka)
 
