@@ -133,5 +133,7 @@ def release_kafka(bench: Bench) -> Iterator[Result]:
             samples: dict[str, list[Sample]] = {name: [] for name in servers}
             for name in bench.turns(list(servers), rounds=1):
                 seconds = kafka.duration(bench, kafka.LASTING_SECONDS)
-                samples[name].append(kafka.produce_lasting(False, size, JSON, seconds, servers[name]))
+                samples[name].append(
+                    kafka.produce_lasting(False, size, JSON, seconds, servers[name])
+                )
             yield level(f"Kafka protocol, {label}, 16 producers", samples, RATE, kafka.READ_RATE)
