@@ -97,6 +97,8 @@ merge_segments(Task *task, void *arg)
 		return;
 	}
 
+	if (!rewrite_may_begin(task))
+		return;
 	states = segment_states_open(task->topic);
 	first = find_inputs(states.layout, merge);
 	merge->overtaken = first < 0 || !numbering_holds(states.layout, merge, first);

@@ -276,8 +276,10 @@ renew_one_segment(Task *task, void *arg)
 			continue;
 		renewal->position = segments[i].position + 1;
 		renewal->finished = false;
-		if (is_outdated(renewal, &states, i) &&
-			!(states.states[i].settled && replace_segment(task, &states, i)))
+		if (!is_outdated(renewal, &states, i))
+			break;
+		renewal->finished = !rewrite_may_begin(task);
+		if (renewal->finished || !states.states[i].settled || !replace_segment(task, &states, i))
 			renewal->left_some = true;
 		break;
 	}

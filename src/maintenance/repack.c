@@ -265,8 +265,8 @@ repack_next_segment(Task *task, void *arg)
 
 	if (problem != NULL && states.active > 0)
 		task_postpone(task, "%s", problem);
-	repack->finished = segment < 0;
-	if (segment >= 0)
+	repack->finished = segment < 0 || !rewrite_may_begin(task);
+	if (!repack->finished)
 	{
 		repack->position = states.layout->segments[segment].position + 1;
 		repack_segment(task, repack, &states, segment);

@@ -293,6 +293,12 @@ rewrite_end(Rewrite *rewrite)
 	rewrite->reader = NULL;
 }
 
+bool
+rewrite_may_begin(Task *task)
+{
+	return task_could_lock_topic(task, SWAP_PATIENCE_MS);
+}
+
 Topic *
 rewrite_lock_topic(Task *task)
 {

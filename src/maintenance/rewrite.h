@@ -34,6 +34,12 @@ typedef struct Rewrite
 	MemoryContext  row_context;
 } Rewrite;
 
+/*
+ * False, with the task postponed, if a transaction is keeping the lock for the swap.  Each
+ * retry would otherwise write a copy and its WAL, only to throw it away.
+ */
+extern bool rewrite_may_begin(Task *task);
+
 /* The inputs are "count" segments of the reader's layout, in one epoch and with one destination. */
 extern void rewrite_begin(Rewrite *rewrite, Reader *reader, int first, int count);
 

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -172,13 +173,30 @@ task_patience(const Task *task)
 	return task->forced ? FORCED_PATIENCE_MS : 0;
 }
 
+static bool
+lock_or_postpone(Task *task, int patience)
+{
+	if (lock_politely(task->relid, ShareUpdateExclusiveLock, patience))
+		return true;
+	task_postpone(task, "waiting for a transaction that is changing the topic");
+	return false;
+}
+
 Topic *
 task_lock_topic(Task *task, int patience)
 {
-	if (lock_politely(task->relid, ShareUpdateExclusiveLock, patience))
-		return topic_lock(task->topic, ShareUpdateExclusiveLock, true);
-	task_postpone(task, "waiting for a transaction that is changing the topic");
-	return NULL;
+	return lock_or_postpone(task, patience)
+			   ? topic_lock(task->topic, ShareUpdateExclusiveLock, true)
+			   : NULL;
+}
+
+bool
+task_could_lock_topic(Task *task, int patience)
+{
+	if (!lock_or_postpone(task, patience))
+		return false;
+	UnlockRelationOid(task->relid, ShareUpdateExclusiveLock);
+	return true;
 }
 
 TimestampTz

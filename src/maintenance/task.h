@@ -49,6 +49,9 @@ extern int task_patience(const Task *task);
 /* Takes the lock that changing a topic needs; NULL, with the task postponed, if it is busy. */
 extern Topic *task_lock_topic(Task *task, int patience);
 
+/* The same, but it gives the lock back at once. */
+extern bool task_could_lock_topic(Task *task, int patience);
+
 /* When to try again: soon at first, then ever less often. */
 extern TimestampTz task_retry_at(const Task *task, TimestampTz late_since, TimestampTz now);
 
