@@ -26,6 +26,9 @@
 #define INFLATION_ALLOWANCE (16 * 1024 * 1024)
 #define INFLATION_RATIO		32
 
+/* The header's latest time stands for those of records that are at most this much older. */
+#define TIME_SLACK_MS 1000
+
 Backlog
 backlog_begin(Reader *reader, PositionStore *store)
 {
@@ -61,6 +64,14 @@ static bool
 batch_has_every_offset(const Reader *reader)
 {
 	return reader->batch.count - 1 == reader->batch.last_offset_delta;
+}
+
+/* A repacked batch can have the records of many hours. */
+static bool
+batch_has_one_time(const Batch *batch)
+{
+	return (batch->attributes & BATCH_APPEND_TIME) != 0 ||
+		   batch->base_timestamp >= batch->max_timestamp - TIME_SLACK_MS;
 }
 
 /* Whether the group wants every record from this offset on, so that keys do not matter. */
@@ -107,10 +118,10 @@ next_unread(Backlog *backlog, Record *record)
 }
 
 static void
-note_if_first(UnreadRecord *first, const Reader *reader, int64 offset)
+note_if_first(UnreadRecord *first, int64 offset, int64 timestamp)
 {
 	if (!first->found)
-		*first = (UnreadRecord){true, offset, reader->batch.max_timestamp};
+		*first = (UnreadRecord){true, offset, timestamp};
 }
 
 /* Returns whether the header sufficed, or had to. */
@@ -119,17 +130,18 @@ count_batch(Backlog *backlog, int64 from)
 {
 	Reader *reader = backlog->reader;
 	bool	header_is_exact = wants_all_from(backlog, from) &&
-						   (from == reader->base_offset || batch_has_every_offset(reader));
+						   (from == reader->base_offset || batch_has_every_offset(reader)) &&
+						   (backlog->oldest.found || batch_has_one_time(&reader->batch));
 	Record record;
 
 	if (!header_is_exact && try_decode(backlog, from))
 	{
 		for (; next_unread(backlog, &record) != NULL; backlog->unread++)
-			note_if_first(&backlog->oldest, reader, record.offset);
+			note_if_first(&backlog->oldest, record.offset, record.timestamp);
 		return false;
 	}
 	if (reader->batch.count > 0)
-		note_if_first(&backlog->oldest, reader, from);
+		note_if_first(&backlog->oldest, from, reader->batch.max_timestamp);
 	backlog->unread += Min(reader->batch.count, reader->position - from);
 	return true;
 }
@@ -184,8 +196,8 @@ static void
 search_batch(Backlog *backlog, int64 from)
 {
 	Reader *reader = backlog->reader;
-	bool	header_is_exact =
-		backlog->nlanes == 1 && wants_all_from(backlog, from) && batch_has_every_offset(reader);
+	bool	header_is_exact = backlog->nlanes == 1 && wants_all_from(backlog, from) &&
+						   batch_has_every_offset(reader) && batch_has_one_time(&reader->batch);
 	LaneBacklog *lane;
 	Record		 record;
 
@@ -194,13 +206,14 @@ search_batch(Backlog *backlog, int64 from)
 	if (!header_is_exact && try_decode(backlog, from))
 	{
 		while ((lane = next_unread(backlog, &record)) != NULL)
-			note_if_first(&lane->first, reader, record.offset);
+			note_if_first(&lane->first, record.offset, record.timestamp);
 		return;
 	}
 	for (lane = backlog->lanes; lane < backlog->lanes + backlog->nlanes; lane++)
 	{
 		if (lane->position.next_offset < reader->position)
-			note_if_first(&lane->first, reader, Max(from, lane->position.next_offset));
+			note_if_first(&lane->first, Max(from, lane->position.next_offset),
+						  reader->batch.max_timestamp);
 	}
 }
 
