@@ -235,3 +235,22 @@ def test_memory_is_bounded_and_given_back(main):
     for group in range(40):
         main.sql("SELECT count(*) FROM topics.consume('t', %s, 10000)", f"g{group}")
     assert main.value(held) <= 40 * 1024
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "SELECT count(topics.erase('t', 'k' || n)) FROM generate_series(1, 50) n",
+        "SELECT topics.delete_records('t', 0, 50)",
+    ],
+    ids=["erased", "deleted"],
+)
+def test_a_removal_that_is_rolled_back_hides_nothing(main, removal):
+    main.configure(filter="$.value.n <= 50", out_of_range="earliest")
+    fill(main, 100)
+    main.sql("SELECT topics.consume('t', 'g', 1)")
+    main.sql("BEGIN")
+    main.sql(removal)
+    main.sql("SELECT topics.wait('t', 'g', '0')")
+    main.sql("ROLLBACK")
+    assert len(drain(main)) == 49

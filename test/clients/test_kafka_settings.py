@@ -128,9 +128,8 @@ def test_batches_take_the_topics_compression(broker, wire, compression, stored):
     broker.sql("SELECT topics.produce_bytes(%s, NULL, %s)", topic, value.encode())
     assert broker.kcat("-Ceq", "-t", topic, "-X", "check.crcs=true").split() == [value] * 3
 
-    # Only a client that names its software gets the topic's own codec.
-    wire.socket.sendall(b"\0\0\0\x10\0\x12\0\3\0\0\0\0\0\0\0\2t\x021\0")
-    wire.read_frame()
+    # Only a client that is known to have it gets the topic's own codec.
+    call_flexible(wire, 18, 3, compact("librdkafka") + compact("1"))
     for offset, codec in enumerate(stored):
         wanted = [(topic, [(0, -1, offset, -1, 1)])]
         response = wire.call(FetchRequest[10](-1, 0, 1, 1, 0, 0, -1, wanted, []))
@@ -147,7 +146,7 @@ def test_compression_that_is_set_in_sql_leaves_producers_batches_alone(broker, w
             22
         ]
 
-    call_flexible(wire, 18, 3, compact("test") + compact("1"))
+    call_flexible(wire, 18, 3, compact("librdkafka") + compact("1"))
     assert stored_codec() == 0
     assert change(wire, topic, (SET, "compression.type", "gzip")) == 0
     assert change(wire, topic, (SET, "retention.ms", "1000000000000000")) == 0

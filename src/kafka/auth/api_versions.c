@@ -49,6 +49,22 @@ names_java(const ApiVersionsRequest *body)
 		   memcmp(body->software_name.data, java.data, java.len) == 0;
 }
 
+/* Others may need a plug-in, as kafka-python does.  librdkafka's bindings have names of their own. */
+static bool
+names_client_with_codecs(const ApiVersionsRequest *body)
+{
+	static const char *const parts[] = {"apache-kafka-java", "rdkafka", "confluent-kafka", "sarama",
+										"kgo"};
+	Bytes					 name = body->software_name;
+
+	for (size_t i = 0; i < lengthof(parts) && name.len > 0; i++)
+	{
+		if (memmem(name.data, name.len, parts[i], strlen(parts[i])) != NULL)
+			return true;
+	}
+	return false;
+}
+
 Outcome
 handle_api_versions(Request *request)
 {
@@ -62,7 +78,10 @@ handle_api_versions(Request *request)
 	else if ((response->error = check_destination(request->body)) != KAFKA_OK)
 		return OUTCOME_REPLY;
 	else
+	{
 		request->connection->news.is_java |= names_java(request->body);
+		request->connection->has_codecs |= names_client_with_codecs(request->body);
+	}
 
 	response->apis.items = palloc(API_KEY_LIMIT * sizeof(ApiRange));
 	for (int key = 0; key < API_KEY_LIMIT; key++)

@@ -41,10 +41,11 @@ append_batch(Patchwork *records, const Request *request, Reader *reader)
 
 	/*
 	 * KafkaJS and kafka-python lack lz4 and zstd unless given a plug-in, and
-	 * their users did not ask for the codec that SQL producers use.
+	 * their users did not ask for the codec that SQL producers and repacking use.
+	 * A topic that has another now may still have batches in the default one.
 	 */
-	if (!request->connection->named_software && codec != CODEC_NONE &&
-		codec == topic_codec(reader->topic))
+	if (!request->connection->has_codecs && codec != CODEC_NONE &&
+		(codec == topic_codec(reader->topic) || codec == CODEC_LZ4))
 	{
 		reader_load_records(reader, NULL);
 		reader_decode_batch(reader);

@@ -77,6 +77,7 @@ typedef struct Connection
 	bool		  bare_tokens; /* see BARE_TOKEN_VERSION */
 	bool		  asked_versions;
 	bool		  named_software;	 /* it has sent ApiVersions 3 or later */
+	bool		  has_codecs;		 /* that software is known to have lz4 and zstd */
 	char		 *offered_member_id; /* see handle_join_group */
 	uint64		  admitted_topics;	 /* a hash; see consumer_heartbeat.c */
 
