@@ -151,7 +151,7 @@ topics_member_status(PG_FUNCTION_ARGS)
 		Member *owner = member_list_find_by_id(self.member_list, self.member_list->owners[slot]);
 		int		i = owner != NULL ? (int) (owner - self.member_list->members) : -1;
 
-		if (i < 0)
+		if (i < 0 || !layout_owns(&status->topic->layout, slot / self.group->lanes))
 			continue;
 		partitions[i] = bms_add_member(partitions[i], slot / self.group->lanes);
 		lanes[i]++;

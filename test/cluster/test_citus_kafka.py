@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import itertools
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -19,7 +21,7 @@ from kafka_support import PATIENCE, Broker, batch, join_request
 
 from broker import java
 from citus import HOST, CitusCluster, citus_is_installed
-from cluster import ROOT, wait_until
+from cluster import ROOT, Cluster, wait_until
 
 pytestmark = [
     pytest.mark.slow,
@@ -27,6 +29,7 @@ pytestmark = [
 ]
 
 LEADER_NOT_AVAILABLE, LOAD_IN_PROGRESS, INCONSISTENT_PROTOCOL, TOPIC_DENIED = 5, 14, 23, 29
+NON_EMPTY_GROUP = 68
 
 numbers = itertools.count()
 
@@ -113,6 +116,11 @@ def test_positions_lie_with_their_partitions_and_move_with_them(cluster):
         assert committed(cluster, "g", topic) == [1, 2, 3, 4]
     lag = "SELECT lag FROM topics.lag WHERE topic = %s ORDER BY partition"
     assert cluster.coordinator.sql(lag, topic) == [(7,), (6,), (5,), (4,)]
+    with Cluster() as restored:
+        restored.sql("CREATE ROLE guest; DROP EXTENSION pg_topics")
+        dump = cluster.coordinator.client("pg_dump").stdout
+        restored.client("psql", input=dump)
+        assert restored.sql(lag, topic) == [(7,), (6,), (5,), (4,)]
     consume = "SELECT partition, min(\"offset\") FROM topics.consume(%s, 'g', 100) GROUP BY 1"
     first = dict(row for node in cluster.nodes for row in node.as_guest(consume, topic))
     assert first == {0: 1, 1: 2, 2: 3, 3: 4}
@@ -169,6 +177,8 @@ def test_kafka_members_and_sql_consumers_keep_each_other_out_on_every_node(clust
 
         cluster.workers[1].as_guest("SELECT FROM topics.poll(%s, 'polled', 'member')", topic)
         assert wire.call(join_request("polled", topic)).error_code == INCONSISTENT_PROTOCOL
+    deleted = ask(cluster.coordinator, "DeleteGroups", 2, {"GroupsNames": ["polled"]})
+    assert deleted["Results"][0]["ErrorCode"] == NON_EMPTY_GROUP
 
 
 def test_any_broker_serves_the_topics_that_are_not_distributed(cluster):
@@ -239,6 +249,40 @@ def test_a_stopped_worker_fails_only_its_own_partitions(cluster):
         victim.start()
     cluster.wait_for_leaders(topic)
     assert committed(cluster, "g", topic) == [1 if gone else 2 for gone in lost]
+
+
+def test_a_node_that_hangs_keeps_no_listener_waiting(cluster):
+    topic = cluster.topic()
+    frozen, other = cluster.workers
+    lost = [cluster.owner(topic, partition) is frozen for partition in range(4)]
+    pids = frozen.pids()
+    try:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: len(metadata(other, topic).brokers) == 2, "the loss", timeout=30)
+        assert commit(cluster, "g", topic, [0] * 4) == [LOAD_IN_PROGRESS * gone for gone in lost]
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+    cluster.wait_for_leaders(topic)
+
+
+def test_workers_serve_their_partitions_while_the_coordinator_is_down(cluster):
+    topic = cluster.topic()
+    first = cluster.workers[0]
+    cluster.coordinator.kill()
+    try:
+        wait_until(lambda: len(metadata(first, topic).brokers) == 2, "the loss to be known")
+        for partition in "0123":
+            first.kcat("-P", "-t", topic, "-p", partition, input=f"{partition}\n")
+        assert sorted(first.kcat("-C", "-t", topic, "-e").split()) == list("0123")
+        assert metadata(first, "unknown", create=True).topics[0][0] == LEADER_NOT_AVAILABLE
+    finally:
+        cluster.coordinator.start()
+        cluster.coordinator.wait_for_listener()
+    cluster.wait_for_leaders(topic)
 
 
 def test_a_failover_raises_the_epoch_and_rewinds_positions_with_the_log():
@@ -366,6 +410,11 @@ def test_clients_lose_and_reorder_nothing_through_moves_and_a_killed_node(cluste
         victim.start()
         traffic.wait_for_every_key()
         cluster.move(topic, 0)
+        members = (
+            "SELECT array_agg(p ORDER BY p) FROM topics.members, unnest(partitions) p"
+            " WHERE topic = %s AND group_name = 'rd-classic'"
+        )
+        wait_until(lambda: victim.value(members, topic) == [0, 1, 2, 3], "each partition once")
         traffic.stop_producing()
         total = sum(traffic.sent.values())
         for group, read in traffic.read.items():

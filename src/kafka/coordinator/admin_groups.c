@@ -9,16 +9,17 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "kafka/coordinator/empty_group.h"
-#include "kafka/coordinator/group_saving.h"
-#include "kafka/coordinator/saved_group.h"
 #include "kafka/coordinator/admin_groups.h"
+#include "kafka/coordinator/empty_group.h"
 #include "kafka/coordinator/group_choice.h"
+#include "kafka/coordinator/group_saving.h"
 #include "kafka/coordinator/lease_renewal.h"
+#include "kafka/coordinator/saved_group.h"
 #include "kafka/coordinator/stored_group.h"
 #include "kafka/process/encoding.h"
 #include "kafka/process/lock_quota.h"
 #include "kafka/topics/admin_call.h"
+#include "meta/placement.h"
 
 #define MEMBER_LIST_PATIENCE_MS 1000
 #define MEMBER_LIST_RECHECK_MS	2
@@ -155,10 +156,20 @@ typedef struct Deletion
 	List	   *ids; /* of the stored groups that are left */
 } Deletion;
 
+/* SQL consumers are members only on the node that they poll. */
+static bool
+has_members_elsewhere(const StoredGroup *stored)
+{
+	return topic_is_distributed(stored->topic) &&
+		   catalog_execute("SELECT FROM topics_data.node_rows('groups', $1)"
+						   " WHERE fields ->> 'group_name' = $2 AND fields ->> 'protocol' = 'sql'",
+						   TEXT_ARG(stored->topic->name), TEXT_ARG(stored->group->name)) > 0;
+}
+
 static void
 require_empty(const StoredGroup *stored)
 {
-	if (stored_group_has_members(stored->group))
+	if (stored_group_has_members(stored->group) || has_members_elsewhere(stored))
 		admin_refuse(KAFKA_NON_EMPTY_GROUP, "The group has members.");
 }
 

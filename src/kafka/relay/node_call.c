@@ -4,15 +4,20 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/timeout.h"
+#include "utils/timestamp.h"
 
 #include "kafka/relay/node_call.h"
 #include "meta/tables.h"
 
 #define COMPLAINT_INTERVAL_MS 10000
+#define HANG_UP_DELAY_MS	  500
 
 typedef struct Question
 {
@@ -22,23 +27,74 @@ typedef struct Question
 	const Request *request;
 	char		  *text;
 	bytea		  *response;
+	void (*send)(struct Question *question);
+	ErrorData *error;
 } Question;
 
+static TimeoutId hang_up_timeout = MAX_TIMEOUTS;
+
+/*
+ * As a query that has timed out is rolled back, Citus sends a cancel request, and
+ * would wait without limit for a node that hangs.  So we break the connections.  A
+ * worker has no TCP connections but Citus's, which opens them again.  This runs in
+ * a signal handler.
+ */
 static void
-begin_question(const Question *question)
+hang_up(void)
 {
+	int saved_errno = errno;
+
+	for (int fd = STDERR_FILENO + 1; fd < max_files_per_process; fd++)
+	{
+		struct sockaddr_storage address;
+		socklen_t				size = sizeof(address);
+
+		if (getsockname(fd, (struct sockaddr *) &address, &size) == 0 &&
+			(address.ss_family == AF_INET || address.ss_family == AF_INET6))
+			shutdown(fd, SHUT_RDWR);
+	}
+	errno = saved_errno;
+}
+
+/* It catches the error itself, as try_transaction would stop our timer before the rollback. */
+static bool
+try_question(void *argument)
+{
+	Question	 *question = argument;
+	MemoryContext context = CurrentMemoryContext;
+
 	/* Citus would warn of a stopped node at every attempt. */
 	set_config_option("log_min_messages", "error", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
 					  0, false);
-	enable_timeout_after(STATEMENT_TIMEOUT, question->timeout_ms);
+	PG_TRY();
+	{
+		enable_timeout_after(STATEMENT_TIMEOUT, question->timeout_ms);
+		question->send(question);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		question->error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	disable_timeout(STATEMENT_TIMEOUT, false);
+	return question->error == NULL;
 }
 
-static bool
-end_question(void)
+static ErrorData *
+ask(Question *question)
 {
-	disable_timeout(STATEMENT_TIMEOUT, true);
-	CHECK_FOR_INTERRUPTS();
-	return true;
+	TimestampTz late =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), question->timeout_ms + HANG_UP_DELAY_MS);
+	ErrorData *error;
+
+	if (hang_up_timeout == MAX_TIMEOUTS)
+		hang_up_timeout = RegisterTimeout(USER_TIMEOUT, hang_up);
+	enable_timeout_every(hang_up_timeout, late, HANG_UP_DELAY_MS);
+	error = try_transaction(try_question, question);
+	disable_timeout(hang_up_timeout, false);
+	return error != NULL ? error : question->error;
 }
 
 static void
@@ -47,24 +103,20 @@ take_text(HeapTuple row, TupleDesc desc, void *question)
 	((Question *) question)->text = SPI_getvalue(row, desc, 1);
 }
 
-static bool
-send_query(void *argument)
+static void
+send_query(Question *question)
 {
-	Question *question = argument;
-
-	begin_question(question);
 	catalog_query("SELECT topics_data.ask_node($1, $2, NULL)",
 				  SQL_ARGS(INT4_ARG(question->node), TEXT_ARG(question->query)), take_text,
 				  question);
-	return end_question();
 }
 
 char *
 node_query(int node, const char *query, ErrorData **error)
 {
-	Question question = {node, NODE_TIMEOUT_MS, query};
+	Question question = {node, NODE_TIMEOUT_MS, query, .send = send_query};
 
-	*error = try_transaction(send_query, &question);
+	*error = ask(&question);
 	return *error == NULL ? question.text : NULL;
 }
 
@@ -93,13 +145,11 @@ take_response(HeapTuple row, TupleDesc desc, void *question)
 }
 
 /* Outside a transaction block, Citus sends a query without BEGIN. */
-static bool
-send_request(void *argument)
+static void
+send_request(Question *question)
 {
-	Question *question = argument;
-	Client	  client = question->request->client;
+	Client client = question->request->client;
 
-	begin_question(question);
 	catalog_query(
 		"SELECT decode(answer, 'base64') FROM topics_data.ask_node($1,"
 		" 'SELECT encode(topics_data.answer_kafka_request("
@@ -109,7 +159,6 @@ send_request(void *argument)
 				 BOOL_ARG(client.anonymous),
 				 ((SqlArg){BYTEAOID, PointerGetDatum(request_as_frame(question->request))})),
 		take_response, question);
-	return end_question();
 }
 
 bool
@@ -117,8 +166,8 @@ node_call(int node, Request *request, int timeout_ms)
 {
 	static Millis next_complaint;
 	const Api	 *api = &kafka_apis[request->header.key];
-	Question	  question = {node, timeout_ms, .request = request};
-	ErrorData	 *error = try_transaction(send_request, &question);
+	Question	  question = {node, timeout_ms, .request = request, .send = send_request};
+	ErrorData	 *error = ask(&question);
 
 	/* The limit on elements is for clients' requests, and a response may have more. */
 	WireReader reader = {.version = request->header.version,
