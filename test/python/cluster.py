@@ -29,12 +29,18 @@ Settings = Mapping[str, object]
 ROOT = Path(__file__).resolve().parents[2]
 SUPERUSER = "postgres"
 
+_given_ports: set[int] = set()
+
 
 def free_port() -> int:
-    """A TCP port on loopback that nothing listens on."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A TCP port on loopback that nothing listens on, and that we have not given out before."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = int(probe.getsockname()[1])
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
 
 
 def wait_until(condition: Callable[[], T], what: str, timeout: float = 120) -> T:
