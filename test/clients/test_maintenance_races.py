@@ -67,27 +67,31 @@ def test_a_locked_segment_is_left_for_later(db, other, locking):
 
 
 def test_a_rewrite_leaves_the_topic_free_and_checks_again(db, other):
-    create(db, cleanup="compact")
-    seal(db, "1", "2")
-    other.execute("""BEGIN; SELECT topics.configure('t', '{"cleanup": "delete"}')""")
     has_new_table = """SELECT FROM pg_locks
                        WHERE pid = %s AND locktype = 'relation' AND mode = 'AccessExclusiveLock'"""
     pid = db.info.backend_pid
-    stop = threading.Event()
 
-    def maintain():
-        while not stop.is_set():
-            db.execute(MAINTAIN)
-
-    with ThreadPoolExecutor(1) as pool:
-        calls = pool.submit(maintain)
-        try:
-            wait_until(lambda: other.execute(has_new_table, [pid]).fetchall(), "the rewrite")
+    def change_during_the_copy():
+        """No copy begins while the topic is locked, so we race a slow one, and may lose."""
+        create(db, cleanup="compact", compression="gzip")
+        db.execute("""SELECT count(topics.produce('t', (n / 2)::text, md5(n::text)))
+                      FROM generate_series(1, 100000) n""")
+        db.execute("SELECT topics.roll('t')")
+        with ThreadPoolExecutor(1) as pool:
+            call = pool.submit(db.execute, MAINTAIN)
+            while not call.done() and not other.execute(has_new_table, [pid]).fetchall():
+                pass
+            other.execute("""BEGIN; SELECT topics.configure('t', '{"cleanup": "delete"}')""")
+            in_time = column(other, "SELECT count(*) FROM topic.t") == [100000]
             other.execute("SELECT topics.resize('t', 2); COMMIT")
-        finally:
-            stop.set()
-        calls.result()
-    assert values(db) == ["1", "2"]
+            call.result()
+        if not in_time:
+            db.execute("SELECT topics.drop_topic('t')")
+            db.execute(MAINTAIN)
+        return in_time
+
+    wait_until(change_during_the_copy, "a change during the rewrite")
+    assert column(db, "SELECT count(*) FROM topic.t") == [100000]
     tables = "SELECT count(*) FROM pg_matviews WHERE matviewname ~ '^segment_'"
     assert column(db, tables) == column(db, "SELECT count(*) FROM topics.segments") == [3]
 
