@@ -51,6 +51,7 @@ typedef struct Repack
 {
 	int64 position; /* of the next segment to look at */
 	int64 reading;	/* the id of the segment that is being copied, or 0 */
+	bool  swapped;
 	bool  finished;
 	bool  lacks_room;
 } Repack;
@@ -228,8 +229,9 @@ copy_and_swap(Task *task, Repack *repack, SegmentStates *states, int first, int 
 	reader_pause(states->reader);
 
 	topic = rewrite_lock_topic(task);
-	if (topic != NULL &&
-		rewrite_swap(&rewrite, topic, state->compacted_at, state->tombstones_since))
+	repack->swapped = topic != NULL &&
+					  rewrite_swap(&rewrite, topic, state->compacted_at, state->tombstones_since);
+	if (repack->swapped)
 		keep_for_standbys(&rewrite, topic->id);
 	else
 		rewrite_abandon(&rewrite);
@@ -288,6 +290,10 @@ repack_topic(Task *task)
 		schedule_read_topic((TopicRef){task->topic_id, task->relid}, &schedule);
 		if (!task->forced && schedule.written_at > began)
 			return now + Min((now - began) * REST_PER_COPY, LONGEST_QUIET);
+
+		/* A long history must not hold up other topics, erasures, or the dropping of its inputs. */
+		if (!task->forced && repack.swapped)
+			return now;
 	}
 
 	/* Damage is reported once, and must not keep the topic's other segments from being repacked. */

@@ -73,3 +73,22 @@ def test_only_clients_that_have_the_codec_get_it(broker, wire):
     assert {software: codec_for(software) for software in clients} == clients
     broker.sql("""SELECT topics.configure(%s, '{"compression": "none"}')""", topic)
     assert codec_for("kafka-python") == 0
+
+
+def test_a_long_history_does_not_keep_the_worker_from_other_topics(broker):
+    """A resize keeps the segments on its two sides from being merged."""
+    topics = [broker.topic(config='{"repack": false}') for _ in range(2)]
+    with broker.connect() as db:
+        for topic in topics:
+            for partitions in (2, 1, 2, 1):
+                produce_singly(db, 1600, topic)
+                db.execute("SELECT topics.resize(%s, %s)", [topic, partitions])
+        [before] = column(db, TABLES_MADE)
+
+        def copies():
+            return [[each for each in segments(db, topic) if each > before] for topic in topics]
+
+        enable = """SELECT topics.configure(t, '{"repack": null}') FROM unnest(%s::text[]) t"""
+        db.execute(enable, [topics])
+        wait_until(lambda: all(len(each) == 4 for each in copies()), "the repacking")
+        assert max(map(min, copies())) < min(map(max, copies()))
