@@ -51,7 +51,7 @@
 #else
 #define namespace_aclcheck_compat(schema, role, mode)  pg_namespace_aclcheck(schema, role, mode)
 #define function_aclcheck_compat(function, role, mode) pg_proc_aclcheck(function, role, mode)
-#define tablespace_aclcheck_compat pg_tablespace_aclcheck
+#define tablespace_aclcheck_compat					   pg_tablespace_aclcheck
 #endif
 
 /*

@@ -77,7 +77,8 @@ def run_through(db: Database, records: int, send: str, take: str, idle: str) -> 
     page = f"pages WHERE n >= low AND n < low + {PAGE}"
     with db.usage() as usage:
         db.sql(
-            f"""DO $$ DECLARE taken int := 0; got int; total bigint := 0; bytes bigint; ids bigint[];
+            f"""DO $$ DECLARE
+                taken int := 0; got int; total bigint := 0; bytes bigint; ids bigint[];
             BEGIN
                 FOR low IN 0 .. {records - 1} BY {PAGE} LOOP
                     {send.format(page=page)}

@@ -165,7 +165,7 @@ start_reading(ReadAhead *ahead, int64 from)
 	}
 
 	/* A lane with many of the records would fill the memory, and loses least by reading alone. */
-	ahead->max_queue_bytes = Max(ahead->share / 8, ahead->share * 4 / our_lanes);
+	ahead->max_queue_bytes = Max(ahead->share / 8, ahead->share * 4 / Max(our_lanes, 1));
 	if (ahead->caller->end == END_OF_LOG)
 		reader_jump(ahead->log, ahead->partition, from);
 	else

@@ -71,7 +71,8 @@ add_page(Sample *sample, Relation heap, BlockNumber block)
 	memcpy(copy.data, BufferGetPage(buffer), BLCKSZ);
 	UnlockReleaseBuffer(buffer);
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(copy.data); i++)
+	for (OffsetNumber i = FirstOffsetNumber; i <= (OffsetNumber) PageGetMaxOffsetNumber(copy.data);
+		 i++)
 	{
 		ItemId		  item = PageGetItemId(copy.data, i);
 		HeapTupleData row = {.t_len = ItemIdGetLength(item)};

@@ -32,7 +32,7 @@ has_old_dead_row(Relation table, Buffer buffer, TransactionId horizon)
 {
 	Page page = BufferGetPage(buffer);
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); i++)
+	for (OffsetNumber i = FirstOffsetNumber; i <= (OffsetNumber) PageGetMaxOffsetNumber(page); i++)
 	{
 		ItemId		  item = PageGetItemId(page, i);
 		HeapTupleData row = {.t_tableOid = RelationGetRelid(table)};

@@ -36,7 +36,7 @@ extern void change_writer_begin(ChangeWriter *writer, Relation table, Relation s
 								const CaptureOptions *options);
 
 /* An ErrorContextCallback's function, whose argument is the writer. */
-extern void change_writer_error_context(void *writer);
+extern void change_writer_error_context(void *argument);
 
 extern bool rows_have_same_key(const ChangeWriter *writer, TupleTableSlot *a, TupleTableSlot *b);
 

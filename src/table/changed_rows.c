@@ -32,7 +32,7 @@ compare_page(ChangedRows *changed, Relation table, Buffer buffer, Snapshot earli
 {
 	Page page = BufferGetPage(buffer);
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); i++)
+	for (OffsetNumber i = FirstOffsetNumber; i <= (OffsetNumber) PageGetMaxOffsetNumber(page); i++)
 	{
 		ItemId		  item = PageGetItemId(page, i);
 		HeapTupleData row = {.t_len = ItemIdGetLength(item), .t_tableOid = RelationGetRelid(table)};

@@ -4,9 +4,10 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'topics_scan_pages';
 COMMENT ON FUNCTION topics_data.scan_pages IS 'The records of one partition that another node has selected';
 
 -- A cursor gives all of a partition's pages one snapshot.  With no topic, this only closes it.
-CREATE FUNCTION topics_data.next_page(pages refcursor, topic_name text, request bytea) RETURNS text
+CREATE FUNCTION topics_data.next_page(cursor_name refcursor, topic_name text, request bytea) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    pages refcursor := cursor_name;
     page bytea;
 BEGIN
     IF request IS NOT NULL THEN

@@ -64,7 +64,8 @@ link_segment(int32 topic_id, int64 id, int64 position, int partitions, const int
 void
 roll_first_segment(int32 topic_id, int partitions, const TopicConfig *config)
 {
-	link_segment(topic_id, segment_create_table(InvalidOid), 0, partitions, NULL, 0, config->index_keys != 0);
+	link_segment(topic_id, segment_create_table(InvalidOid), 0, partitions, NULL, 0,
+				 config->index_keys != 0);
 }
 
 /* Returns NULL if it did nothing. */

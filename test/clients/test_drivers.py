@@ -19,7 +19,8 @@ CREATE TABLE source (id int PRIMARY KEY);
 SELECT topics.create_topic('t', 2), topics.create_topic('changes'), topics.create_topic('dead');
 SELECT topics.capture('source', 'changes');
 SELECT topics.produce('t', 'k', '{}', partition => n) FROM unnest('{1,1}'::int[]) n;
-SELECT topics.create_group('t', 'g', config => '{"session_timeout": "1 day", "dead_letter_topic": "dead"}');
+SELECT topics.create_group('t', 'g',
+    config => '{"session_timeout": "1 day", "dead_letter_topic": "dead"}');
 """
 
 SIGNATURES = """

@@ -13,7 +13,7 @@ import confluent_kafka
 import psycopg
 import pytest
 from broker_support import metadata
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition, admin
+from confluent_kafka import KafkaException, TopicPartition, admin
 from kafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from kafka.protocol.group import LeaveGroupRequest
 from kafka_schemas import SchemaClient
@@ -133,7 +133,7 @@ def test_groups_can_be_listed_described_and_deleted(cluster):
 
     def offsets():
         [future] = client.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions("old")]
+            [confluent_kafka.ConsumerGroupTopicPartitions("old")]
         ).values()
         return {p.partition: p.offset for p in future.result().topic_partitions}
 

@@ -206,8 +206,7 @@ static bool
 has_config(const ConsumerGroup *group, Jsonb *fields, Oid owner)
 {
 	return group->owner == owner &&
-		   compareJsonbContainers(&group->stored_config->root,
-								  &config_here(fields)->root) == 0;
+		   compareJsonbContainers(&group->stored_config->root, &config_here(fields)->root) == 0;
 }
 
 /* With the checks of topics.configure_group(), so that the caller gains no privilege. */

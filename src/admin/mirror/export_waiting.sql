@@ -19,7 +19,7 @@ DECLARE
         FULL JOIN jsonb_each(request -> 'digests') theirs USING (key)
         WHERE ours.value IS DISTINCT FROM theirs.value AND key ~ '^-?[0-9]{1,5}$');
 BEGIN
-    RETURN NEXT jsonb_build_object('changed', changed);
+    RETURN QUERY SELECT jsonb_build_object('changed', changed);
     RETURN QUERY
     SELECT jsonb_build_object('rows', jsonb_agg(r)) FROM (
         SELECT jsonb_strip_nulls(to_jsonb(s)) - 'topic_id' AS r,

@@ -230,7 +230,7 @@ carry_fetches(const Request *request, const char *group, int node, List *errands
 	}
 	if (!call_node(request, node, FETCH_VERSION, &body, &response))
 		return false;
-	for (int i = 0; i < response.groups.items[0].topics.count; i++)
+	for (int i = 0; i < Min(response.groups.items[0].topics.count, list_length(errands)); i++)
 	{
 		Errand					 *errand = list_nth(errands, i);
 		const CommittedPartition *found = response.groups.items[0].topics.items[i].partitions.items;

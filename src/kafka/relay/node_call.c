@@ -46,7 +46,7 @@ hang_up(void)
 
 	for (int fd = STDERR_FILENO + 1; fd < max_files_per_process; fd++)
 	{
-		struct sockaddr_storage address;
+		struct sockaddr_storage address = {0};
 		socklen_t				size = sizeof(address);
 
 		if (getsockname(fd, (struct sockaddr *) &address, &size) == 0 &&

@@ -119,7 +119,7 @@ describe_wanted_topic(Request *request, int item)
 	/* Only the controller could say that a topic does not exist, and it has not answered. */
 	if (out->error != KAFKA_INVALID_TOPIC && (topic != NULL ? !is_served(topic) : !is_controller()))
 		out->error = KAFKA_LEADER_NOT_AVAILABLE;
-	if (out->error == KAFKA_OK)
+	if (out->error == KAFKA_OK && topic != NULL)
 		describe_topic(request, topic, false, out);
 	return OUTCOME_REPLY;
 }
