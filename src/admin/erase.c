@@ -24,6 +24,7 @@
 #include "group/dead_letter.h"
 #include "group/forget_erased.h"
 #include "group/redriven_store.h"
+#include "maintenance/staged.h"
 #include "meta/tables.h"
 #include "pipeline/scheduled_store.h"
 #include "read/stored_search.h"
@@ -148,6 +149,8 @@ void
 note_erasure(const Topic *topic)
 {
 	remove_statistics(topic);
+	if (topic_is_distributed(topic))
+		staged_abandon_all(topic->id);
 	catalog_execute("UPDATE topics_data.topic SET erasures = $2,"
 					" erasing_since = coalesce(erasing_since, clock_timestamp()) WHERE id = $1",
 					INT4_ARG(topic->id), INT8_ARG(topic->layout.erasures + 1));

@@ -236,7 +236,7 @@ topics_take_letters(PG_FUNCTION_ARGS)
 	Bytes	records = bytes_from_bytea(PG_GETARG_DATUM(3));
 	Redrive redrive = {0};
 
-	begin_redrive(&redrive, topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ),
+	begin_redrive(&redrive, request_topic(fcinfo, TOPIC_READ),
 				  TextDatumGetCString(PG_GETARG_DATUM(1)));
 	if (records.len == 0)
 		PG_RETURN_VOID();

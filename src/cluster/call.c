@@ -58,8 +58,12 @@ describe_call(const Topic *topic, FunctionCallInfo fcinfo)
 {
 	char	 *role = GetUserNameFromId(GetUserId(), false);
 	SavedUser saved = become_catalog_owner();
-	char	 *sql = call_as_sql(fcinfo);
+	char	 *sql;
 
+	/* The other styles write a zone's abbreviation, which may be read as another zone's. */
+	set_config_option("DateStyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+	sql = call_as_sql(fcinfo);
 	restore_user(saved);
 	return psprintf("topics_data.describe_call(%s, %s, %s)", quote_literal_cstr(role),
 					quote_literal_cstr(sql), topic ? quote_literal_cstr(topic->name) : "NULL");
@@ -101,7 +105,7 @@ call_other_nodes(const Topic *topic, FunctionCallInfo fcinfo)
 }
 
 void
-run_on_owners(const Topic *topic, const char *command, int level)
+run_on_owners(const Topic *topic, const char *command, int level, bool past_owners)
 {
 	/* That is how Citus names the connection that it opens for this. */
 	if (strncmp(application_name, "citus_run_command", strlen("citus_run_command")) == 0)
@@ -117,9 +121,9 @@ run_on_owners(const Topic *topic, const char *command, int level)
 				 topic->name),
 			 errhint("Make the call in a transaction of its own.")));
 	run_into(NULL, NULL,
-			 psprintf("SELECT topics_data.run_on_owners(%s, %s, %s)",
+			 psprintf("SELECT topics_data.run_on_owners(%s, %s, %s, %s)",
 					  quote_literal_cstr(topic->name), quote_literal_cstr(command),
-					  level == ERROR ? "true" : "false"));
+					  level == ERROR ? "true" : "false", past_owners ? "true" : "false"));
 }
 
 static Datum
@@ -226,10 +230,8 @@ Datum
 topics_call_as(PG_FUNCTION_ARGS)
 {
 	static const char *const settings[] = {"TimeZone", "DateStyle", "IntervalStyle"};
-	Oid						 role = get_role_oid(TextDatumGetCString(PG_GETARG_DATUM(0)), false);
+	Oid						 role = request_role(fcinfo);
 	SavedUser				 saved = become_catalog_owner();
-	Oid						 owner;
-	int						 context;
 
 	for (int i = 0; i < (int) lengthof(settings); i++)
 		set_config_option(settings[i], TextDatumGetCString(PG_GETARG_DATUM(2 + i)), PGC_USERSET,
@@ -238,8 +240,7 @@ topics_call_as(PG_FUNCTION_ARGS)
 	/* The node that was called gives any notice, and gives it once. */
 	set_config_option("client_min_messages", "warning", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 					  true, 0, false);
-	GetUserIdAndSecContext(&owner, &context);
-	SetUserIdAndSecContext(role, context);
+	continue_as(role);
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	request_run(run_call, fcinfo);
 	restore_user(saved);
@@ -259,7 +260,7 @@ PG_FUNCTION_INFO_V1(topics_require_map);
 Datum
 topics_require_map(PG_FUNCTION_ARGS)
 {
-	Topic *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_DESCRIBE);
+	Topic *topic = request_topic(fcinfo, TOPIC_DESCRIBE);
 	Datum  owners = PG_GETARG_DATUM(1);
 
 	if (!has_map(&topic->layout, owners))

@@ -29,8 +29,9 @@ extern void call_other_nodes(const Topic *topic, FunctionCallInfo fcinfo);
 /*
  * For what cannot be prepared: runs a command on the other owners, each in a transaction of
  * its own.  Its %L stands for the topic's name.  A failure is reported at the given level.
+ * "past_owners" adds the other nodes that have the topic, where moves may have left rows.
  */
-extern void run_on_owners(const Topic *topic, const char *command, int level);
+extern void run_on_owners(const Topic *topic, const char *command, int level, bool past_owners);
 
 /* The function returns what these return. */
 extern Datum call_node(const Topic *topic, FunctionCallInfo fcinfo, CallKind kind, int node);

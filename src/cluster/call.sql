@@ -89,17 +89,29 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.call_all_nodes IS 'The rows that a call gives on all of a topic''s nodes';
 
-CREATE FUNCTION topics_data.run_on_owners(topic_name text, command text, must_succeed boolean) RETURNS void
+CREATE FUNCTION topics_data.run_on_owners(topic_name text, command text, must_succeed boolean,
+                                          past_owners boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     failures text;
+    others text[];
 BEGIN
+    -- A node that has just been added lacks the topic.  One that does not answer is tried, and fails.
+    IF past_owners THEN
+        SELECT array_agg(r.node_name || ':' || r.node_port) INTO others
+        FROM (SELECT array_agg(name) AS names, array_agg(port) AS ports, array_agg(format(
+                  'SELECT count(*) FROM topics.placement WHERE topic = %L', topic_name)) AS commands
+              FROM topics_data.nodes() WHERE node <> topics_data.local_node()) n,
+             master_run_on_worker(n.names, n.ports, n.commands, true) r
+        WHERE r.result <> '0';
+    END IF;
     SELECT string_agg(format('%s:%s: %s', r.node_name, r.node_port, r.result), E'\n') INTO failures
     FROM (SELECT array_agg(name) AS names, array_agg(port) AS ports,
                  array_agg(format(command, topic_name)) AS commands
           FROM topics_data.nodes()
           WHERE node <> topics_data.local_node()
-            AND (name, port) IN (SELECT node_name, node_port FROM topics.placement WHERE topic = topic_name)) n,
+            AND (name || ':' || port = ANY (others)
+                 OR (name, port) IN (SELECT node_name, node_port FROM topics.placement WHERE topic = topic_name))) n,
          master_run_on_worker(n.names, n.ports, n.commands, true) r
     WHERE NOT r.success;
     IF failures IS NOT NULL AND must_succeed THEN
@@ -113,7 +125,7 @@ $$;
 COMMENT ON FUNCTION topics_data.run_on_owners IS 'Runs a command as the caller on a topic''s other owners, each in a transaction of its own';
 
 -- The call that follows checks that its role may use the group, or else all this is rolled back.
-CREATE FUNCTION topics_data.spread_group(topic_name text, group_name text) RETURNS void
+CREATE FUNCTION topics_data.spread_group(topic_name text, group_name text, stays_here boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     describe CONSTANT text := 'SELECT pg_get_userbyid(g.owner)::text FROM topics_data.consumer_group g'
@@ -122,14 +134,19 @@ DECLARE
     call text[];
 BEGIN
     IF EXISTS (SELECT FROM topics_data.consumer_group g JOIN topics_data.topic t ON t.id = g.topic_id
-               WHERE t.name = topic_name AND g.name = group_name AND g.declared) THEN
+               WHERE t.name = topic_name AND g.name = group_name AND (g.declared OR stays_here)) THEN
         RETURN;
     END IF;
     SELECT min(role) INTO group_owner
     FROM (SELECT topics_data.nodes_of(owners || topics_data.local_node()::bigint)
           FROM topics_data.topic WHERE name = topic_name) AS n (node),
          topics_data.ask_node(n.node, describe, ARRAY[topic_name, group_name]) AS role;
-    IF group_owner IS NOT NULL THEN
+    IF NOT has_table_privilege(group_owner, topics_data.topic_table(topic_name), 'SELECT') THEN
+        -- That role could not make the group now, but the topic's owner must be able to drop it.
+        PERFORM topics_data.on_every_node(topic_name, 'topics_data.adopt_group($1[1], $1[2]::jsonb)',
+            ARRAY[jsonb_build_object('name', group_name, 'owner', group_owner, 'config', '{}'::jsonb,
+                                     'declared', false, 'paused', false)::text]);
+    ELSIF group_owner IS NOT NULL THEN
         call := topics_data.describe_call(group_owner,
             format('SELECT topics.create_group(%L, %L, if_not_exists => true)', topic_name, group_name), topic_name);
         PERFORM topics_data.call_other_nodes(call);
@@ -139,6 +156,18 @@ END
 $$;
 COMMENT ON FUNCTION topics_data.spread_group IS 'Gives every node a group that its first use has made on some';
 
+CREATE FUNCTION topics_data.missing_groups(topic_name text, node int) RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    groups CONSTANT text := 'SELECT g.name::text FROM topics_data.consumer_group g'
+        ' JOIN topics_data.topic t ON t.id = g.topic_id WHERE t.name = $1[1] AND t.owners IS NOT NULL';
+BEGIN
+    RETURN QUERY SELECT topics_data.ask_node(node, groups, ARRAY[topic_name])
+                 EXCEPT SELECT topics_data.ask_node(topics_data.local_node(), groups, ARRAY[topic_name]);
+END
+$$;
+COMMENT ON FUNCTION topics_data.missing_groups IS 'The groups of a topic that another node has, and this one lacks';
+
 REVOKE ALL ON FUNCTION topics_data.call_as, topics_data.require_map, topics_data.answer_call,
     topics_data.call_other_nodes, topics_data.call_nodes, topics_data.call_all_nodes,
-    topics_data.spread_group FROM PUBLIC;
+    topics_data.spread_group, topics_data.missing_groups FROM PUBLIC;

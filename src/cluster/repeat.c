@@ -57,6 +57,19 @@ is_listed(const char *function, const char *const *names, int count)
 	return false;
 }
 
+/* A consumer's commit must not need the other nodes. */
+static bool
+commits_own_offset(const char *function, const Topic *topic, FunctionCallInfo fcinfo)
+{
+	int partition;
+
+	if (strcmp(function, "commit_offset") != 0)
+		return false;
+	partition = DatumGetInt32(required_arg(fcinfo, 2, "partition"));
+	topic_check_partition(topic, partition, topic->layout.width);
+	return layout_owns(&topic->layout, partition);
+}
+
 static void
 on_distributed_call(const Topic *topic, FunctionCallInfo fcinfo)
 {
@@ -68,12 +81,13 @@ on_distributed_call(const Topic *topic, FunctionCallInfo fcinfo)
 	if (!is_repeated && !is_listed(function, routing_functions, lengthof(routing_functions)))
 		refuse_if_distributed(topic, psprintf("topics.%s()", function));
 	if (is_listed(function, group_functions, lengthof(group_functions)))
-		catalog_execute("SELECT topics_data.spread_group($1, $2)", TEXT_ARG(topic->name),
-						TEXT_ARG(name_arg(fcinfo, 1, "group_name")));
+		catalog_execute("SELECT topics_data.spread_group($1, $2, $3)", TEXT_ARG(topic->name),
+						TEXT_ARG(name_arg(fcinfo, 1, "group_name")),
+						BOOL_ARG(commits_own_offset(function, topic, fcinfo)));
 	if (is_repeated)
 		call_other_nodes(topic, fcinfo);
 	else if (strcmp(function, "roll") == 0)
-		run_on_owners(topic, "SELECT topics.roll(%L)", ERROR);
+		run_on_owners(topic, "SELECT topics.roll(%L)", ERROR, false);
 }
 
 void

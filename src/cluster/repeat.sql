@@ -24,10 +24,6 @@ DECLARE
     topic_table regclass := topics_data.topic_table(topic_name);
     command text;
 BEGIN
-    -- A node that has just been added gets the topic from rebalance.
-    IF topic_table IS NULL THEN
-        RETURN;
-    END IF;
     IF topics_data.privileges(topic_table) -> 'owner' <> wanted -> 'owner' THEN
         EXECUTE format('ALTER FOREIGN TABLE %s OWNER TO %s', topic_table, wanted ->> 'owner');
     END IF;
@@ -59,7 +55,10 @@ BEGIN
              FROM topics_data.topic WHERE owners IS NOT NULL ORDER BY name
     LOOP
         CONTINUE WHEN jsonb_hash_extended(t.current, 0) = t.privileges_sent OR t.current IS NULL;
-        PERFORM topics_data.on_other_nodes('SELECT topics_data.copy_privileges($1[1], $1[2]::jsonb)',
+
+        -- A node that has just been added lacks the topic, and may have one of its own by that name.
+        PERFORM topics_data.on_other_nodes('SELECT topics_data.copy_privileges(name, $1[2]::jsonb)'
+                                           ' FROM topics_data.topic WHERE name = $1[1] AND owners IS NOT NULL',
                                            ARRAY[t.name, t.current::text]);
         UPDATE topics_data.topic SET privileges_sent = jsonb_hash_extended(t.current, 0) WHERE name = t.name;
     END LOOP;

@@ -12,12 +12,14 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "cluster/citus.h"
 #include "cluster/request.h"
@@ -34,6 +36,39 @@ typedef struct Route
 } Route;
 
 static bool running;
+
+void
+request_check_caller(void)
+{
+	if (!superuser())
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("only pg_topics may call this function"),
+						errhint("Use the functions in schema topics.")));
+}
+
+void
+continue_as(Oid role)
+{
+	Oid owner;
+	int context;
+
+	GetUserIdAndSecContext(&owner, &context);
+	SetUserIdAndSecContext(role, context);
+}
+
+Oid
+request_role(FunctionCallInfo fcinfo)
+{
+	request_check_caller();
+	return get_role_oid(TextDatumGetCString(PG_GETARG_DATUM(0)), false);
+}
+
+Topic *
+request_topic(FunctionCallInfo fcinfo, TopicAccess access)
+{
+	request_check_caller();
+	return topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), access);
+}
 
 static void
 take_route(HeapTuple row, TupleDesc desc, void *context)
@@ -79,6 +114,7 @@ PG_FUNCTION_INFO_V1(topics_route_to);
 Datum
 topics_route_to(PG_FUNCTION_ARGS)
 {
+	request_check_caller();
 	PG_RETURN_INT32(lock_route(PG_GETARG_INT32(0)));
 }
 
@@ -172,6 +208,25 @@ has_routes(void)
 	return found;
 }
 
+/* Planning it can run the table's defaults and index expressions, so a superuser must not. */
+static void
+insert_nothing(HeapTuple row, TupleDesc desc, void *context)
+{
+	bool	  isnull;
+	Oid		  role = DatumGetObjectId(heap_getattr(row, 1, desc, &isnull));
+	char	 *command = SPI_getvalue(row, desc, 2);
+	SavedUser saved = become_catalog_owner();
+
+	continue_as(role);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	SPI_connect();
+	if (SPI_execute(command, false, 0) != SPI_OK_INSERT)
+		elog(ERROR, "could not run \"%s\"", command);
+	SPI_finish();
+	PopActiveSnapshot();
+	restore_user(saved);
+}
+
 /* A database that has never had a distributed topic has no routes, but any table will do. */
 void
 require_two_phase_commit(void)
@@ -183,7 +238,8 @@ require_two_phase_commit(void)
 	if (has_routes())
 		use_two_phases();
 	else if (OidIsValid(table = find_written_table()))
-		catalog_execute("SELECT topics_data.insert_nothing($1)", OID_ARG(table));
+		catalog_query("SELECT * FROM topics_data.empty_insert($1, $2)",
+					  SQL_ARGS(OID_ARG(table), OID_ARG(GetUserId())), insert_nothing, NULL);
 }
 
 bool
@@ -242,10 +298,6 @@ topics_take_request(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("only pg_topics may write to the tables in schema topics_cluster"),
 						errhint("Leave out that schema.")));
-
-	/* Each shard keeps one row, which gives a query something to run on. */
-	if (column_of_request(trigger, "command").isnull)
-		return PointerGetDatum(trigger->tg_trigtuple);
 
 	is_named = DatumGetInt32(column_of_request(trigger, "node").value) == citus_local_node();
 	if (trigger->tg_trigger->tgnargs == 0 && !is_named)

@@ -11,6 +11,7 @@
 
 #include "nodes/pg_list.h"
 
+#include "meta/topic.h"
 #include "util/bytes.h"
 
 #define COORDINATOR_NODE 0
@@ -27,6 +28,19 @@ typedef struct NodeRequest
  * will do nothing more but commit, so that a lone request may commit by itself.
  */
 extern void requests_send(const char *command, List *requests, bool last);
+
+/*
+ * For an SQL function that trusts its arguments, as only requests are to call it.  A grant on
+ * all functions, or a default privilege, must not open it to other roles.
+ */
+extern void request_check_caller(void);
+
+/* These make that check, and return what the function's first argument names. */
+extern Oid	  request_role(FunctionCallInfo fcinfo);
+extern Topic *request_topic(FunctionCallInfo fcinfo, TopicAccess access);
+
+/* After become_catalog_owner: takes another role, and keeps the restrictions. */
+extern void continue_as(Oid role);
 
 /* Whether we are running a command for another node. */
 extern bool request_is_running(void);

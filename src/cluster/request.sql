@@ -20,18 +20,20 @@ CREATE FUNCTION topics_data.take_request() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'topics_take_request';
 COMMENT ON FUNCTION topics_data.take_request IS 'Runs a command that another node has sent';
 
-CREATE FUNCTION topics_data.insert_nothing(target oid) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION topics_data.empty_insert(target oid, writer oid, OUT role oid, OUT command text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE (SELECT format('INSERT INTO %s %s WHERE false', logicalrelid,
-                 CASE WHEN partkey IS NULL THEN 'SELECT' ELSE format('(%I) OVERRIDING SYSTEM VALUE SELECT NULL',
-                     column_to_column_name(logicalrelid, partkey)) END)
-             FROM pg_dist_partition WHERE logicalrelid = target);
+    SELECT CASE WHEN has_table_privilege(c.relowner, c.oid, 'INSERT')
+                 AND has_schema_privilege(c.relowner, c.relnamespace, 'USAGE') THEN c.relowner ELSE writer END,
+           format('INSERT INTO %s %s WHERE false', logicalrelid,
+               CASE WHEN partkey IS NULL THEN 'SELECT' ELSE format('(%I) OVERRIDING SYSTEM VALUE SELECT NULL',
+                   column_to_column_name(logicalrelid, partkey)) END)
+    INTO role, command FROM pg_dist_partition JOIN pg_class c ON c.oid = logicalrelid WHERE c.oid = target;
 END
 $$;
-COMMENT ON FUNCTION topics_data.insert_nothing IS 'Runs an INSERT ... SELECT of no rows on a table of Citus''s';
+COMMENT ON FUNCTION topics_data.empty_insert IS 'An INSERT ... SELECT of no rows for a table of Citus''s, and a role to run it';
 
--- Each shard of topics_cluster.route has one row: the least slot that hashes to it.
+-- For each shard of topics_cluster.route, the least slot that hashes to it.
 CREATE FUNCTION topics_data.routes(OUT slot int, OUT node int, OUT shard bigint)
 RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 32 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -109,6 +111,7 @@ $$;
 COMMENT ON FUNCTION topics_data.answer IS 'Runs the query that ask_node has sent';
 
 -- Citus does not prepare a connection that has only been asked, so a query must not write.
+-- The tables are empty, and HAVING gives the function one row to run on.
 CREATE FUNCTION topics_data.ask_node(node int, query text, arguments text[]) RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -118,11 +121,11 @@ BEGIN
         RETURN QUERY EXECUTE query USING arguments;
     ELSIF node = 0 THEN
         RETURN QUERY SELECT topics_data.answer(ask_node.node, ask_node.query, ask_node.arguments)
-                     FROM topics_cluster.coordinator;
+                     FROM topics_cluster.coordinator HAVING count(*) >= 0;
     ELSE
         chosen := topics_data.route_to(node);
         RETURN QUERY SELECT topics_data.answer(ask_node.node, ask_node.query, ask_node.arguments)
-                     FROM topics_cluster.route r WHERE r.slot = chosen;
+                     FROM topics_cluster.route r WHERE r.slot = chosen HAVING count(*) >= 0;
     END IF;
 END
 $$;
@@ -142,6 +145,7 @@ CREATE FUNCTION topics_data.create_routes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unsafe_triggers text := current_setting('citus.enable_unsafe_triggers');
+    grantee text;
 BEGIN
     IF topics_data.has_routes() THEN
         RETURN;
@@ -154,12 +158,14 @@ BEGIN
         DROP SCHEMA topics_cluster CASCADE;
     END IF;
     CREATE SCHEMA topics_cluster;
+
+    -- If a trigger is turned off, the checks fail a request, which would otherwise be stored and lost.
     CREATE TABLE topics_cluster.route (
-        slot int PRIMARY KEY, node int, command text, arguments text[], payload bytea);
+        slot int PRIMARY KEY, node int, command text CHECK (command IS NULL), arguments text[], payload bytea);
     CREATE TABLE topics_cluster.broadcast (
-        node int PRIMARY KEY, command text, arguments text[], payload bytea);
+        node int PRIMARY KEY, command text CHECK (command IS NULL), arguments text[], payload bytea);
     CREATE TABLE topics_cluster.coordinator (
-        node int PRIMARY KEY, command text, arguments text[], payload bytea);
+        node int PRIMARY KEY, command text CHECK (command IS NULL), arguments text[], payload bytea);
     CREATE TRIGGER take_request BEFORE INSERT ON topics_cluster.coordinator
     FOR EACH ROW EXECUTE FUNCTION topics_data.take_request();
     CREATE TRIGGER take_request BEFORE INSERT ON topics_cluster.route
@@ -172,8 +178,15 @@ BEGIN
         shard_count => greatest(64, 2 * (SELECT count(*)::int FROM topics_data.nodes())));
     PERFORM create_reference_table('topics_cluster.broadcast');
     PERFORM citus_add_local_table_to_metadata('topics_cluster.coordinator');
-    INSERT INTO topics_cluster.route (slot) SELECT slot FROM topics_data.routes();
-    INSERT INTO topics_cluster.coordinator (node) VALUES (0);
+
+    -- With a default privilege, a role could add a trigger that runs as the extension's owner.
+    FOR grantee IN
+        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+        FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.oid = 'topics_cluster.route'::regclass AND a.grantee <> c.relowner
+    LOOP
+        EXECUTE 'REVOKE ALL ON topics_cluster.route, topics_cluster.broadcast, topics_cluster.coordinator FROM ' || grantee;
+    END LOOP;
 
     -- They keep no request, and whoever dumps or publishes every table must be able to read them.
     GRANT USAGE ON SCHEMA topics_cluster TO PUBLIC;
@@ -185,4 +198,4 @@ COMMENT ON FUNCTION topics_data.create_routes IS 'Makes the tables through which
 
 REVOKE ALL ON FUNCTION topics_data.take_request, topics_data.routes, topics_data.route_to,
     topics_data.on_node, topics_data.on_other_nodes, topics_data.answer, topics_data.ask_node,
-    topics_data.create_routes, topics_data.find_route, topics_data.insert_nothing FROM PUBLIC;
+    topics_data.create_routes, topics_data.find_route, topics_data.empty_insert FROM PUBLIC;

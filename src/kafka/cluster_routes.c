@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "cluster/request.h"
 #include "kafka/cluster_routes.h"
 #include "kafka/coordinator/commit_check.h"
 #include "kafka/records/topic_access.h"
@@ -227,7 +228,7 @@ PG_FUNCTION_INFO_V1(topics_answer_kafka_request);
 Datum
 topics_answer_kafka_request(PG_FUNCTION_ARGS)
 {
-	Oid		role = get_role_oid(TextDatumGetCString(PG_GETARG_DATUM(0)), false);
+	Oid		role = request_role(fcinfo);
 	bytea  *frame = PG_GETARG_BYTEA_PP(2);
 	Request request = {.client = {role, PG_GETARG_BOOL(1), .settings = role_settings_read(role)},
 					   .received_at = clock_now(),

@@ -70,7 +70,7 @@ maintain_on_owners(const Task *task, int error_level)
 	if (topic == NULL || !topic_is_distributed(topic))
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
-	run_on_owners(topic, "CALL topics.maintain(%L)", error_level);
+	run_on_owners(topic, "CALL topics.maintain(%L)", error_level, true);
 	PopActiveSnapshot();
 	SPI_commit();
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -175,6 +176,53 @@ topics_delete_records(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(delete_records(topic, partition, before_offset));
 }
 
+typedef struct GroupSearch
+{
+	const Topic *topic;
+	int			 node;
+	char		*found;
+} GroupSearch;
+
+static void
+take_group_name(HeapTuple row, TupleDesc desc, void *search)
+{
+	((GroupSearch *) search)->found = SPI_getvalue(row, desc, 1);
+}
+
+static bool
+ask_for_missing_group(void *argument)
+{
+	GroupSearch *search = argument;
+
+	catalog_query("SELECT topics_data.missing_groups($1, $2) LIMIT 1",
+				  SQL_ARGS(TEXT_ARG(search->topic->name), INT4_ARG(search->node)), take_group_name,
+				  search);
+	return true;
+}
+
+/* A group that its first use has made on another node has read nothing here. */
+static bool
+is_held_from_elsewhere(Task *task, const Topic *topic)
+{
+	GroupSearch search = {topic};
+	ListCell   *cell;
+
+	foreach (cell, catalog_query_ids("SELECT n FROM topics_data.nodes_of($1) n WHERE n <> $2",
+									 SQL_ARGS(INT8S_ARG(topic->layout.owners, topic->layout.width),
+											  INT4_ARG(topic->layout.local_node))))
+	{
+		search.node = lfirst_int(cell);
+		if (!try_node(search.node, ask_for_missing_group, &search))
+			task_postpone(task, "waiting for another node to say which groups it has");
+		else if (search.found != NULL)
+			task_postpone(task, "waiting for group \"%s\" to read on this node", search.found);
+		else
+			continue;
+		return true;
+	}
+	return false;
+}
+
 static void
 find_unread(const SegmentStates *states, Unread *unread)
 {
@@ -212,6 +260,9 @@ is_held(Task *task, const SegmentStates *states, Unread *unread, const int64 *ta
 {
 	if (!states->topic->config.retain_unread)
 		return false;
+	if (unread->offsets == NULL && topic_is_distributed(states->topic) &&
+		is_held_from_elsewhere(task, states->topic))
+		return true;
 	if (unread->offsets == NULL)
 		find_unread(states, unread);
 

@@ -25,6 +25,20 @@ staged_abandon(int32 topic_id, int32 move)
 					INT4_ARG(topic_id), INT4_ARG(move));
 }
 
+void
+staged_abandon_all(int32 topic_id)
+{
+	ListCell *cell;
+
+	foreach (cell, catalog_query_ids("SELECT DISTINCT staged_by FROM topics_data.segment"
+									 " WHERE topic_id = $1 AND staged_by IS NOT NULL ORDER BY 1",
+									 SQL_ARGS(INT4_ARG(topic_id))))
+	{
+		staged_lock(topic_id, lfirst_int(cell), true);
+		staged_abandon(topic_id, lfirst_int(cell));
+	}
+}
+
 /* A move that was only slow finds its segments gone, and starts again. */
 static void
 abandon_if_stale(HeapTuple row, TupleDesc desc, void *some_remain)

@@ -18,6 +18,9 @@ extern bool staged_lock(int32 topic_id, int32 move, bool wait);
 /* Makes them ordinary detached segments.  Needs that lock, or AccessExclusiveLock on the topic. */
 extern void staged_abandon(int32 topic_id, int32 move);
 
+/* Does so for all of a topic's moves, which start again if they are still alive. */
+extern void staged_abandon_all(int32 topic_id);
+
 /* A step that does so for moves that have fallen silent.  It notes whether any others remain. */
 extern void staged_abandon_stale(Task *task, void *some_remain);
 

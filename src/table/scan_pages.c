@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "batch/varint.h"
+#include "cluster/request.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
 #include "read/offset_search.h"
@@ -236,9 +237,8 @@ topics_scan_pages(PG_FUNCTION_ARGS)
 
 		call = SRF_FIRSTCALL_INIT();
 		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
-		call->user_fctx =
-			begin_pages(topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ),
-						bytes_from_bytea(PointerGetDatum(PG_GETARG_BYTEA_P_COPY(1))));
+		call->user_fctx = begin_pages(request_topic(fcinfo, TOPIC_READ),
+									  bytes_from_bytea(PointerGetDatum(PG_GETARG_BYTEA_P_COPY(1))));
 		MemoryContextSwitchTo(caller);
 		if (call->user_fctx != NULL)
 			RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext, end_pages,
@@ -258,7 +258,7 @@ PG_FUNCTION_INFO_V1(topics_partitions_with_strays);
 Datum
 topics_partitions_with_strays(PG_FUNCTION_ARGS)
 {
-	Topic  *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ);
+	Topic  *topic = request_topic(fcinfo, TOPIC_READ);
 	Reader *reader = reader_open(topic, GetActiveSnapshot());
 	int64  *partitions = palloc(sizeof(int64) * topic->layout.width);
 	int		count = 0;

@@ -17,6 +17,7 @@ typedef struct Flush
 	const Topic *topic;
 	int			 partition;
 	int64		 last_offset; /* of that partition */
+	bool		 forwarded;	  /* a batch of it is for another node */
 } Flush;
 
 static void
@@ -24,13 +25,17 @@ write_batch(const FinishedBatch *finished, void *context)
 {
 	Flush *flush = context;
 	int64  last_offset = -1;
+	bool   is_ours = layout_owns(&flush->topic->layout, finished->partition);
 
-	if (layout_owns(&flush->topic->layout, finished->partition))
+	if (is_ours)
 		last_offset = writer_store_finished(flush->topic, finished);
 	else
 		forward_add(flush->topic, finished);
 	if (finished->partition == flush->partition)
+	{
 		flush->last_offset = last_offset;
+		flush->forwarded = !is_ours;
+	}
 }
 
 int64
@@ -57,7 +62,7 @@ buffer_flush(int32 topic_id, int partition)
 	if (partition != FLUSH_AT_COMMIT)
 	{
 		forward_send(false);
-		if (!layout_owns(&flush.topic->layout, partition))
+		if (flush.forwarded)
 			flush.last_offset = forward_last_offset(flush.topic, partition);
 	}
 

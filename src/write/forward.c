@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "batch/varint.h"
+#include "cluster/citus.h"
 #include "cluster/request.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
@@ -68,8 +69,10 @@ forward_add(const Topic *topic, const FinishedBatch *finished)
 				 errmsg("cannot send a record of topic \"%s\" to another node from a transaction "
 						"that is being prepared",
 						topic->name),
-				 errhint("Produce on the node that the application is connected to, and not in a "
-						 "trigger or an expression that runs on shards.")));
+				 citus_is_participant()
+					 ? errhint("Produce on the node that the application is connected to, and not "
+							   "in a trigger or an expression that runs on shards.")
+					 : errhint("Use COMMIT, or connect to the partition's owner.")));
 	if (parcel_context == NULL)
 		parcel_context =
 			AllocSetContextCreate(TopMemoryContext, "pg_topics forward", ALLOCSET_DEFAULT_SIZES);
@@ -169,7 +172,7 @@ PG_FUNCTION_INFO_V1(topics_receive_batches);
 Datum
 topics_receive_batches(PG_FUNCTION_ARGS)
 {
-	Topic	   *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_WRITE);
+	Topic	   *topic = request_topic(fcinfo, TOPIC_WRITE);
 	Bytes		batches = bytes_from_bytea(PG_GETARG_DATUM(1));
 	const char *end = batches.data + batches.len;
 
@@ -195,6 +198,7 @@ topics_received_offset(PG_FUNCTION_ARGS)
 {
 	int partition = PG_GETARG_INT32(0);
 
+	request_check_caller();
 	if (received_offsets == NULL || partition < 0 || partition >= MAX_PARTITIONS)
 		elog(ERROR, "this connection has received no batch for partition %d", partition);
 	PG_RETURN_INT64(received_offsets[partition]);

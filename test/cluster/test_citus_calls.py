@@ -6,6 +6,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
+from citus import HOST
 from cluster import ROOT, wait_until
 from doc_examples import check_examples, find_examples
 
@@ -68,6 +69,56 @@ def test_a_group_made_by_first_use_is_seen_and_changed_from_any_node(citus, topi
     assert lag(citus.coordinator, topic) == [0, 10, 0, 0]
     as_app(citus.coordinator, "SELECT topics.drop_group(%s, 'g')", topic)
     assert lag(first, topic) == []
+
+
+def test_a_group_can_be_dropped_after_its_role_has_lost_the_topic(citus, topic):
+    role = f"{topic}_reader"
+    citus.coordinator.sql(f"CREATE ROLE {role} LOGIN")
+    citus.coordinator.sql(f"GRANT SELECT ON topic.{topic} TO {role}")
+    with citus.workers[0].connect(user=role) as reader:
+        reader.execute("SELECT topics.consume(%s, 'g')", [topic])
+    citus.coordinator.sql(f"REVOKE SELECT ON topic.{topic} FROM {role}")
+    as_app(citus.coordinator, "SELECT topics.drop_group(%s, 'g')", topic)
+    assert lag(citus.coordinator, topic) == []
+
+
+def test_an_owner_commits_an_offset_without_the_other_nodes(citus, topic):
+    fill(citus, topic)
+    with citus.owner(topic, 0).connect(user="app") as app:
+        app.execute("SELECT topics.consume(%s, 'g', 1)", [topic])
+        sent = []
+        app.execute("SET citus.log_remote_commands = on")
+        app.add_notice_handler(lambda notice: sent.append(notice.message_primary))
+        app.execute("SELECT topics.commit_offset(%s, 'g', 0, 10)", [topic])
+    assert sent == []
+    as_app(citus.owner(topic, 1), "SELECT topics.commit_offset(%s, 'g', 1, 10)", topic)
+    assert lag(citus.coordinator, topic)[:2] == [0, 0]
+
+
+def test_retain_unread_waits_for_a_group_that_only_another_node_has(citus, topic):
+    coordinator = citus.coordinator
+    config = Jsonb({"retention": "1ms", "retain_unread": True})
+    as_app(citus.owner(topic, 0), "SELECT topics.consume(%s, 'g')", topic)
+    as_app(coordinator, "SELECT topics.configure(%s, %s)", topic, config)
+    fill(citus, topic)
+
+    def kept():
+        coordinator.sql("SELECT topics.roll(%s)", topic)
+        coordinator.sql("CALL topics.maintain(%s)", topic)
+        return coordinator.value(f"SELECT count(*) FROM topic.{topic}")
+
+    assert kept() == 40
+    as_app(coordinator, "SELECT topics.drop_group(%s, 'g')", topic)
+    wait_until(lambda: kept() == 0, "retention", 30)
+
+
+def test_a_time_reaches_another_node_whatever_the_date_style(citus, topic):
+    with citus.workers[0].connect(user="app") as app:
+        # This style writes the zone as IST, which is read as Israel's.
+        app.execute("SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata'")
+        app.execute("SELECT topics.schedule(%s, 'k', 'v', '2100-01-02 00:00+00')", [topic])
+    query = "SELECT deliver_at = '2100-01-02 00:00+00' FROM topics.scheduled WHERE topic = %s"
+    assert citus.coordinator.value(query, topic)
 
 
 def test_members_share_only_their_nodes_lanes(citus, topic):
@@ -175,6 +226,37 @@ def test_erase_takes_the_transactions_own_records(citus, topic):
             )
             assert app.execute("SELECT topics.erase(%s, 'k')", [topic]).fetchone() == (4,)
         assert app.execute(f"TABLE topic.{topic}").fetchall() == []
+
+
+def test_erase_takes_an_own_record_in_any_partition(citus, topic):
+    for partition in range(4):
+        with citus.coordinator.connect(user="app") as app, app.transaction():
+            app.execute("SELECT topics.produce(%s, 'k', 'v', partition => %s)", [topic, partition])
+            assert app.execute("SELECT topics.erase(%s, 'k')", [topic]).fetchone() == (1,)
+
+
+def test_maintain_erases_on_a_node_that_has_given_up_its_partitions(new_citus):
+    citus = new_citus(settings={"pg_topics.maintenance": "off"})
+    coordinator = citus.coordinator
+    coordinator.sql(
+        """SELECT topics.create_topic('t', 1, config => '{"compression": "none"}'),
+           topics.distribute_topic('t')"""
+    )
+    coordinator.sql("SELECT topics.produce('t', 'secret', 'v')")
+    source = citus.owner("t", 0)
+    [target] = (worker for worker in citus.workers if worker is not source)
+    coordinator.sql("CALL topics.move_partition('t', 0, %s, %s)", HOST, target.port)
+
+    def is_on_disk():
+        tables = source.sql("SELECT id FROM topics_data.segment WHERE unlinked_at IS NULL")
+        search = "SELECT FROM topics_data.segment_{} WHERE position('secret' IN batch) > 0"
+        return any(source.value(f"SELECT EXISTS ({search.format(id)})") for (id,) in tables)
+
+    coordinator.sql("SELECT topics.erase('t', 'secret')")
+    assert is_on_disk()
+    citus.add_worker()
+    coordinator.sql("CALL topics.maintain('t')")
+    assert not is_on_disk()
 
 
 def test_maintain_reaches_every_owner(new_citus):

@@ -198,6 +198,14 @@ def test_what_does_not_work_across_nodes_is_refused(citus, topic, call):
     assert refusal.value.diag.message_hint
 
 
+def test_a_prepared_transaction_is_told_to_commit_instead(citus, topic):
+    with pytest.raises(psycopg.errors.FeatureNotSupported) as refusal:
+        citus.coordinator.sql(
+            f"BEGIN; SELECT topics.produce('{topic}', 'k', 'v'); PREPARE TRANSACTION 'p'"
+        )
+    assert "COMMIT" in refusal.value.diag.message_hint
+
+
 def test_no_role_can_send_requests_of_its_own(citus, topic):
     citus.coordinator.sql(f"CREATE ROLE {topic} LOGIN IN ROLE pg_write_all_data, pg_read_all_data")
     with (

@@ -127,6 +127,16 @@ def test_a_scan_keeps_its_snapshot_of_a_partition(citus, topic):
 
 
 @pytest.mark.usefixtures("twins")
+def test_emptying_every_table_hides_no_node(citus, topic):
+    citus.coordinator.sql(
+        "SELECT topics.produce(%s, 'k', 'v', partition => p) FROM generate_series(0, 3) p", topic
+    )
+    for table in ("route", "broadcast", "coordinator"):
+        citus.coordinator.sql(f"TRUNCATE topics_cluster.{table}")
+    for node in citus.nodes:
+        assert node.value(f"SELECT count(*) FROM topic.{topic}") == 4
+
+
 def test_other_nodes_show_only_what_the_caller_may_see(citus):
     citus.coordinator.sql("CREATE ROLE stranger LOGIN")
     for node in citus.nodes:

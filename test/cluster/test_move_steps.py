@@ -296,6 +296,20 @@ def test_a_value_that_was_copied_does_not_outlive_its_tombstone(nodes):
     assert consume(second, topic, "g") == ["2"]
 
 
+def test_an_erasure_takes_the_copy_of_a_cancelled_move(nodes):
+    first, second = nodes.nodes
+    topic = new_topic(nodes)
+    produce(first, topic, 0, "k=v")
+    Move(nodes, topic).copy()
+    [table] = segments(second, topic, "staged_by IS NOT NULL")
+    second.sql(
+        "SELECT topics_data.call_as(current_user, %s, 'UTC', 'ISO', 'postgres')",
+        f"SELECT topics.erase('{topic}', 'k')",
+    )
+    assert segments(second, topic, "staged_by IS NOT NULL") == []
+    wait_until(lambda: second.value("SELECT to_regclass(%s) IS NULL", table), "the drop")
+
+
 def test_staged_segments_stay_for_a_live_move_and_go_with_their_topic(nodes):
     first, second = nodes.nodes
     topic = new_topic(nodes)

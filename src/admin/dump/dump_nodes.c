@@ -64,6 +64,7 @@ topics_keep_partitions(PG_FUNCTION_ARGS)
 	Bitmapset	  *wanted = NULL;
 	StringInfoData kept;
 
+	request_check_caller();
 	for (int i = 0; i < count; i++)
 		wanted = bms_add_member(wanted, (int) partitions[i]);
 	initStringInfo(&kept);

@@ -9,6 +9,7 @@
 
 #include "admin/admin.h"
 #include "cluster/citus.h"
+#include "cluster/request.h"
 #include "group/dead_letter.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
@@ -107,7 +108,7 @@ PG_FUNCTION_INFO_V1(topics_set_owners);
 Datum
 topics_set_owners(PG_FUNCTION_ARGS)
 {
-	Topic *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_ADMIN);
+	Topic *topic = request_topic(fcinfo, TOPIC_ADMIN);
 
 	topic = placement_lock(topic, ExclusiveLock);
 	catalog_execute("UPDATE topics_data.topic SET owners = $2 WHERE id = $1", INT4_ARG(topic->id),

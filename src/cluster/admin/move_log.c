@@ -16,6 +16,7 @@
 
 #include "admin/mirror/export.h"
 #include "batch/varint.h"
+#include "cluster/request.h"
 #include "maintenance/limits.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/segment_state.h"
@@ -167,7 +168,7 @@ PG_FUNCTION_INFO_V1(topics_export_part);
 Datum
 topics_export_part(PG_FUNCTION_ARGS)
 {
-	Topic		  *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ);
+	Topic		  *topic = request_topic(fcinfo, TOPIC_READ);
 	int			   partition = PG_GETARG_INT32(1);
 	Jsonb		  *previous = PG_GETARG_JSONB_P(2);
 	int64		   from = field_number(previous, "copied", 0, PG_INT64_MAX);
@@ -354,7 +355,7 @@ PG_FUNCTION_INFO_V1(topics_import_part);
 Datum
 topics_import_part(PG_FUNCTION_ARGS)
 {
-	Topic	  *topic = topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_READ);
+	Topic	  *topic = request_topic(fcinfo, TOPIC_READ);
 	int		   partition = PG_GETARG_INT32(1);
 	int32	   move = PG_GETARG_INT32(2);
 	Jsonb	  *fields = PG_GETARG_JSONB_P(3);

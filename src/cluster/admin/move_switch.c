@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 
 #include "admin/mirror/fields.h"
+#include "cluster/request.h"
 #include "group/cache.h"
 #include "group/change_lanes.h"
 #include "group/seek.h"
@@ -20,12 +21,6 @@
 #include "meta/placement.h"
 #include "store/maintenance_request.h"
 #include "write/roll.h"
-
-static Topic *
-open_topic(FunctionCallInfo fcinfo)
-{
-	return topic_open(TextDatumGetCString(PG_GETARG_DATUM(0)), TOPIC_ADMIN);
-}
 
 /* Returns the level of settings to go back from. */
 static int
@@ -43,7 +38,7 @@ Datum
 topics_lock_for_move(PG_FUNCTION_ARGS)
 {
 	int		  settings = limit_lock_waits(PG_GETARG_INT32(2));
-	Topic	 *topic = open_topic(fcinfo);
+	Topic	 *topic = request_topic(fcinfo, TOPIC_ADMIN);
 	char	 *what = TextDatumGetCString(PG_GETARG_DATUM(1));
 	ListCell *cell;
 
@@ -72,7 +67,7 @@ PG_FUNCTION_INFO_V1(topics_roll_for_move);
 Datum
 topics_roll_for_move(PG_FUNCTION_ARGS)
 {
-	Topic *topic = open_topic(fcinfo);
+	Topic *topic = request_topic(fcinfo, TOPIC_ADMIN);
 
 	roll_now(topic, topic->layout.partitions);
 	PG_RETURN_VOID();
@@ -84,6 +79,7 @@ topics_request_maintenance(PG_FUNCTION_ARGS)
 {
 	Topic *topic = topic_find(TextDatumGetCString(PG_GETARG_DATUM(0)));
 
+	request_check_caller();
 	if (topic != NULL)
 		maintenance_at_commit(topic->id, topic->relid);
 	PG_RETURN_VOID();
@@ -94,7 +90,7 @@ PG_FUNCTION_INFO_V1(topics_force_lanes);
 Datum
 topics_force_lanes(PG_FUNCTION_ARGS)
 {
-	Topic		  *topic = open_topic(fcinfo);
+	Topic		  *topic = request_topic(fcinfo, TOPIC_ADMIN);
 	ConsumerGroup *group =
 		group_open(topic, TextDatumGetCString(PG_GETARG_DATUM(1)), ExclusiveLock);
 
@@ -110,7 +106,7 @@ PG_FUNCTION_INFO_V1(topics_adopt_group);
 Datum
 topics_adopt_group(PG_FUNCTION_ARGS)
 {
-	Topic		  *topic = open_topic(fcinfo);
+	Topic		  *topic = request_topic(fcinfo, TOPIC_ADMIN);
 	Jsonb		  *fields = PG_GETARG_JSONB_P(1);
 	ConsumerGroup *group = group_new(topic, field_string(fields, "name"));
 

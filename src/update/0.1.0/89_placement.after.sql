@@ -3,7 +3,7 @@ REVOKE ALL ON FUNCTION topics_data.topic_table, topics_data.privileges,
     topics_data.copy_privileges, topics_data.repeat_privileges, topics_data.drop_copy FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.take_request, topics_data.routes, topics_data.route_to,
     topics_data.on_node, topics_data.on_other_nodes, topics_data.answer, topics_data.ask_node,
-    topics_data.create_routes, topics_data.find_route, topics_data.insert_nothing FROM PUBLIC;
+    topics_data.create_routes, topics_data.find_route, topics_data.empty_insert FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.set_owners, topics_data.describe_topic, topics_data.create_copy,
     topics_data.distribute FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.receive_batches, topics_data.received_offset FROM PUBLIC;
@@ -21,7 +21,7 @@ REVOKE ALL ON FUNCTION topics_data.find_target, topics_data.add_route, topics_da
 REVOKE ALL ON FUNCTION topics_data.next_move FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.call_as, topics_data.require_map, topics_data.answer_call,
     topics_data.call_other_nodes, topics_data.call_nodes, topics_data.call_all_nodes,
-    topics_data.spread_group FROM PUBLIC;
+    topics_data.spread_group, topics_data.missing_groups FROM PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.scan_pages, topics_data.next_page,
     topics_data.partitions_with_strays FROM PUBLIC;
 GRANT SELECT ON topics_report.node_list, topics_report.node_partitions, topics_report.node_groups,
