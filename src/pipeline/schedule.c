@@ -10,6 +10,7 @@
 
 #include "batch/headers_json.h"
 #include "cluster/call.h"
+#include "cluster/citus.h"
 #include "pipeline/scheduled_hold.h"
 #include "pipeline/scheduled_store.h"
 #include "store/maintenance_request.h"
@@ -55,7 +56,9 @@ schedule_call(FunctionCallInfo fcinfo, Oid value_type)
 	Topic *topic = open_topic(fcinfo, "topics.schedule()");
 	Record record = {.key = NULL_BYTES, .value = NULL_BYTES};
 
-	if (is_kept_elsewhere(topic))
+	/* A trigger on a shard cannot reach the coordinator, and nobody will look this record up. */
+	if (is_kept_elsewhere(topic) &&
+		!(citus_is_participant() && id == NULL && deliver_at <= GetCurrentTimestamp()))
 		return call_node(topic, fcinfo, CALL_WRITES, COORDINATOR_NODE);
 	if (!PG_ARGISNULL(ARG_KEY))
 		record.key = bytes_from_datum(PG_GETARG_DATUM(ARG_KEY), key_type);

@@ -70,8 +70,7 @@ forward_add(const Topic *topic, const FinishedBatch *finished)
 						"that is being prepared",
 						topic->name),
 				 citus_is_participant()
-					 ? errhint("Produce on the node that the application is connected to, and not "
-							   "in a trigger or an expression that runs on shards.")
+					 ? errhint("In a trigger on a shard, call topics.schedule() with now().")
 					 : errhint("Use COMMIT, or connect to the partition's owner.")));
 	if (parcel_context == NULL)
 		parcel_context =

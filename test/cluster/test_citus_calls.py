@@ -179,6 +179,23 @@ def test_scheduled_records_have_one_id_on_all_nodes(citus, topic):
     ) == [("due",)]
 
 
+def test_a_trigger_on_a_shard_can_schedule_in_a_transaction_that_spans_nodes(citus, topic):
+    with citus.coordinator.connect() as db:
+        db.execute(f"CREATE TABLE {topic} (k int); SELECT create_distributed_table('{topic}', 'k')")
+        db.execute(
+            f"""CREATE FUNCTION {topic}() RETURNS trigger LANGUAGE plpgsql AS $$
+                BEGIN PERFORM topics.schedule('{topic}', NEW.k::text, 'v', now()); RETURN NULL; END
+                $$"""
+        )
+        db.execute("SET citus.enable_unsafe_triggers = on")
+        db.execute(
+            f"CREATE TRIGGER t AFTER INSERT ON {topic} FOR EACH ROW EXECUTE FUNCTION {topic}()"
+        )
+        db.execute(f"INSERT INTO {topic} SELECT generate_series(1, 20)")
+    count = f"SELECT count(*) FROM topic.{topic}"
+    wait_until(lambda: citus.coordinator.value(count) == 20, "delivery", 30)
+
+
 def test_subscriptions_run_everywhere_with_dead_letters_redrive_and_erase(citus, topic):
     coordinator = citus.coordinator
     output, letters = another_topic(citus), another_topic(citus)
