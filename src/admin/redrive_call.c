@@ -10,7 +10,9 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -55,35 +57,80 @@ take_offset(HeapTuple row, TupleDesc desc, void *context)
 }
 
 /* The coordinator keeps a distributed topic's position, so that all nodes go by one. */
-static SqlArg
+static bool
 is_kept_elsewhere(const Topic *topic)
 {
-	return BOOL_ARG(topic_is_distributed(topic) && topic->layout.local_node != COORDINATOR_NODE);
+	return topic_is_distributed(topic) && topic->layout.local_node != COORDINATOR_NODE;
+}
+
+/*
+ * These run here or on the coordinator, with the names of the topic, the group and its
+ * dead-letter topic in $1.  In a function they would see only the transaction's snapshot.
+ */
+#define GROUP_ID \
+	"(SELECT g.id FROM topics_data.topic t JOIN topics_data.consumer_group g ON g.topic_id = t.id" \
+	" WHERE t.name = $1[1] AND g.name = $1[2])"
+#define POSITION_ROW \
+	"FROM topics_data.redrive_position WHERE group_id = " GROUP_ID " AND dead_letter_topic = $1[3]"
+#define SELECT_POSITION "SELECT next_offsets::text " POSITION_ROW
+#define DELETE_POSITION "DELETE " POSITION_ROW
+#define INSERT_POSITION \
+	"INSERT INTO topics_data.redrive_position VALUES (" GROUP_ID ", $1[3], $1[4]::bigint[])"
+
+static SqlArg
+position_arguments(const Redrive *redrive, const char *offsets)
+{
+	Datum texts[] = {CStringGetTextDatum(redrive->topic->name),
+					 CStringGetTextDatum(redrive->group->name),
+					 CStringGetTextDatum(redrive->group->config.dead_letter_topic),
+					 CStringGetTextDatum(offsets)};
+
+	return (SqlArg){TEXTARRAYOID, PointerGetDatum(construct_array(texts, lengthof(texts), TEXTOID,
+																  -1, false, TYPALIGN_INT))};
+}
+
+static void
+run_where_kept(const Redrive *redrive, const char *command, SqlArg arguments)
+{
+	if (is_kept_elsewhere(redrive->topic))
+		catalog_execute("SELECT topics_data.on_node($1, $2, $3, '')", INT4_ARG(COORDINATOR_NODE),
+						TEXT_ARG(command), arguments);
+	else
+		catalog_execute(command, arguments);
 }
 
 static int64 *
 load_position(const Redrive *redrive)
 {
-	const ConsumerGroup *group = redrive->group;
-	int64				*offsets = palloc0(sizeof(int64) * MAX_PARTITIONS);
+	int64 *offsets = palloc0(sizeof(int64) * MAX_PARTITIONS);
+	SqlArg arguments = position_arguments(redrive, "");
 
-	catalog_query(
-		"SELECT * FROM unnest((topics_data.redrive_offsets($1, $2, $3, $4))[:$5]) WITH ORDINALITY",
-		SQL_ARGS(is_kept_elsewhere(redrive->topic), TEXT_ARG(redrive->topic->name),
-				 TEXT_ARG(group->name), TEXT_ARG(group->config.dead_letter_topic),
-				 INT4_ARG(MAX_PARTITIONS)),
-		take_offset, offsets);
+	if (!is_kept_elsewhere(redrive->topic))
+	{
+		catalog_query("SELECT * FROM unnest(((" SELECT_POSITION
+					  ")::bigint[])[:$2]) WITH ORDINALITY",
+					  SQL_ARGS(arguments, INT4_ARG(MAX_PARTITIONS)), take_offset, offsets);
+		return offsets;
+	}
+
+	/* The group's lock there makes calls on different nodes take turns. */
+	run_where_kept(redrive, "SELECT topics_data.take_letters($1[1], $1[2], 0, $2)", arguments);
+	catalog_query("SELECT o.* FROM topics_data.ask_node($1, $2, $3) a,"
+				  " unnest((a::bigint[])[:$4]) WITH ORDINALITY o",
+				  SQL_ARGS(INT4_ARG(COORDINATOR_NODE), TEXT_ARG(SELECT_POSITION), arguments,
+						   INT4_ARG(MAX_PARTITIONS)),
+				  take_offset, offsets);
 	return offsets;
 }
 
 static void
 save_position(const Redrive *redrive, int width)
 {
-	catalog_execute("SELECT topics_data.save_redrive_offsets($1, $2, $3, $4, $5)",
-					is_kept_elsewhere(redrive->topic), TEXT_ARG(redrive->topic->name),
-					TEXT_ARG(redrive->group->name),
-					TEXT_ARG(redrive->group->config.dead_letter_topic),
-					INT8S_ARG(redrive->next_offsets, width));
+	SqlArg arguments = position_arguments(
+		redrive, OidOutputFunctionCall(F_ARRAY_OUT, int64_array(redrive->next_offsets, width)));
+
+	run_where_kept(redrive, DELETE_POSITION, arguments);
+	run_where_kept(redrive, INSERT_POSITION, arguments);
 }
 
 static void

@@ -124,7 +124,10 @@ def test_the_rules_and_the_manual_agree(scene):
     documented = set(re.findall(r"\w+", " ".join(first_cells)))
     scene.sql("CREATE FUNCTION handle(topics.record) RETURNS void LANGUAGE sql AS ''")
     scene.sql("SELECT topics.subscribe('t', 'g', 'handle')")
-    assert documented == set(re.findall(r"# TYPE pg_topics_(\w+)", scene.metrics()))
+
+    # These two take Kafka producers or Citus, whose own tests look for them.
+    elsewhere = {"topic_partitioner_mismatch", "partition_unreachable"}
+    assert documented == set(re.findall(r"# TYPE pg_topics_(\w+)", scene.metrics())) | elsewhere
 
 
 def test_all_is_well(scene):

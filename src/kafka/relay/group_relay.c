@@ -95,7 +95,7 @@ run_errands(const Request *request, const char *group, List *errands, Courier co
 			foreach (cell, errands)
 				if (((Errand *) lfirst(cell))->node == node)
 					its = lappend(its, lfirst(cell));
-			if (!courier(request, group, node, its))
+			if (its != NIL && !courier(request, group, node, its))
 				silent = bms_add_member(silent, node);
 		}
 		foreach (cell, errands)

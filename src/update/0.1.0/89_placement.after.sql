@@ -30,4 +30,3 @@ GRANT SELECT ON topics_report.node_list, topics_report.node_partitions, topics_r
     topics_report.node_segments, topics_report.node_overdue, topics_report.reach, topics_report.overdue TO PUBLIC;
 REVOKE ALL ON FUNCTION topics_data.dump_of_node, topics_data.merge_dumps, topics_data.keep_partitions,
     topics_data.take_letters FROM PUBLIC;
-REVOKE ALL ON FUNCTION topics_data.redrive_offsets, topics_data.save_redrive_offsets FROM PUBLIC;
