@@ -34,7 +34,10 @@ def small():
         "max_connections": 10,
         "max_prepared_transactions": 0,
     }
-    with Broker(settings) as broker:
+    # CREATE EXTENSION needs more locks than that.
+    with Broker() as broker:
+        broker.restart(settings)
+        broker.wait_for_listener()
         yield broker
 
 
