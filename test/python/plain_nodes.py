@@ -49,9 +49,11 @@ class PlainNodes:
             node.sql("SELECT topics_data.create_copy(%s::jsonb)", description)
 
     def set_owners(self, topic: str, owners: list[int]) -> None:
-        """Changes the map on each node in turn.  No records move."""
+        """Changes the map on each node in turn, under the lock that a move's source takes."""
         for node in self.nodes:
-            node.sql("SELECT topics_data.set_owners(%s, %s::bigint[])", topic, owners)
+            with node.connect() as db, db.transaction():
+                db.execute("SELECT topics_data.lock_for_move(%s, 'table', 60000)", [topic])
+                db.execute("SELECT topics_data.set_owners(%s, %s::bigint[])", [topic, owners])
 
     def destroy(self) -> None:
         for node in self.nodes:
