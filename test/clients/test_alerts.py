@@ -304,11 +304,9 @@ def test_commits_of_a_kafka_client_that_is_no_member(tmp_path):
 
 
 def test_late_maintenance(scene):
-    # A worker that is still starting has read the old setting, and is not yet listed.
-    passed = "SELECT FROM topics.maintenance HAVING bool_and(last_run IS NOT NULL)"
-    wait_until(lambda: scene.sql(passed), "the first pass")
     scene.sql(f"ALTER DATABASE {scene.name} SET pg_topics.maintenance = off")
     workers = "SELECT FROM pg_stat_activity WHERE datname = %s AND backend_type ^@ 'pg_topics'"
+    # A worker that is still starting has read the old setting, and is not yet listed.
     for _ in range(2):
         wait_until(lambda: not scene.sql(workers, scene.name), "the workers to exit")
         scene.sql("SELECT pg_sleep(0.3)")
