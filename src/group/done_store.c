@@ -62,9 +62,7 @@ static void
 scan_open(RangeScan *scan, const StoredRanges *stored, LOCKMODE mode)
 {
 	*scan = (RangeScan){.stored = stored, .mode = mode};
-	scan->table.heap = catalog_open(&range_table, mode);
-	if (!indexed_open(&scan->table, mode, true))
-		catalog_damaged("Table \"done_range\" has lost its primary key.");
+	scan->table = indexed_open_catalog(&range_table, mode);
 	scan->row = indexed_slot(scan->table);
 	scan->index_scan =
 		index_beginscan_compat(scan->table.heap, scan->table.index, SnapshotSelf, SCAN_KEYS);

@@ -88,6 +88,16 @@ indexed_open(IndexedTable *table, LOCKMODE mode, bool wait)
 	return false;
 }
 
+IndexedTable
+indexed_open_catalog(CatalogTable *catalog, LOCKMODE mode)
+{
+	IndexedTable table = {.heap = catalog_open(catalog, mode)};
+
+	if (!indexed_open(&table, mode, true))
+		catalog_damaged(psprintf("Table \"%s\" has lost its primary key.", catalog->name));
+	return table;
+}
+
 void
 indexed_close(IndexedTable table, LOCKMODE mode)
 {

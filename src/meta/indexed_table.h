@@ -8,6 +8,8 @@
 #include "access/genam.h"
 #include "executor/tuptable.h"
 
+#include "meta/tables.h"
+
 typedef struct IndexedTable
 {
 	Relation heap;
@@ -20,6 +22,9 @@ typedef struct IndexedTable
  * open, if the one we need is missing, or if a lock is busy and !wait.
  */
 extern bool indexed_open(IndexedTable *table, LOCKMODE mode, bool wait);
+
+/* Opens a catalog table with its indexes, or raises 55000. */
+extern IndexedTable indexed_open_catalog(CatalogTable *catalog, LOCKMODE mode);
 
 /* Closes the heap too. */
 extern void indexed_close(IndexedTable table, LOCKMODE mode);

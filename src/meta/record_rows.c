@@ -23,10 +23,8 @@ enum
 void
 rows_open(RecordRows *rows, CatalogTable *catalog, LOCKMODE mode)
 {
-	*rows =
-		(RecordRows){.catalog = catalog, .table.heap = catalog_open(catalog, mode), .mode = mode};
-	if (!indexed_open(&rows->table, mode, true))
-		catalog_damaged(psprintf("Table \"%s\" has lost its primary key.", catalog->name));
+	*rows = (RecordRows){
+		.catalog = catalog, .table = indexed_open_catalog(catalog, mode), .mode = mode};
 }
 
 void

@@ -22,9 +22,7 @@ versions_open(CatalogTable *table, LOCKMODE mode)
 
 	store->mode = mode;
 	store->catalog = table;
-	store->table.heap = catalog_open(table, mode);
-	if (!indexed_open(&store->table, mode, true))
-		catalog_damaged(psprintf("Table \"%s\" has lost its primary key.", table->name));
+	store->table = indexed_open_catalog(table, mode);
 	store->nkeys = IndexRelationGetNumberOfKeyAttributes(store->table.index) - 1;
 	for (int i = 0; i <= store->nkeys; i++)
 	{

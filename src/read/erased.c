@@ -78,12 +78,10 @@ erased_add(int32 topic_id, int partition, int64 offset, int64 erasure)
 {
 	Datum values[] = {Int32GetDatum(topic_id), Int32GetDatum(partition), Int64GetDatum(offset),
 					  Int64GetDatum(erasure)};
-	IndexedTable table = {.heap = catalog_open(&erased_table, RowExclusiveLock)};
+	IndexedTable table = indexed_open_catalog(&erased_table, RowExclusiveLock);
 	HeapTuple	 tuple =
 		catalog_form_row(&erased_table, table.heap, values, (bool[ERASED_COLUMNS]){0});
 
-	if (!indexed_open(&table, RowExclusiveLock, true))
-		catalog_damaged("Table \"erased\" has lost its primary key.");
 	indexed_insert(table, tuple, values);
 	indexed_close(table, NoLock);
 	heap_freetuple(tuple);

@@ -51,11 +51,9 @@ static CatalogTable list = CATALOG_TABLE("uncommitted_batch", columns);
 static void
 insert_entry(Datum *values, const bool *nulls)
 {
-	IndexedTable table = {.heap = catalog_open(&list, RowExclusiveLock)};
+	IndexedTable table = indexed_open_catalog(&list, RowExclusiveLock);
 	HeapTuple	 tuple = catalog_form_row(&list, table.heap, values, nulls);
 
-	if (!indexed_open(&table, RowExclusiveLock, true))
-		catalog_damaged(psprintf("Table \"%s\" has lost its primary key.", list.name));
 	indexed_insert(table, tuple, values);
 	indexed_close(table, NoLock);
 	heap_freetuple(tuple);
