@@ -26,6 +26,7 @@
 #include "compat.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
 
 typedef struct Route
 {
@@ -186,10 +187,7 @@ find_written_table(void)
 
 	foreach (cell, catalog_query_ids("SELECT logicalrelid::oid FROM pg_dist_partition", NULL, 0))
 	{
-		LOCKTAG tag;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-		if (lock_held_by_me_compat(&tag, RowExclusiveLock))
+		if (holds_relation_lock(lfirst_oid(cell), RowExclusiveLock))
 			return lfirst_oid(cell);
 	}
 	return InvalidOid;

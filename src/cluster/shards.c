@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "meta/placement.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
 
 /* A shard is named after its table, with its id at the end. */
 #define FIND_TABLE \
@@ -119,15 +120,13 @@ departing_suffixes(Oid placements)
 List *
 citus_departing_shards(void)
 {
-	LOCKTAG tag;
-	Oid		placements;
+	Oid placements;
 
 	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()) || !OidIsValid(MyDatabaseId) ||
 		IsBinaryUpgrade || citus_local_node() == NO_NODE)
 		return NIL;
 	placements = get_relname_relid("pg_dist_placement", PG_CATALOG_NAMESPACE);
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, placements);
-	if (!lock_held_by_me_compat(&tag, RowExclusiveLock))
+	if (!holds_relation_lock(placements, RowExclusiveLock))
 		return NIL;
 	return departing_suffixes(placements);
 }

@@ -11,6 +11,7 @@
 #include "meta/object_lock.h"
 #include "meta/placement.h"
 #include "util/errcodes.h"
+#include "util/polite_lock.h"
 
 /* In LOCK_PLACEMENT, 0 is the map and a positive int is a move. */
 #define CONSUMER_GATE PG_UINT32_MAX
@@ -46,13 +47,10 @@ close_consumer_gate(const Topic *topic)
 bool
 pass_consumer_gate(const Topic *topic, bool wait)
 {
-	LOCKTAG table;
-
 	if (likely(!topic_is_distributed(topic)))
 		return true;
-	SET_LOCKTAG_RELATION(table, MyDatabaseId, topic->relid);
-	if (lock_held_by_me_compat(&table, AccessShareLock) ||
-		lock_held_by_me_compat(&table, RowExclusiveLock))
+	if (holds_relation_lock(topic->relid, AccessShareLock) ||
+		holds_relation_lock(topic->relid, RowExclusiveLock))
 		return true;
 	if (!object_lock(LOCK_PLACEMENT, topic->id, CONSUMER_GATE, ShareLock, wait))
 		return false;

@@ -116,3 +116,12 @@ lock_politely(Oid relid, LOCKMODE mode, int patience_ms)
 	}
 	return true;
 }
+
+bool
+holds_relation_lock(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return lock_held_by_me_compat(&tag, mode);
+}

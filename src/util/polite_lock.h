@@ -16,4 +16,7 @@
  */
 extern bool lock_politely(Oid relid, LOCKMODE mode, int patience_ms);
 
+/* Whether we hold a relation of this database in that very mode. */
+extern bool holds_relation_lock(Oid relid, LOCKMODE mode);
+
 #endif

@@ -17,14 +17,12 @@
 #include "cluster/admin/node_guard.h"
 #include "cluster/citus.h"
 #include "meta/tables.h"
+#include "util/polite_lock.h"
 
 static bool
 has_changed(const char *table)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, get_relname_relid(table, PG_CATALOG_NAMESPACE));
-	return lock_held_by_me_compat(&tag, RowExclusiveLock);
+	return holds_relation_lock(get_relname_relid(table, PG_CATALOG_NAMESPACE), RowExclusiveLock);
 }
 
 void
