@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "batch/flat_record.h"
 #include "store/tail.h"
 #include "util/undo.h"
 #include "write/buffer.h"
@@ -105,27 +106,11 @@ truncate_stream(TopicBuffer *buffer)
 	memory_bytes += buffer->memory.len;
 }
 
-static inline char *
-put_bytes(char *out, Bytes bytes)
-{
-	if (bytes.len <= 0)
-		return out;
-	memcpy(out, bytes.data, bytes.len);
-	return out + bytes.len;
-}
-
 static inline int
 entry_size(const Entry *entry)
 {
 	return (int) sizeof(Entry) + Max(entry->key_length, 0) + Max(entry->value_length, 0) +
 		   Max(entry->headers_length, 0);
-}
-
-static inline const char *
-get_bytes(const char *in, int32 length, Bytes *bytes)
-{
-	*bytes = (Bytes){length < 0 ? NULL : in, length};
-	return in + Max(length, 0);
 }
 
 static void
@@ -144,9 +129,9 @@ visit_memory(TopicBuffer *buffer, int64 from, int64 end, RecordVisitor visitor, 
 		buffered.stray = entry.stray;
 		buffered.record.offset = -1;
 		buffered.record.timestamp = entry.timestamp;
-		in = get_bytes(in + sizeof(Entry), entry.key_length, &buffered.record.key);
-		in = get_bytes(in, entry.value_length, &buffered.record.value);
-		in = get_bytes(in, entry.headers_length, &buffered.record.headers);
+		in = flat_get_bytes(in + sizeof(Entry), entry.key_length, &buffered.record.key);
+		in = flat_get_bytes(in, entry.value_length, &buffered.record.value);
+		in = flat_get_bytes(in, entry.headers_length, &buffered.record.headers);
 
 		CHECK_FOR_INTERRUPTS();
 		visitor(&buffered, context);
@@ -240,8 +225,8 @@ buffer_add(const Topic *topic, const BufferedRecord *buffered)
 
 	out = memory->data + memory->len;
 	memcpy(out, &entry, sizeof(Entry));
-	put_bytes(put_bytes(put_bytes(out + sizeof(Entry), record->key), record->value),
-			  record->headers);
+	flat_put_bytes(flat_put_bytes(flat_put_bytes(out + sizeof(Entry), record->key), record->value),
+				   record->headers);
 	memory->len += size;
 	memory_bytes += size;
 	buffer->at.end += size;
