@@ -156,6 +156,16 @@ end_of_cluster(const IntSet *offsets, int64 first, int64 limit, bool down)
 	return limit;
 }
 
+/* What is left of the partition is what follows the span, in the scan's direction. */
+static void
+rest_follows_span(PrunedScan *pruned, bool down)
+{
+	if (down)
+		pruned->rest_end = pruned->from;
+	else
+		pruned->rest_from = pruned->end;
+}
+
 /* Cuts the next span off what is left of the partition. */
 static bool
 cut_span(PrunedScan *pruned)
@@ -185,10 +195,7 @@ cut_span(PrunedScan *pruned)
 	pruned->last_row_end = END_OF_LOG;
 	pruned->from = Min(first, last);
 	pruned->end = Max(first, last) + 1;
-	if (down)
-		pruned->rest_end = pruned->from;
-	else
-		pruned->rest_from = pruned->end;
+	rest_follows_span(pruned, down);
 	return true;
 }
 
@@ -283,10 +290,7 @@ narrow_span_by_index(PrunedScan *pruned)
 	pruned->last_row_end = ranges->items[i].end - 1;
 	pruned->from = Max(pruned->from, ranges->items[i].from);
 	pruned->end = Min(pruned->end, ranges->items[i].end);
-	if (down)
-		pruned->rest_end = pruned->from;
-	else
-		pruned->rest_from = pruned->end;
+	rest_follows_span(pruned, down);
 	return true;
 }
 
