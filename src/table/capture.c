@@ -115,8 +115,8 @@ capture_check_table(Relation table)
 	}
 }
 
-static char *
-table_name(Oid relid)
+char *
+capture_table_name(Oid relid)
 {
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
 									  get_rel_name(relid));
@@ -134,7 +134,7 @@ create_trigger_through_citus(Oid relid, const char *name, List *args, bool for_r
 					 "." TRIGGER_FUNCTION "(",
 					 quote_identifier(name),
 					 for_row ? "AFTER INSERT OR UPDATE OR DELETE" : "BEFORE TRUNCATE",
-					 table_name(relid), for_row ? "ROW" : "STATEMENT");
+					 capture_table_name(relid), for_row ? "ROW" : "STATEMENT");
 	foreach (cell, args)
 		appendStringInfo(sql, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
 						 quote_literal_cstr(strVal(lfirst(cell))));
@@ -201,9 +201,9 @@ drop_trigger(Oid relid, const Trigger *trigger)
 	if (has_shards(relid))
 	{
 		citus_allow_triggers();
-		catalog_query(
-			psprintf("DROP TRIGGER %s ON %s", quote_identifier(trigger->tgname), table_name(relid)),
-			NULL, 0, NULL, NULL);
+		catalog_query(psprintf("DROP TRIGGER %s ON %s", quote_identifier(trigger->tgname),
+							   capture_table_name(relid)),
+					  NULL, 0, NULL, NULL);
 		return;
 	}
 	ObjectAddressSet(address, TriggerRelationId, trigger->tgoid);

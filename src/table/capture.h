@@ -47,4 +47,7 @@ extern bool capture_truncate_is_first(Relation table, const Trigger *trigger);
 /* Call before dropping a topic.  It releases the topic's tables, or else raises 2BP01 for one. */
 extern void capture_forget_topic(const char *topic, bool release);
 
+/* With its schema, and quoted for SQL. */
+extern char *capture_table_name(Oid relid);
+
 #endif

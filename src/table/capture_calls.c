@@ -220,8 +220,7 @@ capture_forget_topic(const char *topic, bool release)
 	foreach (cell, captured_tables(topic))
 	{
 		Oid	  relid = lfirst_oid(cell);
-		char *table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-												 get_rel_name(relid));
+		char *table = capture_table_name(relid);
 
 		if (!release)
 			ereport(ERROR, (errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),

@@ -152,11 +152,8 @@ publish_rows_of_shards(ChangeWriter *writer, Relation table)
 
 	SPI_connect();
 	rows = SPI_cursor_open_with_args(
-		NULL,
-		psprintf("SELECT * FROM %s",
-				 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-											RelationGetRelationName(table))),
-		0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+		NULL, psprintf("SELECT * FROM %s", capture_table_name(RelationGetRelid(table))), 0, NULL,
+		NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 
 	/* The first fetch brings all rows to this node. */
 	SPI_cursor_fetch(rows, true, 1);
