@@ -160,24 +160,6 @@ uncommitted_fate(int64 segment_id, int partition, int64 last_offset, Snapshot sn
 	return fate;
 }
 
-int64
-uncommitted_first_offset(int32 topic_id, int partition, int64 producer_id, TimestampTz began,
-						 Snapshot snapshot)
-{
-	int64		first = PG_INT64_MAX;
-	CatalogScan scan;
-
-	scan_transaction(&scan, producer_id, began, snapshot);
-	while (next_entry(&scan, BATCH_OPEN))
-	{
-		if (DatumGetInt32(scan.values[COLUMN_TOPIC_ID]) == topic_id &&
-			DatumGetInt32(scan.values[COLUMN_PARTITION]) == partition)
-			first = Min(first, DatumGetInt64(scan.values[COLUMN_BASE_OFFSET]));
-	}
-	catalog_scan_end(&scan);
-	return first == PG_INT64_MAX ? -1 : first;
-}
-
 bool
 segment_has_batch(int64 segment_id, BatchFate fate, Snapshot snapshot)
 {

@@ -38,10 +38,6 @@ extern List *uncommitted_decide(int64 producer_id, TimestampTz began, bool commi
 extern BatchFate uncommitted_fate(int64 segment_id, int partition, int64 last_offset,
 								  Snapshot snapshot, char **transactional_id);
 
-/* Where an open Kafka transaction begins in a partition, or -1. */
-extern int64 uncommitted_first_offset(int32 topic_id, int partition, int64 producer_id,
-									  TimestampTz began, Snapshot snapshot);
-
 /* Whether a segment holds a batch that is BATCH_OPEN, or one that is BATCH_ABORTED. */
 extern bool segment_has_batch(int64 segment_id, BatchFate fate, Snapshot snapshot);
 
